@@ -1,0 +1,1 @@
+"""Fast, exactly resumable input pipelines, without TensorFlow."""

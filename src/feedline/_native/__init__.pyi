@@ -1,0 +1,1 @@
+"""C++ kernels, one submodule for each folder under native/."""

@@ -1,0 +1,1 @@
+"""Nests, ragged and sparse values, and their specs."""

@@ -1,0 +1,102 @@
+"""Nests: dicts, tuples and namedtuples of leaves. A list is a leaf, as in tf.data."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Nest = Any
+Path = tuple[Any, ...]
+
+
+def is_nested(value: Nest) -> bool:
+    return isinstance(value, dict | tuple)
+
+
+def rebuild(container: Any, children: Iterable[Any]) -> Nest:
+    """A container of the same type and keys, holding `children` in its own order."""
+    kind = type(container)
+    if kind is dict:
+        return dict(zip(container, children, strict=True))
+    if isinstance(container, dict):
+        # Copying keeps what a subclass holds beside its items, such as a default factory.
+        rebuilt = container.__copy__() if hasattr(container, "__copy__") else kind()
+        rebuilt.update(zip(container, children, strict=True))
+        return rebuilt
+    return kind(*children) if hasattr(kind, "_fields") else kind(children)
+
+
+def flatten(structure: Nest) -> list[Any]:
+    """The leaves, with dict entries in order of their keys, as `tf.nest.flatten` gives them."""
+    return [leaf for _, leaf in flatten_with_paths(structure)]
+
+
+def flatten_with_paths(structure: Nest, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(structure, dict):
+        for key in sorted(structure):
+            yield from flatten_with_paths(structure[key], (*path, key))
+    elif isinstance(structure, tuple):
+        for index, child in enumerate(structure):
+            yield from flatten_with_paths(child, (*path, index))
+    else:
+        yield path, structure
+
+
+def pack_sequence_as(structure: Nest, flat_sequence: Iterable[Any]) -> Nest:
+    """The inverse of `flatten`."""
+    paths = [path for path, _ in flatten_with_paths(structure)]
+    leaves = list(flat_sequence)
+    if len(leaves) != len(paths):
+        raise ValueError(f"the structure has {len(paths)} leaves, but {len(leaves)} were given")
+    by_path = dict(zip(paths, leaves, strict=True))
+    return map_with_paths(lambda path, _: by_path[path], structure)
+
+
+def map_structure(function: Callable[..., Any], structure: Nest, *others: Nest) -> Nest:
+    """Applies `function` to the corresponding leaves of nests of one structure."""
+    if others:
+        return map_with_paths(lambda _, *leaves: function(*leaves), structure, *others)
+    if type(structure) is dict:
+        return {key: map_structure(function, child) for key, child in structure.items()}
+    if isinstance(structure, dict | tuple):
+        children = structure.values() if isinstance(structure, dict) else structure
+        return rebuild(structure, [map_structure(function, child) for child in children])
+    return function(structure)
+
+
+def map_with_paths(
+    function: Callable[..., Any], structure: Nest, *others: Nest, path: Path = ()
+) -> Nest:
+    """Like `map_structure`, with each leaf's path as the first argument."""
+    for other in others:
+        check_same_level(structure, other, path)
+    if not is_nested(structure):
+        return function(path, structure, *others)
+    keys = structure if isinstance(structure, dict) else range(len(structure))
+    children = [
+        map_with_paths(function, structure[key], *[o[key] for o in others], path=(*path, key))
+        for key in keys
+    ]
+    return rebuild(structure, children)
+
+
+def check_same_level(first: Nest, second: Nest, path: Path) -> None:
+    """Raises ValueError unless both are leaves, or containers with the same keys."""
+    if isinstance(first, dict):
+        same = isinstance(second, dict) and first.keys() == second.keys()
+    elif isinstance(first, tuple):
+        same = isinstance(second, tuple) and len(first) == len(second)
+    else:
+        same = not is_nested(second)
+    if not same:
+        raise ValueError(
+            f"structures differ at {format_path(path)}: {_outline(first)} and {_outline(second)}"
+        )
+
+
+def format_path(path: Path) -> str:
+    return "element" + "".join(f"[{key!r}]" for key in path)
+
+
+def _outline(value: Nest) -> str:
+    if isinstance(value, dict):
+        return f"a dict with keys {list(value)}"
+    return f"a tuple of {len(value)}" if isinstance(value, tuple) else "a single value"
