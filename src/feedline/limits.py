@@ -1,0 +1,20 @@
+"""Sizes past which input is refused before it is allocated.
+
+Each is read when it is used, so assigning to it takes effect at once:
+`feedline.limits.max_image_pixels = 2**30`.
+"""
+
+max_record_bytes = 2**31
+"""One record or line of a file. Protocol buffers end at this size too."""
+
+max_inflated_bytes = 2**31
+"""One compressed value or saved state, once inflated."""
+
+max_padded_bytes = 2**33
+"""One dense array made by padding, or from a size that the data states."""
+
+max_image_pixels = 2**28
+"""Height times width of one image, times its frames."""
+
+max_nesting = 64
+"""Levels of a nest, a feature tree or a stored value."""
