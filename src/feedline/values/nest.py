@@ -6,9 +6,12 @@ from typing import Any
 Nest = Any
 Path = tuple[Any, ...]
 
+CONTAINERS = (dict, tuple)
+
 
 def is_nested(value: Nest) -> bool:
-    return isinstance(value, dict | tuple)
+    """Whether `value` is a container rather than a leaf."""
+    return isinstance(value, CONTAINERS)
 
 
 def rebuild(container: Any, children: Iterable[Any]) -> Nest:
@@ -16,6 +19,8 @@ def rebuild(container: Any, children: Iterable[Any]) -> Nest:
     kind = type(container)
     if kind is dict:
         return dict(zip(container, children, strict=True))
+    if kind is tuple:
+        return tuple(children)
     if isinstance(container, dict):
         # Copying keeps what a subclass holds beside its items, such as a default factory.
         rebuilt = container.__copy__() if hasattr(container, "__copy__") else kind()
@@ -29,9 +34,18 @@ def flatten(structure: Nest) -> list[Any]:
     return [leaf for _, leaf in flatten_with_paths(structure)]
 
 
+def sorted_keys(mapping: dict[Any, Any]) -> list[Any]:
+    """The keys in an order that does not depend on the order of insertion."""
+    try:
+        return sorted(mapping)
+    except TypeError:
+        return sorted(mapping, key=lambda key: (type(key).__name__, repr(key)))
+
+
 def flatten_with_paths(structure: Nest, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Like `flatten`, with the keys and indices that lead to each leaf."""
     if isinstance(structure, dict):
-        for key in sorted(structure):
+        for key in sorted_keys(structure):
             yield from flatten_with_paths(structure[key], (*path, key))
     elif isinstance(structure, tuple):
         for index, child in enumerate(structure):
@@ -56,7 +70,7 @@ def map_structure(function: Callable[..., Any], structure: Nest, *others: Nest) 
         return map_with_paths(lambda _, *leaves: function(*leaves), structure, *others)
     if type(structure) is dict:
         return {key: map_structure(function, child) for key, child in structure.items()}
-    if isinstance(structure, dict | tuple):
+    if isinstance(structure, CONTAINERS):
         children = structure.values() if isinstance(structure, dict) else structure
         return rebuild(structure, [map_structure(function, child) for child in children])
     return function(structure)
@@ -78,6 +92,11 @@ def map_with_paths(
     return rebuild(structure, children)
 
 
+def assert_same_structure(first: Nest, second: Nest) -> None:
+    """Raises ValueError, naming the place, unless both nests have the same keys and lengths."""
+    map_with_paths(lambda *_: None, first, second)
+
+
 def check_same_level(first: Nest, second: Nest, path: Path) -> None:
     """Raises ValueError unless both are leaves, or containers with the same keys."""
     if isinstance(first, dict):
@@ -93,6 +112,7 @@ def check_same_level(first: Nest, second: Nest, path: Path) -> None:
 
 
 def format_path(path: Path) -> str:
+    """A path as messages show it: `element['image'][0]`."""
     return "element" + "".join(f"[{key!r}]" for key in path)
 
 

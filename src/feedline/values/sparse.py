@@ -3,17 +3,91 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from feedline.values.arrays import Array, DType, cast, dtype_of, filled, integers, to_array
 
 
 class SparseTensor:
-    """`values[i]` stands at `indices[i]` of an array of shape `dense_shape`."""
+    """`values[i]` stands at `indices[i]` of an array of shape `dense_shape`.
+
+    Three arrays are trusted as they are. Anything else is converted and checked.
+    """
 
     __slots__ = ("dense_shape", "indices", "values")
 
-    def __init__(
-        self, indices: NDArray[np.int64], values: NDArray[Any], dense_shape: NDArray[np.int64]
-    ) -> None:
-        self.indices = indices
-        self.values = values
-        self.dense_shape = dense_shape
+    def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
+        self.indices: Array = indices
+        self.values: Array = values
+        self.dense_shape: Array = dense_shape
+        trusted = type(indices) is type(values) is type(dense_shape) is np.ndarray
+        if not trusted or values.dtype.kind in "SUT":
+            self.indices = integers(indices, "indices", np.int64)
+            self.values = to_array(values)
+            self.dense_shape = integers(dense_shape, "dense_shape", np.int64)
+            if self.indices.shape == (0,):
+                self.indices = self.indices.reshape(0, self.dense_shape.size)
+            self.validate()
+
+    def validate(self) -> None:
+        """Raises ValueError unless the three arrays agree and every index is in bounds."""
+        indices, values, shape = self.indices, self.values, self.dense_shape
+        if values.ndim != 1 or shape.ndim != 1 or indices.shape != (len(values), len(shape)):
+            raise ValueError(
+                "indices, values and dense_shape need shapes (n, rank), (n,) and (rank,), "
+                f"not {indices.shape}, {values.shape} and {shape.shape}"
+            )
+        if (shape < 0).any():
+            raise ValueError(f"dense_shape {shape.tolist()} has a negative size")
+        outside = ((indices < 0) | (indices >= shape)).any(axis=1)
+        if outside.any():
+            raise ValueError(f"index {indices[outside][0].tolist()} is outside shape {self.shape}")
+
+    @classmethod
+    def from_dense(cls, tensor: Any) -> "SparseTensor":
+        """The entries of an array that are not zero or the empty string."""
+        array = to_array(tensor)
+        present = array != filled((), array.dtype)
+        return cls(np.argwhere(present), array[present], np.array(array.shape, np.int64))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """`dense_shape` as a tuple."""
+        return tuple(self.dense_shape.tolist())
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.dense_shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype of the values."""
+        return self.values.dtype
+
+    def with_values(self, new_values: Any) -> "SparseTensor":
+        """The same entries with other values."""
+        values = to_array(new_values)
+        if values.shape != self.values.shape:
+            raise ValueError(f"values of shape {self.values.shape} are needed, not {values.shape}")
+        return SparseTensor(self.indices, values, self.dense_shape)
+
+    def to_dense(self, default_value: Any = None) -> Array:
+        """A dense array, with `default_value` (zero or the empty string) where nothing stands."""
+        self.validate()
+        if default_value is not None:
+            default_value = cast(default_value, dtype_of(self.values))
+        dense = filled(self.shape, self.dtype, default_value)
+        places = self.indices @ (np.array(dense.strides, np.int64) // dense.itemsize)
+        if (places[1:] <= places[:-1]).any() and len(np.unique(places)) < len(places):
+            raise ValueError("an index is repeated, so a dense array would lose a value")
+        dense.reshape(-1)[places] = self.values
+        return dense
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseTensor, (self.indices, self.values, self.dense_shape)
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseTensor(indices={self.indices!r}, values={self.values!r}, "
+            f"dense_shape={list(self.shape)})"
+        )

@@ -1,0 +1,293 @@
+"""Stacking elements into batches, and the types of the results."""
+
+import math
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import SpecError
+from feedline.values import nest
+from feedline.values.arrays import (
+    Array,
+    as_dtype,
+    bytes_array,
+    concatenated_ranges,
+    dtype_name,
+    dtype_of,
+    is_untyped,
+    splits_from_lengths,
+    to_array,
+)
+from feedline.values.elements import normalize
+from feedline.values.nest import CONTAINERS, Nest, Path, format_path
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+from feedline.values.spec_types import (
+    ArraySpec,
+    RaggedTensorSpec,
+    SparseTensorSpec,
+    TensorSpec,
+    as_shape,
+)
+
+Column = Sequence[Any]
+"""One leaf of each element."""
+
+_SCALAR_DTYPES = {np.dtype(code).type: np.dtype(code) for code in "?bhilqBHILQefdgFDG"}
+_get_dtype = attrgetter("dtype")
+_get_shape = attrgetter("shape")
+
+
+def map_columns(
+    function: Callable[[Path, Column, set[type]], Any], elements: Column, path: Path = ()
+) -> Nest:
+    """A nest of `function(path, column, its types)`, for elements of one structure."""
+    if not len(elements):
+        raise ValueError("a batch needs at least one element")
+    first, kinds = elements[0], set(map(type, elements))
+    if len(kinds) > 1 and any(issubclass(kind, CONTAINERS) for kind in kinds):
+        _check_structures(elements, path)
+    if not isinstance(first, CONTAINERS):
+        return function(path, elements, kinds)
+    if len(set(map(len, elements))) > 1 or kinds - {dict, tuple}:
+        _check_structures(elements, path)
+    children = []
+    for key in first if isinstance(first, dict) else range(len(first)):
+        try:
+            column = [element[key] for element in elements]
+        except KeyError:
+            _check_structures(elements, path)
+            raise
+        children.append(map_columns(function, column, (*path, key)))
+    return nest.rebuild(first, children)
+
+
+def _check_structures(elements: Column, path: Path) -> None:
+    for element in elements:
+        nest.check_same_level(elements[0], element, path)
+
+
+def common_dtype(path: Path, arrays: Column) -> np.dtype[Any]:
+    """The one dtype of `arrays`. One that came from an empty list goes along with the rest."""
+    dtypes = set(map(_get_dtype, arrays))
+    if len(dtypes) > 1:
+        dtypes = {array.dtype for array in arrays if not is_untyped(array)}
+    if len(dtypes) > 1:
+        names = sorted({dtype_name(dtype_of(a)) for a in arrays if not is_untyped(a)})
+        raise SpecError(
+            f"cannot batch {format_path(path)}: it is {' and '.join(names)} in different "
+            "elements; convert it to one dtype first"
+        )
+    return dtypes.pop()  # type: ignore[no-any-return]
+
+
+def dense_arrays(path: Path, column: Column, kinds: set[type]) -> Column:
+    """A column of dense leaves as arrays, in which a string or other object has no dimensions."""
+    if kinds == {np.ndarray} and column[0].dtype.kind not in "SUT":
+        return column
+    if RaggedTensor in kinds or SparseTensor in kinds:
+        raise SpecError(
+            f"cannot batch {format_path(path)} as a dense array: it is ragged or sparse; "
+            "convert it with to_tensor() or to_dense() first"
+        )
+    return [
+        to_array(leaf) if isinstance(leaf, np.ndarray | np.generic) else _boxed(leaf)
+        for leaf in map(normalize, column)
+    ]
+
+
+def _boxed(leaf: Any) -> Array:
+    return bytes_array([leaf]).reshape(())
+
+
+def common_rank(path: Path, column: Column) -> int:
+    ranks = {leaf.ndim for leaf in column}
+    if len(ranks) > 1:
+        raise ValueError(
+            f"cannot batch {format_path(path)}: its rank is {min(ranks)} in one element and "
+            f"{max(ranks)} in another; reshape it first"
+        )
+    return int(ranks.pop())
+
+
+def stack(elements: Sequence[Nest]) -> Nest:
+    """One element whose leaves have a new first dimension, as `Dataset.batch` makes it."""
+    return map_columns(stack_column, elements)
+
+
+def stack_column(path: Path, column: Column, kinds: set[type]) -> Any:
+    if len(kinds) == 1:
+        kind = type(column[0])
+        if kind is bytes:
+            return bytes_array(column)
+        if kind in _SCALAR_DTYPES:
+            return np.fromiter(column, _SCALAR_DTYPES[kind], len(column))
+        if kind is RaggedTensor:
+            lengths = [len(leaf) for leaf in column]
+            splits = splits_from_lengths(lengths, column[0].row_splits.dtype)
+            return RaggedTensor(concatenate(path, column), splits)
+        if kind is SparseTensor:
+            return _stack_sparse(path, column)
+    arrays = dense_arrays(path, column, kinds)
+    dtype, shape = common_dtype(path, arrays), arrays[0].shape
+    if len(set(map(_get_shape, arrays))) > 1:
+        other = next(array.shape for array in arrays if array.shape != shape)
+        raise ValueError(
+            f"cannot batch {format_path(path)}: it has shape {shape} in one element and {other} "
+            "in another; use padded_batch or ragged_batch"
+        )
+    return np.stack(arrays) if dtype.kind == "O" and not shape else np.array(arrays, dtype)
+
+
+def concatenate(path: Path, parts: Column) -> Any:
+    """The rows of all `parts`, which are all dense or all ragged, in new arrays."""
+    ragged = [part for part in parts if isinstance(part, RaggedTensor)]
+    if not ragged:
+        dtype = common_dtype(path, parts)
+        try:
+            return np.concatenate(parts, dtype=dtype, casting="unsafe")
+        except ValueError:
+            shapes = list(dict.fromkeys(part.shape[1:] for part in parts))
+            raise ValueError(
+                f"cannot batch {format_path(path)}: it has rows of shape {shapes[0]} and of "
+                f"shape {shapes[-1]}; pad them or make that dimension ragged"
+            ) from None
+    if len(ragged) < len(parts):
+        raise SpecError(f"cannot batch {format_path(path)}: its ragged_rank differs")
+    lengths = np.concatenate([part.row_splits[1:] for part in ragged])
+    lengths = lengths - np.concatenate([part.row_splits[:-1] for part in ragged])
+    widths = {part.uniform_row_length for part in ragged}
+    return RaggedTensor(
+        concatenate(path, [part.values for part in ragged]),
+        splits_from_lengths(lengths, ragged[0].row_splits.dtype),
+        widths.pop() if len(widths) == 1 else None,
+    )
+
+
+def _stack_sparse(path: Path, column: Column) -> SparseTensor:
+    rank = common_rank(path, column)
+    values = concatenate(path, [leaf.values for leaf in column])
+    indices = np.empty((len(values), rank + 1), np.int64)
+    indices[:, 0] = np.repeat(np.arange(len(column)), [len(leaf.values) for leaf in column])
+    indices[:, 1:] = np.concatenate([leaf.indices for leaf in column])
+    bounds = np.array([leaf.dense_shape for leaf in column]).max(axis=0)
+    return SparseTensor(indices, values, np.array([len(column), *bounds], np.int64))
+
+
+def batch_spec(spec: Nest, size: int | None) -> Nest:
+    """The type of `stack` of `size` elements of type `spec`."""
+    return nest.map_structure(lambda leaf: _batch_leaf_spec(leaf, size), spec)
+
+
+def _batch_leaf_spec(spec: Any, size: int | None) -> ArraySpec:
+    if not isinstance(spec, ArraySpec):
+        return TensorSpec((size,), object)
+    shape = None if spec.shape is None else (size, *spec.shape)
+    if not isinstance(spec, RaggedTensorSpec):
+        return spec.with_shape(shape)
+    if spec.ragged_rank == 0:
+        return TensorSpec(shape, spec.dtype)
+    return RaggedTensorSpec(shape, spec.dtype, spec.ragged_rank + 1, spec.row_splits_dtype)
+
+
+def ragged_stack(
+    elements: Sequence[Nest], row_splits_dtype: Any = np.int64, declared: Nest = None
+) -> Nest:
+    """Like `stack`, but every dimension of every array becomes ragged.
+
+    The result's type thus never depends on which elements meet in a batch. Given the elements'
+    `declared` type, dimensions after the last unknown one stay dense, as in tf.data.
+    """
+    splits_dtype = as_dtype(row_splits_dtype)
+    specs = {} if declared is None else dict(nest.flatten_with_paths(declared))
+
+    def stack_ragged(path: Path, column: Column, kinds: set[type]) -> Any:
+        if not any(issubclass(kind, np.ndarray | list) for kind in kinds):
+            return stack_column(path, column, kinds)
+        arrays = dense_arrays(path, column, kinds)
+        rank = common_rank(path, arrays)
+        depth = _ragged_depth(specs.get(path), rank)
+        if depth == 0:
+            return stack_column(path, column, kinds)
+        if rank == 1:
+            splits = splits_from_lengths(list(map(len, arrays)), splits_dtype)
+            return RaggedTensor(concatenate(path, arrays), splits)
+        shapes = np.array([array.shape for array in arrays])
+        rows = [a.reshape(math.prod(a.shape[:depth]), *a.shape[depth:]) for a in arrays]
+        result = concatenate(path, rows)
+        for axis in reversed(range(depth)):
+            lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
+            result = RaggedTensor(result, splits_from_lengths(lengths, splits_dtype))
+        return result
+
+    return map_columns(stack_ragged, elements)
+
+
+def _ragged_depth(declared: Any, rank: int) -> int:
+    if not isinstance(declared, TensorSpec) or declared.shape is None:
+        return rank
+    return max((axis for axis, size in enumerate(declared.shape, 1) if size is None), default=0)
+
+
+def ragged_batch_spec(
+    spec: Nest, size: int | None, row_splits_dtype: Any = np.int64, declared: bool = False
+) -> Nest:
+    """The type of `ragged_stack`; `declared` says that it was given `spec`."""
+
+    def batch_leaf(path: Path, leaf: Any) -> ArraySpec:
+        if not isinstance(leaf, TensorSpec):
+            return _batch_leaf_spec(leaf, size)
+        if leaf.shape is None:
+            raise SpecError(f"ragged_batch needs the rank of {format_path(path)} to be known")
+        depth = _ragged_depth(leaf if declared else None, len(leaf.shape))
+        if depth == 0:
+            return _batch_leaf_spec(leaf, size)
+        return RaggedTensorSpec((size, *leaf.shape), leaf.dtype, depth, row_splits_dtype)
+
+    return nest.map_with_paths(batch_leaf, spec)
+
+
+def sparse_stack(elements: Sequence[Any], row_shape: Any) -> SparseTensor:
+    """Arrays as the rows of a sparse value that lists all their entries, zeros too.
+
+    A size of None or -1 in `row_shape` is the largest in the batch.
+    """
+    kinds = set(map(type, elements))
+    if not kinds or any(issubclass(kind, CONTAINERS) for kind in kinds):
+        raise SpecError("sparse_batch needs elements that are single arrays")
+    arrays = dense_arrays((), elements, kinds)
+    rank = common_rank((), arrays)
+    shapes = np.array([array.shape for array in arrays], np.int64)
+    bounds = padded_sizes((), shapes.max(axis=0).tolist(), as_shape(row_shape), "row_shape")
+    values = concatenate((), [array.ravel() for array in arrays])
+    counts = shapes.prod(axis=1)
+    indices = np.empty((len(values), rank + 1), np.int64)
+    indices[:, 0] = np.repeat(np.arange(len(arrays)), counts)
+    places = concatenated_ranges(0, counts)
+    for axis in reversed(range(rank)):
+        places, indices[:, axis + 1] = np.divmod(places, np.repeat(shapes[:, axis], counts))
+    return SparseTensor(indices, values, np.array([len(arrays), *bounds], np.int64))
+
+
+def padded_sizes(path: Path, largest: Sequence[Any], wanted: Any, argument: str) -> list[Any]:
+    """The shape `wanted`, with its unknown sizes taken from `largest`, which has to fit in it."""
+    if wanted is None:
+        return list(largest)
+    if len(wanted) == len(largest):
+        sizes = [n if size is None else size for size, n in zip(wanted, largest, strict=True)]
+        if all(n is None or n <= size for size, n in zip(sizes, largest, strict=True)):
+            return sizes
+    raise ValueError(
+        f"{format_path(path)} has shape {tuple(largest)}, which does not fit {argument} "
+        f"{wanted}; cut it first, or give None for a size that should follow the batch"
+    )
+
+
+def sparse_batch_spec(spec: Nest, row_shape: Any) -> SparseTensorSpec:
+    """The type of `sparse_stack`."""
+    if not isinstance(spec, TensorSpec):
+        raise SpecError(f"sparse_batch needs elements that are single arrays, not {spec!r}")
+    shape = as_shape(row_shape)
+    return SparseTensorSpec(None if shape is None else (None, *shape), spec.dtype)

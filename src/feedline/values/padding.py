@@ -1,0 +1,129 @@
+"""Batches of arrays padded to one shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import SpecError
+from feedline.values import nest
+from feedline.values.arrays import Array, cast, dtype_of, filled
+from feedline.values.batching import (
+    Column,
+    common_dtype,
+    common_rank,
+    dense_arrays,
+    map_columns,
+    padded_sizes,
+    stack_column,
+)
+from feedline.values.nest import Nest, Path, format_path
+from feedline.values.spec_types import Shape, TensorSpec, as_shape
+
+
+class Padding:
+    """The arguments of `padded_batch`, prepared once. Call it on a list of elements.
+
+    Each argument is a nest like the elements, in which one entry may stand for all the leaves
+    below it. A shape is a list, a tuple, an array or one size; None or -1 is the batch's largest.
+    """
+
+    def __init__(self, padded_shapes: Nest = None, padding_values: Nest = None) -> None:
+        self.padded_shapes = padded_shapes
+        self.padding_values = padding_values
+        self._prepared: dict[tuple[Path, np.dtype[Any]], tuple[Shape, Array | None]] = {}
+        self._keys_checked = False
+
+    def __call__(self, elements: Sequence[Nest]) -> Nest:
+        if not self._keys_checked and len(elements):
+            self._check_keys(elements[0])
+        return map_columns(self._pad_column, elements)
+
+    def spec(self, spec: Nest, size: int | None) -> Nest:
+        """The type of a batch of `size` elements of type `spec`."""
+        self._check_keys(spec)
+
+        def pad_leaf(path: Path, leaf: Any) -> TensorSpec:
+            if not isinstance(leaf, TensorSpec):
+                raise SpecError(f"padded_batch needs dense arrays, not {format_path(path)}: {leaf}")
+            self._fill_value(path, leaf.dtype)
+            shape: Any = self._shape(path)
+            if leaf.shape is not None:
+                shape = padded_sizes(path, leaf.shape, shape, "padded_shapes")
+            return TensorSpec(None if shape is None else (size, *shape), leaf.dtype)
+
+        return nest.map_with_paths(pad_leaf, spec)
+
+    def _check_keys(self, element: Nest) -> None:
+        _check_argument("padded_shapes", self.padded_shapes, element, ())
+        _check_argument("padding_values", self.padding_values, element, ())
+        self._keys_checked = True
+
+    def _shape(self, path: Path) -> Shape:
+        return as_shape(_entry(self.padded_shapes, path))
+
+    def _fill_value(self, path: Path, dtype: Any) -> Array | None:
+        value = _entry(self.padding_values, path)
+        if value is None:
+            return None
+        try:
+            fill = cast(value, dtype)
+        except ValueError as error:
+            raise SpecError(f"padding_values does not suit {format_path(path)}: {error}") from None
+        if fill.ndim:
+            raise ValueError(f"the padding value of {format_path(path)} must be a scalar")
+        return fill
+
+    def _pad_column(self, path: Path, column: Column, kinds: set[type]) -> Array:
+        scalars = all(issubclass(kind, (np.generic, bytes)) for kind in kinds)
+        if scalars and not self._shape(path):
+            return stack_column(path, column, kinds)  # type: ignore[no-any-return]
+        arrays = dense_arrays(path, column, kinds)
+        dtype, rank = common_dtype(path, arrays), common_rank(path, arrays)
+        if (path, dtype) not in self._prepared:
+            typed = next(array for array in arrays if array.dtype == dtype)
+            self._prepared[path, dtype] = self._shape(path), self._fill_value(path, dtype_of(typed))
+        shape, fill = self._prepared[path, dtype]
+        if rank == 1:
+            largest = [max(map(len, arrays))]
+        else:
+            largest = [max(sizes) for sizes in zip(*[a.shape for a in arrays], strict=True)]
+        sizes = padded_sizes(path, largest, shape, "padded_shapes")
+        batch = filled([len(arrays), *sizes], dtype, fill)
+        if rank == 1:
+            for row, array in enumerate(arrays):
+                batch[row, : len(array)] = array
+        else:
+            for row, array in enumerate(arrays):
+                corner: Any = (row, *map(slice, array.shape), ...)
+                batch[corner] = array
+        return batch
+
+
+def pad_stack(
+    elements: Sequence[Nest], padded_shapes: Nest = None, padding_values: Nest = None
+) -> Nest:
+    """One batch as `Dataset.padded_batch` makes it."""
+    return Padding(padded_shapes, padding_values)(elements)
+
+
+def _entry(argument: Nest, path: Path) -> Any:
+    for key in path:
+        if not nest.is_nested(argument):
+            break
+        argument = argument[key]
+    return argument
+
+
+def _check_argument(name: str, argument: Nest, element: Nest, path: Path) -> None:
+    if isinstance(argument, list) and nest.is_nested(element) and any(map(np.iterable, argument)):
+        raise ValueError(f"{name} needs a tuple or dict, not a list, to match {format_path(path)}")
+    is_shape = isinstance(argument, tuple) and not nest.is_nested(element)
+    if is_shape or not nest.is_nested(argument):
+        return
+    try:
+        nest.check_same_level(element, argument, path)
+    except ValueError as error:
+        raise ValueError(f"the elements and {name} do not match: {error}") from None
+    for key in element if isinstance(element, dict) else range(len(element)):
+        _check_argument(name, argument[key], element[key], (*path, key))
