@@ -1,0 +1,8 @@
+#include "image/bindings.h"
+#include "module.h"
+
+namespace feedline::image {
+
+static Submodule submodule("image", [](nanobind::module_& module) { bind_codecs(module); });
+
+}  // namespace feedline::image

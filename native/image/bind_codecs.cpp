@@ -1,0 +1,86 @@
+#include <cstring>
+#include <stdexcept>
+
+#include "image/bindings.h"
+#include "image/jpeg.h"
+#include "image/png.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace feedline::image {
+namespace {
+
+std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// Bytes that nobody else has seen, and so may still be written.
+std::pair<nb::bytes, uint8_t*> blank_bytes(size_t size) {
+  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, size);
+  if (!bytes) throw nb::python_error();
+  return {nb::steal<nb::bytes>(bytes), reinterpret_cast<uint8_t*>(PyBytes_AsString(bytes))};
+}
+
+nb::tuple compressed_png(const nb::bytes& file) {
+  const PngHeader header = read_png_header(view(file));
+  const auto pieces = png_stream(header);
+  size_t size = 0;
+  for (const auto piece : pieces) size += piece.size();
+  auto [stream, out] = blank_bytes(size);
+  {
+    const Unlocked unlocked(size / 16);
+    for (const auto piece : pieces) {
+      std::memcpy(out, piece.data(), piece.size());
+      out += piece.size();
+    }
+  }
+  return nb::make_tuple(stream, png_scanline_bytes(header));
+}
+
+template <typename Sample>
+void png_pixels(const nb::bytes& file, const nb::bytes& scanlines, const Array<Sample, 3>& out) {
+  const PngHeader header = read_png_header(view(file));
+  const size_t channels = out.shape(2);
+  if (out.shape(0) != header.height || out.shape(1) != header.width || channels - 1 > 3) {
+    throw std::invalid_argument("the output does not have the image's shape");
+  }
+  const std::string_view inflated = view(scanlines);
+  const Unlocked unlocked(out.size());
+  decode_png_scanlines(header, inflated, channels, out.data());
+}
+
+nb::bytes png_scanlines(const Array<const uint8_t, 3>& pixels) {
+  if (!pixels.size()) throw std::invalid_argument("the image is empty");
+  auto [scanlines, out] = blank_bytes(pixels.size() + pixels.shape(0));
+  {
+    const Unlocked unlocked(pixels.size());
+    filter_rows(pixels.data(), pixels.shape(0), pixels.shape(1) * pixels.shape(2), pixels.shape(2),
+                out);
+  }
+  return scanlines;
+}
+
+}  // namespace
+
+void bind_codecs(nb::module_& module) {
+  module.def("jpeg_header", [](const nb::bytes& file) {
+    const JpegHeader header = read_jpeg_header(view(file));
+    return nb::make_tuple(header.height, header.width, header.components, header.bit_depth,
+                          header.adobe);
+  });
+  module.def("jpeg_is_complete",
+             [](const nb::bytes& file) { return jpeg_is_complete(view(file)); });
+  module.def("tidy_jpeg", [](const nb::bytes& file) {
+    const std::string tidy = tidy_jpeg(view(file));
+    return nb::bytes(tidy.data(), tidy.size());
+  });
+  module.def("png_header", [](const nb::bytes& file) {
+    const PngHeader header = read_png_header(view(file));
+    return nb::make_tuple(header.height, header.width, header.channels(), header.bit_depth);
+  });
+  module.def("compressed_png", compressed_png);
+  module.def("png_pixels", png_pixels<uint8_t>, "file"_a, "scanlines"_a, "out"_a.noconvert());
+  module.def("png_pixels", png_pixels<uint16_t>, "file"_a, "scanlines"_a, "out"_a.noconvert());
+  module.def("png_scanlines", png_scanlines);
+}
+
+}  // namespace feedline::image

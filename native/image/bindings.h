@@ -1,0 +1,28 @@
+// What the binding files of feedline._native.image share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <optional>
+
+namespace feedline::image {
+
+template <typename Sample, size_t Rank>
+using Array =
+    nanobind::ndarray<Sample, nanobind::ndim<Rank>, nanobind::c_contig, nanobind::device::cpu>;
+
+// Releases the GIL, unless the work is over sooner than taking it back would be.
+class Unlocked {
+ public:
+  explicit Unlocked(size_t samples) {
+    if (samples > 16384) release_.emplace();
+  }
+
+ private:
+  std::optional<nanobind::gil_scoped_release> release_;
+};
+
+void bind_codecs(nanobind::module_& module);
+
+}  // namespace feedline::image

@@ -1,0 +1,102 @@
+"""Strings that hold raw or compressed arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from feedline import limits
+from feedline.errors import ParseError
+from feedline.io.codecs.checks import check_array_bytes, made_up, one_string, string_array
+from feedline.values.placeholders import placeholder_variant
+
+
+def decode_raw(
+    input_bytes: Any,
+    out_type: DTypeLike,
+    little_endian: bool = True,
+    fixed_length: int | None = None,
+) -> NDArray[Any]:
+    """Reads the bytes of each string as numbers, along a new last axis.
+
+    The strings must be equally long, unless `fixed_length` pads or cuts them to that many bytes.
+    """
+    strings, dtype = string_array(input_bytes), np.dtype(out_type)
+    if dtype.kind in "OSU" or not dtype.itemsize:
+        raise TypeError(f"out_type must be a type of number, not {dtype}")
+    rows = [one_string(row) for row in strings.flat]
+    if fixed_length is not None and (fixed_length <= 0 or fixed_length % dtype.itemsize):
+        raise ValueError(
+            f"fixed_length must be a positive multiple of {dtype.itemsize}, not {fixed_length}"
+        )
+    if rows and (variant := placeholder_variant(rows[0])) is not None:
+        count = fixed_length // dtype.itemsize if fixed_length else None
+        return made_up((*strings.shape, count), dtype, variant)
+    if fixed_length is not None:
+        check_array_bytes(len(rows) * fixed_length)
+        rows = [row[:fixed_length].ljust(fixed_length, b"\0") for row in rows]
+    size = len(rows[0]) if rows else fixed_length or 0
+    if size % dtype.itemsize:
+        raise ParseError(f"{size:,} bytes are not a whole number of {dtype} values", index=0)
+    for index, row in enumerate(rows):
+        if len(row) != size:
+            raise ParseError(
+                f"Strings must be equally long, but string {index} has {len(row):,} bytes and "
+                f"the first has {size:,}; fixed_length pads or cuts them",
+                index=index,
+            )
+    joined = bytearray().join(rows)
+    values = np.frombuffer(joined, dtype)
+    if dtype.kind == "b":
+        values = values.view(np.uint8) != 0
+    if little_endian != np.little_endian:
+        values.byteswap(inplace=True)
+    return values.reshape(*strings.shape, size // dtype.itemsize)
+
+
+def decode_compressed(bytes: Any, compression_type: str = "") -> Any:
+    """Inflates a string, or each of an array. The type is "ZLIB", "GZIP", or "" for none."""
+    if compression_type not in ("", "ZLIB", "GZIP"):
+        raise ValueError(f"compression_type must be '', 'ZLIB' or 'GZIP', not {compression_type!r}")
+    strings = string_array(bytes)
+    inflated = np.empty(strings.size, object)
+    for index, string in enumerate(map(one_string, strings.flat)):
+        if compression_type and placeholder_variant(string) is None:
+            string = _inflate(string, compression_type, index)
+        inflated[index] = string
+    return inflated.reshape(strings.shape)[()]
+
+
+def _inflate(stream: bytes, compression_type: str, index: int) -> bytes:
+    from isal import igzip_lib
+
+    def refusal(cause: object) -> ParseError:
+        return ParseError(f"Cannot inflate this {compression_type} string: {cause}", index=index)
+
+    gzip = compression_type == "GZIP"
+    members: list[bytes] = []
+    room, position = limits.max_inflated_bytes, 0
+    # A gzip string may hold several members. Feeding growing pieces keeps that linear.
+    while position < len(stream):
+        if members and not gzip:
+            raise refusal(f"{len(stream) - position:,} bytes follow its end")
+        inflater = igzip_lib.IgzipDecompressor(
+            igzip_lib.DECOMP_GZIP if gzip else igzip_lib.DECOMP_ZLIB
+        )
+        piece_size = 4096 if members else len(stream)
+        while not inflater.eof:
+            piece = stream[position : position + piece_size]
+            if not piece:
+                raise refusal("it is cut short")
+            try:
+                members.append(inflater.decompress(piece, room + 1))
+            except igzip_lib.IsalError as error:  # type: ignore[misc]
+                raise refusal(error) from None
+            room -= len(members[-1])
+            if room < 0:
+                limit = limits.max_inflated_bytes
+                raise refusal(f"it grows past feedline.limits.max_inflated_bytes ({limit:,})")
+            position += len(piece)
+            piece_size *= 2
+        position -= len(inflater.unused_data)
+    return b"".join(members)

@@ -1,0 +1,200 @@
+"""The image decoders. As in TensorFlow, each goes by the contents and not by its own name."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from feedline.errors import ParseError
+from feedline.io.codecs import jpeg, pillow, png
+from feedline.io.codecs.checks import (
+    Contents,
+    check_array_bytes,
+    check_pixels,
+    made_up,
+    one_string,
+    string_array,
+)
+from feedline.io.codecs.headers import (
+    JPEG_START,
+    PNG_START,
+    format_of,
+    image_info,
+    placeholder_image,
+)
+from feedline.io.codecs.samples import convert_image_dtype
+from feedline.values.placeholders import placeholder_variant
+
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+_DCT_IS_FAST = {"": True, "INTEGER_FAST": True, "INTEGER_ACCURATE": False}
+
+
+def decode_jpeg(
+    contents: Contents,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+) -> NDArray[Any]:
+    """Decodes to uint8 `[height, width, channels]`; `channels=0` keeps the file's.
+
+    `ratio` (1, 2, 4 or 8) shrinks the image while decoding it. `try_recover_truncated` accepts a
+    cut or damaged file, with grey for what is lost; `acceptable_fraction` has no effect.
+    `dct_method` is "INTEGER_FAST", the default, or "INTEGER_ACCURATE", which Pillow uses.
+    """
+    if ratio not in (1, 2, 4, 8):
+        raise ValueError(f"ratio must be 1, 2, 4 or 8, not {ratio}")
+    if dct_method not in _DCT_IS_FAST:
+        raise ValueError(f"dct_method must be one of {list(_DCT_IS_FAST)}, not {dct_method!r}")
+    settings = jpeg.Settings(
+        int(ratio), fancy_upscaling, _DCT_IS_FAST[dct_method], try_recover_truncated
+    )
+    return _decode(one_string(contents), channels, _UINT8, settings=settings)
+
+
+def decode_and_crop_jpeg(
+    contents: Contents,
+    crop_window: Sequence[int] | NDArray[Any],
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+) -> NDArray[Any]:
+    """The `[y, x, height, width]` window of what `decode_jpeg` gives."""
+    if len(crop_window) != 4:
+        raise ValueError(f"crop_window must be [y, x, height, width], not {crop_window}")
+    y, x, height, width = map(operator.index, crop_window)
+    image = decode_jpeg(
+        contents,
+        channels,
+        ratio,
+        fancy_upscaling,
+        try_recover_truncated,
+        acceptable_fraction,
+        dct_method,
+    )
+    if (variant := placeholder_variant(contents)) is not None:
+        return made_up((height, width, image.shape[2]), _UINT8, variant)
+    if not (0 <= y < y + height <= image.shape[0] and 0 <= x < x + width <= image.shape[1]):
+        raise ParseError(
+            f"The crop window {[y, x, height, width]} is empty or reaches outside the image of "
+            f"{image.shape[0]} x {image.shape[1]} pixels"
+        )
+    return image[y : y + height, x : x + width].copy()
+
+
+def decode_png(contents: Contents, channels: int = 0, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+    """Decodes to uint8 or uint16 `[height, width, channels]`; `channels=0` keeps the file's."""
+    dtype = np.dtype(dtype)
+    if dtype not in (_UINT8, _UINT16):
+        raise TypeError(f"dtype must be uint8 or uint16, not {dtype}")
+    return _decode(one_string(contents), channels, dtype)
+
+
+def decode_image(
+    contents: Contents,
+    channels: int | None = None,
+    dtype: DTypeLike = np.uint8,
+    name: str | None = None,
+    expand_animations: bool = True,
+) -> NDArray[Any]:
+    """Decodes JPEG, PNG, BMP, GIF or WebP, scaled to `dtype` as by `convert_image_dtype`.
+
+    GIF and WebP give `[frames, height, width, channels]`, or their first frame if
+    `expand_animations` is false. `name` only holds its place in TensorFlow's argument order.
+    """
+    return _decode(one_string(contents), channels or 0, np.dtype(dtype), expand_animations)
+
+
+def decode_images(
+    contents: Sequence[bytes] | NDArray[Any],
+    shape: Sequence[int | None] = (None, None, None),
+    dtype: DTypeLike = np.uint8,
+) -> NDArray[Any]:
+    """Decodes images of one `[height, width, channels]` into one new array, with no copying.
+
+    The result's leading dimensions are those of `contents`. The first image decides any dimension
+    that is None. A `ParseError` has the flat `index` of the image at fault.
+    """
+    strings, dtype = string_array(contents), np.dtype(dtype)
+    files = [one_string(file) for file in strings.flat]
+    if len(shape) != 3:
+        raise ValueError(f"shape must be [height, width, channels], not {shape}")
+    index = 0
+    try:
+        found = image_info(files[0])[1:4] if files and None in shape else (0, 0, 0)
+        height, width, channels = (f if s is None else s for s, f in zip(shape, found, strict=True))
+        if files and shape[2] is not None:
+            _check_channels(channels, (1, 2, 3, 4))
+        check_pixels(height, width)
+        check_array_bytes(math.prod((len(files), height, width, channels, dtype.itemsize)))
+        batch = np.empty((len(files), height, width, channels), dtype)
+        jpeg_in_place = dtype == _UINT8 and channels in (1, 3) and shape[2] is not None
+        png_in_place = dtype in (_UINT8, _UINT16) and shape[2] is not None
+        for index, file in enumerate(files):
+            out = batch[index]
+            if jpeg_in_place and file.startswith(JPEG_START) and jpeg.decode_into(file, out):
+                continue
+            if png_in_place and file.startswith(PNG_START) and png.decode_into(file, out):
+                continue
+            out[...] = _decode_exactly(file, out.shape, shape[2] or 0, dtype)
+    except ParseError as error:
+        error.index = index
+        raise
+    return batch.reshape(strings.shape + batch.shape[1:])
+
+
+def _decode_exactly(
+    file: bytes, shape: tuple[int, ...], channels: int, dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    if (variant := placeholder_variant(file)) is not None:
+        return made_up(shape, dtype, variant)
+    info = image_info(file)
+    found = (info.height, info.width, channels or info.channels)
+    if found != shape:
+        raise ParseError(f"Expected an image of shape {shape}, but this one has {found}")
+    return _decode(file, channels, dtype)
+
+
+def _check_channels(channels: int, allowed: tuple[int, ...]) -> None:
+    if channels not in allowed:
+        raise ValueError(f"channels must be one of {allowed}, not {channels}")
+
+
+def _decode(
+    file: bytes,
+    channels: int,
+    dtype: np.dtype[Any],
+    expand_animations: bool | None = None,
+    settings: jpeg.Settings = jpeg.DEFAULTS,
+) -> NDArray[Any]:
+    """With `expand_animations=None`, a file of several frames is an error."""
+    _check_channels(channels, (0, 1, 2, 3, 4))
+    if (variant := placeholder_variant(file)) is not None:
+        return placeholder_image(variant, channels, dtype)
+    format = format_of(file)
+    if format == "png":
+        pixels = png.decode(file, channels, _UINT8 if dtype == _UINT8 else _UINT16)
+    elif channels == 2:
+        raise ParseError(f"Only PNG has grey with alpha, and this is a {format.upper()} image")
+    elif format == "jpeg":
+        pixels = jpeg.decode(file, channels, settings)
+    else:
+        pixels = pillow.decode_frames(file, format, channels, expand_animations is False)
+        if not expand_animations and len(pixels) > 1:
+            raise ParseError(f"This {format.upper()} has {len(pixels)} frames: use decode_image")
+        if not expand_animations or format == "bmp":
+            pixels = pixels[0]
+    if pixels.dtype == dtype:
+        return pixels
+    # TensorFlow reaches every dtype but float32 by way of uint16.
+    return convert_image_dtype(
+        pixels if dtype == np.float32 else convert_image_dtype(pixels, _UINT16), dtype
+    )

@@ -1,0 +1,193 @@
+"""JPEG by libjpeg-turbo: simplejpeg has TensorFlow's decoder settings, Pillow its encoder's."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from feedline._native import image as native
+from feedline.io.codecs import pillow
+from feedline.io.codecs.checks import check_pixels, undecodable
+
+_MAX_SIDE = 65500
+# libjpeg's warnings about files that still hold every pixel.
+_HARMLESS = re.compile("extraneous bytes|unknown JFIF revision|Invalid SOS parameters")
+# Valid files that TurboJPEG's interface turns down, though libjpeg reads them.
+_UNUSUAL = re.compile("Could not determine subsampling|Unknown Adobe color transform")
+_BLOCK_SIZE_LOCK = threading.Lock()
+
+
+class Settings(NamedTuple):
+    ratio: int = 1
+    fancy_upscaling: bool = True
+    fast_dct: bool = True
+    recover: bool = False
+
+
+DEFAULTS = Settings()
+
+
+def decode(file: bytes, channels: int, settings: Settings = DEFAULTS) -> NDArray[Any]:
+    try:
+        height, width, stored, _, adobe = native.jpeg_header(file)
+    except ValueError as error:
+        raise undecodable("jpeg", error) from None
+    check_pixels(height, width)
+    channels = channels or min(stored, 3)
+    size = (-(-height // settings.ratio), -(-width // settings.ratio))
+    if stored == 4:
+        inks = _decompress(file, "CMYK", np.empty((*size, 4), np.uint8), settings)
+        return _from_inks(inks if adobe else ~inks, channels)
+    space = "GRAY" if channels == 1 else "RGBA" if channels == 4 else "RGB"
+    return _decompress(file, space, np.empty((*size, channels), np.uint8), settings)
+
+
+def decode_into(file: bytes, out: NDArray[Any]) -> bool:
+    """Decodes a clean grey or colour file of `out`'s size in place; False for any other."""
+    import simplejpeg
+
+    height, width, channels = out.shape
+    try:
+        header = native.jpeg_header(file)
+        if header[0] != height or header[1] != width or header[2] == 4 or channels == 4:
+            return False
+        simplejpeg.decode_jpeg(file, "GRAY" if channels == 1 else "RGB", fastdct=True, buffer=out)
+    except ValueError:
+        return False
+    return True
+
+
+def _decompress(file: bytes, space: str, out: NDArray[Any], settings: Settings) -> NDArray[Any]:
+    try:
+        _turbo(file, space, out, settings, strict=True)
+    except ValueError as error:
+        _decompress_flawed(file, space, out, settings, str(error))
+    return out
+
+
+def _decompress_flawed(
+    file: bytes, space: str, out: NDArray[Any], settings: Settings, flaw: str
+) -> None:
+    if not settings.recover and not native.jpeg_is_complete(file):
+        raise undecodable("jpeg", "it is cut short") from None
+    if _UNUSUAL.search(flaw):
+        out[...] = _decompress_with_pillow(file, space, settings)
+        return
+    if not settings.recover and not _HARMLESS.search(flaw):
+        raise undecodable("jpeg", flaw) from None
+    # libjpeg reports only the first flaw, and one in the header may hide a worse one.
+    if (tidy := native.tidy_jpeg(file)) != file:
+        _decompress(tidy, space, out, settings)
+        return
+    out.fill(0)
+    try:
+        _turbo(file, space, out, settings, strict=False)
+    except ValueError as error:
+        raise undecodable("jpeg", error) from None
+
+
+def _turbo(file: bytes, space: str, out: NDArray[Any], settings: Settings, strict: bool) -> None:
+    import simplejpeg
+
+    decoded = simplejpeg.decode_jpeg(
+        file,
+        space,
+        fastdct=settings.fast_dct,
+        fastupsample=not settings.fancy_upscaling,
+        min_height=out.shape[0],
+        min_width=out.shape[1],
+        min_factor=settings.ratio,
+        buffer=out,
+        strict=strict,
+    )
+    if decoded.shape != out.shape:
+        raise ValueError(f"it decodes to shape {decoded.shape}, not {out.shape}")
+
+
+def _decompress_with_pillow(file: bytes, space: str, settings: Settings) -> NDArray[Any]:
+    mode = "L" if space == "GRAY" else space
+    with pillow.opened(file, "jpeg") as image:
+        image.draft(mode, None)
+        image.decoderconfig = (1, settings.fast_dct)
+        pixels = np.atleast_3d(np.asarray(image.convert(mode).reduce(settings.ratio)))
+    return ~pixels if space == "CMYK" else pixels
+
+
+def _from_inks(inverted: NDArray[Any], channels: int) -> NDArray[Any]:
+    colour = inverted[..., :3].astype(np.uint16) * inverted[..., 3:] // 255
+    if channels == 1:
+        colour = (colour @ np.array([[19595], [38470], [7471]], np.uint32) + 32768) >> 16
+    if channels == 4:
+        colour = np.pad(colour, [(0, 0), (0, 0), (0, 1)], constant_values=255)
+    return np.asarray(colour, np.uint8)
+
+
+def encode_jpeg(
+    image: ArrayLike,
+    format: str = "",
+    quality: int = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+    density_unit: str = "in",
+    x_density: int = 300,
+    y_density: int = 300,
+    xmp_metadata: bytes | str = b"",
+) -> bytes:
+    """Encodes uint8 `[height, width, 1 or 3]`, to the bytes that TensorFlow writes."""
+    import tempfile
+
+    from PIL import Image
+
+    pixels = np.asarray(image)
+    if pixels.dtype != np.uint8:
+        raise TypeError(f"JPEG holds uint8, not {pixels.dtype}: see image.convert_image_dtype")
+    allowed = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}.get(format)
+    if allowed is None:
+        raise ValueError(f"format must be '', 'grayscale' or 'rgb', not {format!r}")
+    if pixels.ndim != 3 or pixels.shape[2] not in allowed:
+        wanted = " or ".join(map(str, allowed))
+        raise ValueError(f"Expected an image of [height, width, {wanted}], not {pixels.shape}")
+    if not all(0 < side <= _MAX_SIDE for side in pixels.shape[:2]):
+        raise ValueError(f"A JPEG's sides are 1 to {_MAX_SIDE:,} pixels, not {pixels.shape[:2]}")
+    if not 0 <= quality <= 100:
+        raise ValueError(f"quality must be from 0 to 100, not {quality}")
+    if density_unit not in ("in", "cm"):
+        raise ValueError(f"density_unit must be 'in' or 'cm', not {density_unit!r}")
+    grey = pixels.shape[2] == 1
+    room = _room_for(pixels) if progressive or optimize_size else nullcontext()
+    # Pillow releases the GIL only while it encodes to a real file.
+    with room, tempfile.TemporaryFile() as file:
+        Image.fromarray(pixels[..., 0] if grey else pixels).save(
+            file,
+            "JPEG",
+            quality=max(int(quality), 1),
+            progressive=progressive,
+            optimize=optimize_size,
+            subsampling="4:2:0" if chroma_downsampling and not grey else "4:4:4",
+            dpi=(x_density, y_density),
+            xmp=xmp_metadata.encode() if isinstance(xmp_metadata, str) else xmp_metadata,
+        )
+        if density_unit == "cm":
+            file.seek(len(b"\xff\xd8\xff\xe0\0\x10JFIF\0\1\1"))
+            file.write(b"\2")
+        file.seek(0)
+        return file.read()
+
+
+@contextmanager
+def _room_for(pixels: NDArray[Any]) -> Iterator[None]:
+    """A file made in two passes must fit Pillow's buffer, whose guess is too small for noise."""
+    from PIL import ImageFile
+
+    with _BLOCK_SIZE_LOCK:
+        usual = ImageFile.MAXBLOCK
+        ImageFile.MAXBLOCK = usual + 2 * pixels.size
+        try:
+            yield
+        finally:
+            ImageFile.MAXBLOCK = usual

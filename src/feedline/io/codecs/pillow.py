@@ -1,0 +1,73 @@
+"""GIF, BMP and WebP, which Pillow decodes."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import ParseError
+from feedline.io.codecs.checks import check_pixels, undecodable
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
+
+
+@contextmanager
+def opened(file: bytes, format: str) -> Iterator["ImageFile"]:
+    """The file with its header read. Whatever Pillow raises about it becomes a `ParseError`."""
+    from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, WebPImagePlugin
+
+    # Image.open would apply Pillow's pixel limit in place of feedline's.
+    reader: Any = {
+        "bmp": BmpImagePlugin.BmpImageFile,
+        "gif": GifImagePlugin.GifImageFile,
+        "jpeg": JpegImagePlugin.JpegImageFile,
+        "webp": WebPImagePlugin.WebPImageFile,
+    }[format]
+    malformed = (EOFError, IndexError, OSError, SyntaxError, ValueError, struct.error)
+    try:
+        with reader(io.BytesIO(file)) as image:
+            yield image
+    except ParseError:
+        raise
+    except (*malformed, Image.DecompressionBombError) as error:
+        raise undecodable(format, error) from None
+
+
+def shape_of(file: bytes, format: str) -> tuple[int, int, int]:
+    with opened(file, format) as image:
+        return image.height, image.width, _channels_of(image, file)
+
+
+def decode_frames(file: bytes, format: str, channels: int, first_only: bool) -> NDArray[Any]:
+    """`[frames, height, width, channels]`."""
+    with opened(file, format) as image:
+        count = 1 if first_only else getattr(image, "n_frames", 1)
+        mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels or _channels_of(image, file)]
+        frames = []
+        for index in range(count):
+            image.seek(index)
+            check_pixels(image.height, image.width, count)
+            frame = _over_black(image) if format == "gif" else image
+            frames.append(np.atleast_3d(np.asarray(frame.convert(mode))))
+        return np.stack(frames)
+
+
+def _channels_of(image: "ImageFile", file: bytes) -> int:
+    if image.format == "GIF":
+        return 3
+    if image.format == "BMP" and file[28:30] == b"\x20\0":
+        return 4
+    if image.mode == "RGBA" or getattr(image, "is_animated", False):
+        return 4
+    return 1 if image.mode in ("1", "L") else 3
+
+
+def _over_black(frame: "ImageFile") -> Any:
+    from PIL import Image
+
+    return Image.alpha_composite(Image.new("RGBA", frame.size, "black"), frame.convert("RGBA"))
