@@ -9,6 +9,7 @@ import numpy as np
 from feedline.errors import SpecError
 from feedline.values import nest
 from feedline.values.arrays import Array, DType, splits_from_lengths, storage_dtype
+from feedline.values.elements import fresh, nbytes
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -58,6 +59,7 @@ class Variant(int):
     others: Recipe
     wrap: Callable[[Array], Any] | None
     made: list[Any]
+    clipped: bool
 
     def __new__(
         cls,
@@ -70,6 +72,7 @@ class Variant(int):
         self = super().__new__(cls, number)
         self.recipe = recipe or _STANDARD_RECIPES[number % len(_STANDARD_RECIPES)]
         self.only, self.others, self.wrap, self.made = only, others or self.recipe, wrap, []
+        self.clipped = False
         return self
 
 
@@ -116,13 +119,13 @@ def placeholder(spec: Nest, variant: int, make_dataset: MakeDataset | None = Non
             return _sparse(leaf, recipe, chosen)
         if isinstance(leaf, RaggedTensorSpec) and leaf.ragged_rank:
             return _ragged(leaf, recipe, chosen)
-        array = _values(_sizes(leaf, recipe), leaf.dtype, recipe, chosen)
+        array = _values(_sizes(leaf, recipe, chosen), leaf.dtype, recipe, chosen)
         return array if array.ndim else array[()]
 
     return nest.map_with_paths(make, spec)
 
 
-def _sizes(spec: ArraySpec, recipe: Recipe, least_rank: int = 0) -> list[int]:
+def _sizes(spec: ArraySpec, recipe: Recipe, variant: Variant, least_rank: int = 0) -> list[int]:
     shape = (None,) * max(recipe.rank, least_rank) if spec.shape is None else spec.shape
     unknown = [axis for axis, size in enumerate(shape) if size is None]
     sizes = [size or 0 for size in shape]
@@ -135,6 +138,8 @@ def _sizes(spec: ArraySpec, recipe: Recipe, least_rank: int = 0) -> list[int]:
     for axis in reversed(unknown):
         rest = math.prod(size or 1 for other, size in enumerate(sizes) if other != axis)
         sizes[axis] = min(sizes[axis], max(room // rest, 2))
+    if unknown and sizes[unknown[0]] < recipe.sizes[0]:
+        variant.clipped = True
     return sizes
 
 
@@ -149,8 +154,10 @@ def _values(shape: list[int], dtype: DType, recipe: Recipe, variant: Variant) ->
         numbers = [number, 0, number / 2, 1, number / 4] if recipe.mixed else [number]
         with np.errstate(all="ignore"):
             cycle = np.array([_nearest(each, dtype) for each in numbers]).astype(dtype)
-    count = math.prod(shape)
-    array = np.tile(cycle, -(-count // len(cycle)))[:count].reshape(shape)
+    array = np.empty(math.prod(shape), cycle.dtype)
+    for at in range(len(cycle)):
+        array[at :: len(cycle)] = cycle[at : at + 1]
+    array = array.reshape(shape)
     wrap = variant.wrap if shape or dtype is not bytes else None
     return wrap(array) if wrap else array
 
@@ -163,7 +170,7 @@ def _nearest(number: float, dtype: np.dtype[Any]) -> Any:
 
 
 def _ragged(spec: RaggedTensorSpec, recipe: Recipe, variant: Variant) -> Any:
-    sizes = _sizes(spec, recipe, spec.ragged_rank + 1)
+    sizes = _sizes(spec, recipe, variant, spec.ragged_rank + 1)
     count, levels = sizes[0], []
     for axis in range(1, spec.ragged_rank + 1):
         uniform = None if spec.shape is None else spec.shape[axis]
@@ -179,7 +186,7 @@ def _ragged(spec: RaggedTensorSpec, recipe: Recipe, variant: Variant) -> Any:
 
 
 def _sparse(spec: SparseTensorSpec, recipe: Recipe, variant: Variant) -> SparseTensor:
-    sizes = _sizes(spec, recipe, 1)
+    sizes = _sizes(spec, recipe, variant, 1)
     count = min(math.prod(sizes), recipe.sizes[0], _MAX_LEAF_BYTES // 8)
     indices = np.zeros((count, len(sizes)), np.int64)
     places = np.arange(count)
@@ -192,5 +199,8 @@ def _sparse(spec: SparseTensorSpec, recipe: Recipe, variant: Variant) -> SparseT
 def _dataset(spec: Nest, recipe: Recipe, variant: Variant, make: MakeDataset | None) -> Any:
     if make is None:
         raise SpecError("a placeholder for a dataset needs make_dataset")
-    count = min(recipe.sizes[0], _MAX_DATASET_ELEMENTS)
-    return make([placeholder(spec, variant, make)] * count, spec)
+    element = placeholder(spec, variant, make)
+    room = min(_MAX_DATASET_ELEMENTS, max(_MAX_LEAF_BYTES // (nbytes(element) + 1), 2))
+    if room < recipe.sizes[0]:
+        variant.clipped = True
+    return make([fresh(element) for _ in range(min(recipe.sizes[0], room))], spec)
