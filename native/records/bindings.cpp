@@ -1,0 +1,212 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+
+#include <optional>
+#include <stdexcept>
+
+#include "module.h"
+#include "records/crc32c.h"
+#include "records/framing.h"
+#include "records/local_reads.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace feedline::records {
+namespace {
+
+using Int64s = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// Below this, getting the GIL back would cost more than the work.
+constexpr size_t kReleaseBytes = 128 << 10;
+
+class ReleaseIf {
+ public:
+  explicit ReleaseIf(bool worthwhile) {
+    if (worthwhile) release_.emplace();
+  }
+
+ private:
+  std::optional<nb::gil_scoped_release> release_;
+};
+
+class Buffer {
+ public:
+  explicit Buffer(nb::handle object) {
+    if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&buffer_); }
+
+  size_t size() const { return buffer_.len; }
+  std::string_view view() const { return {static_cast<const char*>(buffer_.buf), size()}; }
+
+ private:
+  Py_buffer buffer_;
+};
+
+PyObject* checked(PyObject* object) {
+  if (!object) throw nb::python_error();
+  return object;
+}
+
+template <typename Record>
+nb::object bytes_list(size_t count, Record record) {
+  nb::object list = nb::steal(checked(PyList_New(count)));
+  for (size_t i = 0; i < count; ++i) {
+    const std::string_view view = record(i);
+    PyList_SET_ITEM(list.ptr(), i, checked(PyBytes_FromStringAndSize(view.data(), view.size())));
+  }
+  return list;
+}
+
+nb::bytes packed(std::vector<int64_t>& values, int64_t base = 0) {
+  for (int64_t& value : values) value += base;
+  return nb::bytes(values.data(), values.size() * sizeof(int64_t));
+}
+
+std::string_view payload(std::string_view frame) {
+  return frame.substr(kHeaderBytes, frame.size() - kFrameBytes);
+}
+
+template <auto unwrap>
+nb::tuple block(const char* data, std::vector<int64_t>& bounds, int64_t base) {
+  nb::object records = bytes_list(bounds.size() - 1, [&](size_t i) {
+    return unwrap({data + bounds[i], static_cast<size_t>(bounds[i + 1] - bounds[i])});
+  });
+  return nb::make_tuple(records, packed(bounds, base));
+}
+
+template <auto split, auto unwrap>
+nb::tuple split_block(nb::handle data, int64_t base, uint64_t max_length, size_t max_records) {
+  const Buffer buffer(data);
+  std::vector<int64_t> bounds{0};
+  {
+    ReleaseIf release(buffer.size() >= kReleaseBytes && max_records > 1);
+    split(buffer.view(), max_length, max_records, bounds);
+  }
+  return block<unwrap>(buffer.view().data(), bounds, base);
+}
+
+KnownFile known_file(nb::handle fields) {
+  const auto path = nb::cast<nb::bytes>(fields[0]);
+  return {std::string(path.c_str(), path.size()), nb::cast<int64_t>(fields[1]),
+          nb::cast<int64_t>(fields[2]), nb::cast<uint64_t>(fields[3])};
+}
+
+nb::tuple read_block(nb::handle file, int64_t offset, size_t size, uint64_t max_length) {
+  const KnownFile known = known_file(file);
+  Scratch scratch;
+  std::vector<int64_t> bounds;
+  {
+    nb::gil_scoped_release release;
+    bounds = read_frames(known, offset, size, max_length, scratch);
+  }
+  return block<payload>(scratch.data(), bounds, offset);
+}
+
+nb::tuple gather(nb::list files, Int64s file_numbers, Int64s starts, Int64s ends, bool frames) {
+  const size_t count = file_numbers.size();
+  if (starts.size() != count || ends.size() != count) {
+    throw std::invalid_argument("file numbers, starts and ends differ in length");
+  }
+  std::vector<KnownFile> known;
+  for (nb::handle file : files) known.push_back(known_file(file));
+  std::vector<Span> spans(count);
+  for (size_t i = 0; i < count; ++i) {
+    spans[i] = {static_cast<size_t>(file_numbers(i)), starts(i), ends(i)};
+  }
+  Scratch scratch;
+  std::vector<std::string_view> views;
+  {
+    nb::gil_scoped_release release;
+    views = read_spans(known, spans, frames, scratch);
+  }
+  nb::list failed;
+  nb::object records = bytes_list(count, [&](size_t i) {
+    if (!views[i].empty()) return frames ? payload(views[i]) : views[i];
+    failed.append(i);
+    return std::string_view("");
+  });
+  return nb::make_tuple(records, failed);
+}
+
+nb::bytes read_int64_pairs(int descriptor, Int64s positions) {
+  std::vector<int64_t> pairs(2 * positions.size());
+  bool whole = true;
+  {
+    nb::gil_scoped_release release;
+    for (size_t i = 0; whole && i < positions.size(); ++i) {
+      whole = positions(i) >= 0 && positions(i) < INT64_MAX / 16 &&
+              read_fully(descriptor, reinterpret_cast<char*>(&pairs[2 * i]), 16,
+                         8 * positions(i)) == 16;
+    }
+  }
+  if (!whole) {
+    PyErr_SetString(PyExc_OSError, "could not read record offsets back from a temporary file");
+    throw nb::python_error();
+  }
+  return packed(pairs);
+}
+
+nb::tuple frame(nb::list records, size_t first, size_t max_bytes, uint64_t max_length) {
+  // The references keep the records alive if another thread edits the list meanwhile.
+  std::vector<nb::object> held;
+  size_t total = 0;
+  for (size_t i = first; i < records.size() && total < max_bytes; ++i) {
+    PyObject* record = PyList_GET_ITEM(records.ptr(), i);
+    if (!PyBytes_Check(record) || static_cast<uint64_t>(PyBytes_GET_SIZE(record)) > max_length) {
+      break;
+    }
+    held.push_back(nb::borrow(record));
+    total += PyBytes_GET_SIZE(record) + kFrameBytes;
+  }
+  nb::object frames = nb::steal(checked(PyBytes_FromStringAndSize(nullptr, total)));
+  {
+    ReleaseIf release(total >= kReleaseBytes);
+    char* out = PyBytes_AS_STRING(frames.ptr());
+    for (const nb::object& record : held) {
+      const size_t size = PyBytes_GET_SIZE(record.ptr());
+      out = write_frame({PyBytes_AS_STRING(record.ptr()), size}, out);
+    }
+  }
+  return nb::make_tuple(frames, held.size());
+}
+
+void bind(nb::module_& module) {
+  module.def(
+      "crc32c",
+      [](nb::handle data, bool portable) {
+        const Buffer buffer(data);
+        ReleaseIf release(buffer.size() >= kReleaseBytes);
+        return (portable ? crc32c_portable : crc32c)(buffer.view().data(), buffer.size());
+      },
+      "data"_a, "portable"_a = false);
+  module.def("stated_length", [](nb::handle data) { return stated_length(Buffer(data).view()); });
+  module.def("find_header", [](nb::handle data) {
+    const Buffer buffer(data);
+    ReleaseIf release(buffer.size() >= kReleaseBytes);
+    return find_header(buffer.view());
+  });
+  module.def("hop_frames", [](nb::handle data, int64_t base, uint64_t max_length) {
+    const Buffer buffer(data);
+    std::vector<int64_t> bounds{0};
+    {
+      ReleaseIf release(buffer.size() >= kReleaseBytes);
+      hop_frames(buffer.view(), max_length, bounds);
+    }
+    return packed(bounds, base);
+  });
+  module.def("split_frames", split_block<split_frames, payload>);
+  module.def("split_lines", split_block<split_lines, without_line_end>);
+  module.def("read_frames", read_block);
+  module.def("read_spans", gather);
+  module.def("read_int64_pairs", read_int64_pairs);
+  module.def("frame", frame);
+}
+
+static Submodule submodule("records", bind);
+
+}  // namespace
+}  // namespace feedline::records

@@ -1,0 +1,122 @@
+"""Files that appear under their name only once they are complete."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from feedline.io.files import urls
+from feedline.io.files.names import PathArg, as_path, is_url, temporary_name
+
+# An upload to one of these is itself all or nothing.
+_OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "oss", "oci", "http"}
+
+
+@contextmanager
+def atomic_write(path: PathArg) -> Iterator[BinaryIO]:
+    """Gives a binary file that replaces `path` when the block ends without an error.
+
+    Missing folders are made. After any failure, what `path` held before is still whole.
+    """
+    pending = PendingFile(path)
+    try:
+        yield pending.file
+    except BaseException as error:
+        pending.discard()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = error.filename or pending.path
+        raise
+    pending.commit()
+
+
+class PendingFile:
+    """A local file, `file`, that becomes `path` on `commit`. Until then it is `temporary`."""
+
+    def __init__(self, path: PathArg) -> None:
+        self.path = as_path(path)
+        self.temporary: str | None = None
+        try:
+            self.file: BinaryIO = self._open_staging() if is_url(self.path) else self._open_local()
+        except OSError as error:
+            error.filename = self.path
+            raise
+
+    def commit(self) -> None:
+        """Makes the content durable and gives it its name. On failure it is discarded."""
+        try:
+            self.file.close()
+            if self.temporary is None:
+                return
+            if is_url(self.path):
+                urls.call(self.path, self._upload)
+            else:
+                _sync(self.temporary)
+                os.replace(self.temporary, self._target)
+                self.temporary = None
+                with suppress(OSError):  # Some filesystems cannot sync a folder.
+                    _sync(os.path.dirname(self._target))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror or str(error), self.path) from error
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        """Drops what was written."""
+        with suppress(OSError):
+            self.file.close()
+        if self.temporary is not None:
+            with suppress(OSError):
+                os.unlink(self.temporary)
+            self.temporary = None
+
+    def _open_local(self) -> BinaryIO:
+        try:
+            mode = os.stat(self.path).st_mode
+        except FileNotFoundError:
+            mode = None
+        if mode is not None and not stat.S_ISREG(mode):
+            return open(self.path, "wb")  # A pipe or a device must not be replaced.
+        self._target = os.path.realpath(self.path)  # Writes through a link.
+        os.makedirs(os.path.dirname(self._target), exist_ok=True)
+        self.temporary = temporary_name(self._target)
+        file = open(self.temporary, "xb")  # noqa: SIM115
+        if mode is not None:  # A private file stays private.
+            with suppress(OSError):
+                os.fchmod(file.fileno(), mode & 0o777)
+        return file
+
+    def _open_staging(self) -> BinaryIO:
+        import tempfile
+
+        urls.call(self.path, lambda *_: None)  # Fails now if nothing handles the scheme.
+        descriptor, self.temporary = tempfile.mkstemp(prefix="feedline-")
+        return open(descriptor, "wb")
+
+    def _upload(self, filesystem: urls.Filesystem, path: str) -> None:
+        protocols = filesystem.protocol
+        if _OBJECT_STORES.intersection([protocols] if isinstance(protocols, str) else protocols):
+            filesystem.put_file(self.temporary, path)
+            return
+        hidden = temporary_name(path)
+        if folder := path.rpartition("/")[0]:
+            filesystem.makedirs(folder, exist_ok=True)
+        try:
+            filesystem.put_file(self.temporary, hidden)
+            # fsspec's default move is a copy that would read wildcards in the name.
+            if "mv" in vars(type(filesystem)):
+                filesystem.mv(hidden, path)
+            else:
+                filesystem.cp_file(hidden, path)
+        finally:
+            with suppress(Exception):
+                filesystem.rm_file(hidden)
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

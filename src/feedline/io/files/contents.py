@@ -1,0 +1,59 @@
+"""Opens, reads and fingerprints a file wherever it is."""
+
+from collections.abc import Iterable
+
+from feedline.io.files.base import ByteFile
+from feedline.io.files.local import LocalFile
+from feedline.io.files.names import PathArg, as_path, is_url
+from feedline.io.files.remote import RemoteFile
+from feedline.io.files.threads import concurrently
+from feedline.io.files.urls import is_http
+from feedline.io.files.web import WebFile
+
+# Checkpoints store digests, so these never change.
+_STRETCHES = 4
+_STRETCH_BYTES = 16 << 10
+
+
+def open_file(path: PathArg) -> ByteFile:
+    """The file at `path`, for reading by position. Nothing is read yet."""
+    name = as_path(path)
+    if not is_url(name):
+        return LocalFile(name)
+    return WebFile(name) if is_http(name) else RemoteFile(name)
+
+
+def read_file(path: PathArg) -> bytes:
+    """The whole content of a local file or URL."""
+    name = as_path(path)
+    if is_url(name):
+        return b"".join(open_file(name).stream(0))
+    with open(name, "rb", buffering=0) as file:
+        try:
+            return file.readall()
+        except OSError as error:
+            error.filename = name
+            raise
+
+
+def file_digests(paths: Iterable[PathArg]) -> list[bytes]:
+    """A 16-byte fingerprint of each file's size and content, whatever its name, age or place.
+
+    A file over 64 KiB is only sampled, so an edit that keeps its size can go unseen.
+    """
+    files = [open_file(path) for path in paths]
+    return concurrently(digest, files, 16 if any(file.is_remote for file in files) else 1)
+
+
+def digest(file: ByteFile) -> bytes:
+    """The size as a little-endian uint64, then a 64-bit BLAKE2b of evenly spaced stretches."""
+    import hashlib
+
+    size = file.size
+    if size <= _STRETCHES * _STRETCH_BYTES:
+        ranges = [(0, size)]
+    else:
+        last = size - _STRETCH_BYTES
+        ranges = [(last * i // (_STRETCHES - 1), _STRETCH_BYTES) for i in range(_STRETCHES)]
+    sample = b"".join(file.read_ranges(ranges))
+    return size.to_bytes(8, "little") + hashlib.blake2b(sample, digest_size=8).digest()

@@ -1,0 +1,79 @@
+"""Reads of local files by position."""
+
+import errno
+import os
+import stat
+import time
+from functools import cached_property
+from typing import NamedTuple
+
+from feedline.io.files.base import ByteFile
+
+# A file written this recently may be replaced by one with the same modification time.
+_FRESH_NS = 5 * 10**9
+
+
+class KnownFile(NamedTuple):
+    """What native reads need to open a file and tell that it is unchanged."""
+
+    path: bytes
+    size: int
+    modified_ns: int
+    inode: int
+    """Zero unless the file is fresh, since network and FUSE mounts renumber their files."""
+
+
+class LocalFile(ByteFile):
+    is_remote = False
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @cached_property
+    def known(self) -> KnownFile:
+        status = os.stat(self.path)
+        if stat.S_ISDIR(status.st_mode):
+            message = "Is a directory; name the files in it, or use a pattern that ends in /*"
+            raise IsADirectoryError(errno.EISDIR, message, self.path)
+        if not stat.S_ISREG(status.st_mode):
+            message = "Is a pipe or a device, which cannot be read by position; save it to a file"
+            raise OSError(errno.ESPIPE, message, self.path)
+        fresh = abs(time.time_ns() - status.st_mtime_ns) < _FRESH_NS
+        inode = status.st_ino if fresh else 0
+        return KnownFile(os.fsencode(self.path), status.st_size, status.st_mtime_ns, inode)
+
+    @property
+    def size(self) -> int:
+        return self.known.size
+
+    @property
+    def version(self) -> str:
+        return str(self.known.modified_ns)
+
+    def read_ranges(self, ranges: list[tuple[int, int]]) -> list[bytes]:
+        known = self.known
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            pieces = [
+                self._pread(descriptor, at, min(size, known.size - at)) for at, size in ranges
+            ]
+            status = os.fstat(descriptor)
+        except OSError as error:
+            error.filename = self.path
+            raise
+        finally:
+            os.close(descriptor)
+        now = status.st_size, status.st_mtime_ns, known.inode and status.st_ino
+        if now != known[1:]:
+            raise self._changed()
+        return pieces
+
+    def _pread(self, descriptor: int, offset: int, size: int) -> bytes:
+        parts = []
+        while size > 0:
+            parts.append(os.pread(descriptor, min(size, 1 << 30), offset))
+            if not parts[-1]:
+                raise self._changed()
+            offset += len(parts[-1])
+            size -= len(parts[-1])
+        return b"".join(parts)

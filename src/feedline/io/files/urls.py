@@ -1,0 +1,73 @@
+"""Calls into fsspec, with retries, and with every failure turned into an OSError."""
+
+import errno
+import os
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+R = TypeVar("R")
+Filesystem: TypeAlias = Any
+
+RETRY_PAUSES: tuple[float, ...] = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
+"""Seconds before each retry of a request that may succeed later."""
+
+_ERROR_NUMBERS: dict[type[Exception], int] = {
+    FileNotFoundError: errno.ENOENT,
+    FileExistsError: errno.EEXIST,
+    PermissionError: errno.EACCES,
+    IsADirectoryError: errno.EISDIR,
+    NotADirectoryError: errno.ENOTDIR,
+    NotImplementedError: errno.ENOTSUP,
+    ImportError: errno.ENOTSUP,
+    ValueError: errno.EINVAL,
+    TypeError: errno.EINVAL,
+}
+_LASTING = {*_ERROR_NUMBERS.values(), errno.ESTALE, errno.ENOSPC, errno.EROFS, errno.ENOTEMPTY}
+
+
+def is_http(url: str) -> bool:
+    """Whether `url` is on a plain web server."""
+    return url.startswith(("http://", "https://"))
+
+
+def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
+    """Returns `action(filesystem, path)` for `url`, retrying failures that may pass.
+
+    The filesystem is looked up each time: fsspec keeps one for each process, and for each thread
+    where they cannot be shared.
+    """
+    from fsspec.core import url_to_fs
+
+    pauses = iter(RETRY_PAUSES)
+    while True:
+        try:
+            return action(*url_to_fs(url))
+        except Exception as error:
+            number = _error_number(error)
+            if number in _LASTING:
+                raise OSError(number, _describe(error, number), url) from error
+            pause = next(pauses, None)
+            if pause is None:
+                attempts = len(RETRY_PAUSES) + 1
+                message = f"Failed {attempts} times, last with: {_describe(error, errno.EIO)}"
+                raise OSError(errno.EIO, message, url) from error
+        # Spread out the ranks that all failed together, without drawing on the user's generator.
+        time.sleep(pause * (0.5 + os.urandom(1)[0] / 256))
+
+
+def _error_number(error: Exception) -> int | None:
+    for kind, number in _ERROR_NUMBERS.items():
+        if isinstance(error, kind):
+            return number
+    if "Credentials" in type(error).__name__:  # The cloud clients share no base class.
+        return errno.EACCES
+    return error.errno if isinstance(error, OSError) else None
+
+
+def _describe(error: Exception, number: int) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return str(error.strerror)
+    if number in (errno.ENOENT, errno.EEXIST, errno.EISDIR):
+        return os.strerror(number)
+    return str(error) or type(error).__name__

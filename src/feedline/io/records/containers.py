@@ -1,0 +1,164 @@
+"""What the formats share that keep their own index, so that a record's offset is its number."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from feedline.io.files import ByteFile, PathArg, open_file
+from feedline.io.files.threads import concurrently
+from feedline.io.records.base import Block, Flaw, Int64s, Integers, RecordFormat, RecordReader
+from feedline.io.records.indexed_files import wrong_length
+
+V = TypeVar("V")
+
+_MAX_BLOCK_RECORDS = 8192
+
+
+class Container(ABC):
+    """One file. It reads nothing until asked, holds no descriptor, and raises `Flaw` for damage."""
+
+    def __init__(self, file: ByteFile) -> None:
+        self.file = file
+
+    @abstractmethod
+    def length(self) -> int:
+        """The number of records."""
+
+    @abstractmethod
+    def take(self, numbers: list[int]) -> list[bytes]:
+        """The records with these numbers, which are all in range."""
+
+    def next_records(self, number: int, count: int) -> list[bytes]:
+        """Between one and `count` records from `number`, for a caller that will read on."""
+        return self.take(list(range(number, number + count)))
+
+    def checked_length(self, record: int = 0) -> int:
+        try:
+            return self.length()
+        except Flaw as flaw:
+            raise flaw.error(self.file.path, record, record) from None
+
+    def checked_take(self, numbers: list[int]) -> list[bytes]:
+        """As `take`, but damage is a `DataLossError` for the first record that it touches."""
+        length = self.checked_length(numbers[0])
+        try:
+            if min(numbers) < 0 or max(numbers) >= length:
+                raise Flaw(f"the file holds only {length} records")
+            return self.take(numbers)
+        except Flaw as flaw:
+            if len(numbers) == 1:
+                raise flaw.error(self.file.path, numbers[0], numbers[0]) from None
+        half = len(numbers) // 2
+        return self.checked_take(numbers[:half]) + self.checked_take(numbers[half:])
+
+
+class ContainerFormat(RecordFormat):
+    @abstractmethod
+    def container(self, file: ByteFile) -> Container: ...
+
+    def open(self, path: PathArg, number: int = 0, offset: int = 0) -> RecordReader:
+        return _ContainerReader(self.container(open_file(path)), number)
+
+    def read_at(self, path: PathArg, numbers: Integers, offsets: Integers) -> list[bytes]:
+        wanted = np.asarray(numbers, np.int64).tolist()
+        return self.container(open_file(path)).checked_take(wanted) if wanted else []
+
+    def count(self, path: PathArg) -> int:
+        return self.container(open_file(path)).checked_length()
+
+
+class _ContainerReader(RecordReader):
+    def __init__(self, container: Container, number: int) -> None:
+        super().__init__(container.file.path, number, number)
+        self._container = container
+        self._record_bytes: int | None = None
+
+    def _read(self, size: int) -> Block | None:
+        left = self._container.length() - self.number
+        if left < 0:
+            raise Flaw(f"the file holds only {self._container.length()} records")
+        if left == 0:
+            return None
+        count = max(1, min(size // (self._record_bytes or size), left, _MAX_BLOCK_RECORDS))
+        while True:
+            try:
+                records = self._container.next_records(self.number, count)
+                break
+            except Flaw:
+                self._record_bytes = None
+                if count == 1:
+                    raise
+                count //= 2
+        self._record_bytes = sum(map(len, records)) // len(records) + 1
+        numbers = np.arange(self.number, self.number + len(records) + 1, dtype=np.int64)
+        return Block(records, self.number, numbers)
+
+
+class ContainerFiles:
+    """The files of a `RecordTable`, as `IndexedFiles` is for the other formats."""
+
+    def __init__(self, format: ContainerFormat, paths: list[str], expected: Int64s | None) -> None:
+        self._containers = [format.container(open_file(path)) for path in paths]
+        self._expected = expected
+        self._workers = 16 if any(each.file.is_remote for each in self._containers) else 1
+
+    def lengths(self) -> Int64s:
+        lengths = concurrently(Container.checked_length, self._containers, self._workers)
+        return np.array(lengths, np.int64)
+
+    def offsets(self, files: Int64s, numbers: Int64s) -> Int64s:
+        return numbers
+
+    def read(self, files: Int64s, numbers: Int64s) -> list[bytes]:
+        records = [b""] * len(files)
+        order = np.argsort(files, kind="stable")
+
+        def read_file(places: Int64s) -> None:
+            container, wanted = self._containers[files[places[0]]], numbers[places].tolist()
+            if self._expected is not None:
+                found, expected = (
+                    container.checked_length(wanted[0]),
+                    self._expected[files[places[0]]],
+                )
+                if found != expected:
+                    raise wrong_length(container.file.path, found, int(expected), wanted[0])
+            for place, record in zip(places.tolist(), container.checked_take(wanted), strict=True):
+                records[place] = record
+
+        groups = np.split(order, np.flatnonzero(np.diff(files[order])) + 1)
+        concurrently(read_file, groups, self._workers)
+        return records
+
+
+class RecentlyUsed(Generic[V]):
+    """A cache for the whole process, bounded by the total weight of its values."""
+
+    def __init__(self, capacity: int, weigh: Callable[[V], int]) -> None:
+        self._capacity = capacity
+        self._weigh = weigh
+        self._clear()
+        os.register_at_fork(after_in_child=self._clear)
+
+    def _clear(self) -> None:
+        self._values: OrderedDict[Hashable, V] = OrderedDict()
+        self._weight = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], V]) -> V:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                return self._values[key]
+        value = make()
+        with self._lock:
+            if key not in self._values:
+                self._values[key] = value
+                self._weight += self._weigh(value)
+            while self._weight > self._capacity and len(self._values) > 1:
+                self._weight -= self._weigh(self._values.popitem(last=False)[1])
+        return value

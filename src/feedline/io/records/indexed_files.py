@@ -1,0 +1,158 @@
+"""Reads records of plain files by number, through their offset indexes."""
+
+import os
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from feedline._native import records as native
+from feedline.errors import DataLossError
+from feedline.io.files import open_file
+from feedline.io.files.local import LocalFile
+from feedline.io.files.threads import concurrently
+from feedline.io.progress import progress
+from feedline.io.records.base import Flaw, Int64s
+from feedline.io.records.index import IndexCache
+from feedline.io.records.offset_store import OffsetStore
+from feedline.io.records.streamed import StreamedFormat, runs
+from feedline.io.records.tfrecord import TFRecordFormat
+
+_UNKNOWN = -1
+
+
+class IndexedFiles:
+    """Loads each file's index when that file is first used."""
+
+    def __init__(self, format: StreamedFormat, paths: list[str], expected: Int64s | None) -> None:
+        self._format = format
+        self._files = [open_file(path) for path in paths]
+        self._expected = expected
+        self._any_remote = any(file.is_remote for file in self._files)
+        self._cache = IndexCache()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._store = OffsetStore()
+        self._positions = np.zeros(len(self._files), np.int64)
+        self._readable = np.full(len(self._files), _UNKNOWN, np.int64)
+        self._damage: dict[int, DataLossError] = {}
+        self._new_locks()
+
+    def _new_locks(self) -> None:
+        self._loading = threading.Lock()
+        self._appending = threading.Lock()
+        self._process = os.getpid()
+
+    def lengths(self) -> Int64s:
+        """How many records each file holds."""
+        self._load(np.arange(len(self._files)))
+        if self._damage:
+            raise _like(self._damage[min(self._damage)])
+        return self._readable.copy()
+
+    def spans(self, files: Int64s, numbers: Int64s) -> tuple[Int64s, Int64s]:
+        """Where each record starts and ends."""
+        if (numbers >= self._readable[files]).any():
+            self._load(files)
+            lost = np.flatnonzero(numbers >= self._readable[files])
+            if len(lost):
+                raise _like(self._damage[int(files[lost[0]])], int(numbers[lost[0]]))
+        return self._store.spans(self._positions[files] + numbers)
+
+    def offsets(self, files: Int64s, numbers: Int64s) -> Int64s:
+        return self.spans(files, numbers)[0]
+
+    def read(self, files: Int64s, numbers: Int64s) -> list[bytes]:
+        starts, ends = self.spans(files, numbers)
+        framed = isinstance(self._format, TFRecordFormat)
+        if self._any_remote:
+            records, unchecked = self._fetch(files, starts, ends), list(range(len(files)))
+        else:
+            used, places = _distinct(files, len(self._files))
+            known = [f.known for i in used if isinstance(f := self._files[i], LocalFile)]
+            records, unchecked = native.read_spans(known, places, starts, ends, framed)  # type: ignore[arg-type]
+            for i in unchecked:  # Reading it again from Python raises whatever went wrong.
+                records[i] = self._files[files[i]].read(int(starts[i]), int(ends[i] - starts[i]))
+            if not framed:
+                return list(map(self._format.unwrap, records, starts.tolist()))
+        for i in unchecked:
+            try:
+                records[i] = self._format.unwrap(records[i], int(starts[i]))
+            except Flaw as flaw:
+                path = self._files[files[i]].path
+                raise flaw.error(path, int(numbers[i]), int(starts[i])) from None
+        return records
+
+    def _fetch(self, files: Int64s, starts: Int64s, ends: Int64s) -> list[bytes]:
+        spans = [b""] * len(files)
+        order = np.lexsort((starts, files))
+        groups = np.split(order, np.flatnonzero(np.diff(files[order])) + 1)
+
+        def fetch_file(places: Int64s) -> None:
+            file = self._files[files[places[0]]]
+            stretches = [places[run] for run in runs(starts[places], ends[places], file.is_remote)]
+            # In groups, so that the bytes between the records are soon freed.
+            for first in range(0, len(stretches), 32):
+                group = stretches[first : first + 32]
+                ranges = [(int(starts[s[0]]), int(ends[s[-1]] - starts[s[0]])) for s in group]
+                pieces = file.read_ranges(ranges)
+                for stretch, (base, _), data in zip(group, ranges, pieces, strict=True):
+                    for i in stretch.tolist():
+                        spans[i] = data[starts[i] - base : ends[i] - base]
+
+        # Each file fetches several ranges at once, so fewer files run when each has many.
+        concurrently(fetch_file, groups, max(4, min(32, 64 * len(groups) // len(files))))
+        return spans
+
+    def _load(self, files: Int64s) -> None:
+        if self._process != os.getpid():
+            # A fork must not append to its parent's file, or wait for its parent's threads.
+            self._reset() if self._store.uses_disk else self._new_locks()
+        with self._loading:
+            missing = [i for i in np.unique(files).tolist() if self._readable[i] == _UNKNOWN]
+            workers = 16 if self._any_remote else 4
+            sizes = concurrently(lambda i: self._files[i].size, missing, workers * self._any_remote)
+            with progress("Indexing records", sum(sizes)) as advance:
+                concurrently(lambda i: self._load_file(i, advance), missing, workers)
+
+    def _load_file(self, place: int, advance: Callable[[int], None]) -> None:
+        file = self._files[place]
+        if compression := self._format.compression_of(file):
+            raise ValueError(
+                f"{file.path} is {compression}-compressed, so its records cannot be read by "
+                "number. Unpack it (`feedline convert` does), or use `shuffle` with a buffer."
+            )
+        offsets, damage = self._format.index(file, self._cache, advance)
+        readable = len(offsets) - 1
+        if self._expected is not None:
+            expected = int(self._expected[place])
+            if readable > expected or (readable < expected and damage is None):
+                damage, readable = wrong_length(file.path, readable, expected), 0
+        if damage is not None:
+            self._damage[place] = damage
+        with self._appending:
+            self._positions[place] = self._store.append(offsets)
+        self._readable[place] = readable  # Last, because it tells other threads to go ahead.
+
+
+def wrong_length(path: str, found: int, expected: int, record: int | None = None) -> DataLossError:
+    """The error for a file that disagrees with its dataset's metadata."""
+    message = f"{path} holds {found} records, but {expected} were expected"
+    return DataLossError(message, path=path, record=record)
+
+
+def _like(error: DataLossError, record: int | None = None) -> DataLossError:
+    """A fresh copy of a stored error, about `record` if that is given."""
+    record = error.record if record is None else record
+    return DataLossError(str(error), path=error.path, record=record, offset=error.offset)
+
+
+def _distinct(values: Int64s, limit: int) -> tuple[list[int], Int64s]:
+    """As np.unique with its inverse, without the sort where there are few possible values."""
+    if limit > 8 * len(values):
+        used, places = np.unique(values, return_inverse=True)
+        return used.tolist(), places
+    present = np.zeros(limit, bool)
+    present[values] = True
+    return np.flatnonzero(present).tolist(), (present.cumsum() - 1)[values]

@@ -1,0 +1,137 @@
+"""Parquet files with one binary column of records, as TFDS writes them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.io.files import ByteFile
+from feedline.io.files.seekable import SeekableFile
+from feedline.io.records.base import Flaw, Int64s
+from feedline.io.records.containers import Container, ContainerFormat, RecentlyUsed
+
+_BATCH_BYTES = 1 << 20
+
+# A row group is the least that can be decoded, so random access keeps the latest ones.
+_row_groups: RecentlyUsed[Any] = RecentlyUsed(128 << 20, lambda column: int(column.nbytes))
+
+
+@dataclass(frozen=True)
+class ParquetFormat(ContainerFormat):
+    """Parquet with a single binary column. Needs pyarrow."""
+
+    def describe(self) -> str:
+        return "parquet"
+
+    def container(self, file: ByteFile) -> Container:
+        return _ParquetFile(file)
+
+
+class _ParquetFile(Container):
+    def __init__(self, file: ByteFile) -> None:
+        super().__init__(file)
+        self._metadata: Any = None
+        self._group_bounds: Int64s | None = None
+        self._batches: Iterator[Any] | None = None
+        self._batch: Any = ()
+        self._batch_start = 0
+
+    def length(self) -> int:
+        return int(self._bounds()[-1])
+
+    def take(self, numbers: list[int]) -> list[bytes]:
+        wanted, bounds = np.array(numbers), self._bounds()
+        groups = bounds[1:].searchsorted(wanted, side="right")
+        records = np.empty(len(wanted), object)
+        for group in np.unique(groups).tolist():
+            places = groups == group
+            column = _row_groups.get((self, group), lambda: self._read_group(group))  # noqa: B023
+            records[places] = column.take(wanted[places] - bounds[group]).to_pylist()
+        return _without_nulls(records.tolist(), numbers[0])
+
+    def next_records(self, number: int, count: int) -> list[bytes]:
+        # Row groups can be gigabytes, so they are decoded a batch at a time.
+        batches, self._batches = self._batches, None
+        bounds = self._bounds()
+        group = int(bounds[1:].searchsorted(number, side="right"))
+        if batches is None or not bounds[group] <= self._batch_start <= number:
+            self._batch, self._batch_start = (), int(bounds[group])
+            batches = self._group_batches(group)
+        with self._decoding(None):
+            while number >= self._batch_start + len(self._batch):
+                batch = next(batches, None)
+                if batch is None:
+                    raise Flaw("a row group holds fewer rows than the footer states")
+                self._batch_start += len(self._batch)
+                self._batch = batch.column(0)
+        self._batches = batches
+        return _without_nulls(
+            self._batch.slice(number - self._batch_start, count).to_pylist(), number
+        )
+
+    def _group_batches(self, group: int) -> Iterator[Any]:
+        sizes = self._metadata.row_group(group)
+        rows = max(1, min(_BATCH_BYTES * sizes.num_rows // max(1, sizes.total_byte_size), 4096))
+        yield from self._open().iter_batches(rows, row_groups=[group], use_threads=False)
+
+    def _read_group(self, group: int) -> Any:
+        rows = self._metadata.row_group(group).num_rows
+        with self._decoding(int(self._bounds()[group + 1])):
+            column = self._open().read_row_group(group, use_threads=False).column(0)
+        if len(column) != rows:
+            raise Flaw("a row group holds fewer rows than the footer states")
+        return column
+
+    def _bounds(self) -> Int64s:
+        if self._group_bounds is None:
+            with self._decoding(None):
+                reader = self._open()
+                schema, metadata = reader.schema, reader.metadata
+                flat = len(schema) == 1 and schema.column(0).path == schema.column(0).name
+                if not flat or schema.column(0).physical_type != "BYTE_ARRAY":
+                    raise Flaw(f"records need one binary column, but the file has {schema.names}")
+                if str(schema.column(0).logical_type) != "None":
+                    raise Flaw(f"the column is {schema.column(0).logical_type}, not binary")
+                rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+            self._metadata = metadata
+            self._group_bounds = np.cumsum([0, *rows], dtype=np.int64)
+        return self._group_bounds
+
+    def _open(self) -> Any:
+        return _pyarrow().parquet.ParquetFile(
+            SeekableFile(self.file),
+            metadata=self._metadata,
+            buffer_size=_BATCH_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+
+    @contextmanager
+    def _decoding(self, next_number: int | None) -> Iterator[None]:
+        arrow_error = _pyarrow().ArrowException
+        try:
+            yield
+        except (OSError, arrow_error) as error:
+            # pyarrow reports damage as an OSError too, but only a failed read names the file.
+            if isinstance(error, MemoryError) or getattr(error, "filename", None):
+                raise
+            cause = " ".join(str(error).split())
+            raise Flaw(
+                f"the Parquet data is damaged or in another format ({cause})", next_number
+            ) from None
+
+
+def _without_nulls(records: list[Any], first: int) -> list[bytes]:
+    if None in records:
+        raise Flaw("the row is null", first + 1)
+    return records
+
+
+def _pyarrow() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ImportError("Parquet files need: pip install pyarrow") from error
+    return pyarrow

@@ -1,0 +1,66 @@
+"""A sliding window on the plain or inflated bytes of a file."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from feedline.io.files import ByteFile
+from feedline.io.records.base import Flaw
+from feedline.io.records.compression import inflate
+
+_EMPTY = memoryview(b"")
+_MAX_SKIPPED_BYTES = 4 << 20
+
+
+class Stream:
+    """Fast when offsets only grow. With `first_size`, a plain file is not fetched ahead."""
+
+    def __init__(self, file: ByteFile, compression: str, first_size: int | None = None) -> None:
+        self.file = file
+        self.compression = compression
+        self.damage: str | None = None
+        """Why the stream ended early, once `peek` has come up short."""
+        self._open: Callable[[int], Iterator[bytes]] = (
+            file.stream if first_size is None else partial(file.pieces, first_size=first_size)
+        )
+        self._pieces: Iterator[bytes] | None = None
+        self._window = _EMPTY
+        self._start = 0
+
+    @property
+    def end(self) -> int:
+        """The length of the stream, once `peek` has come up short."""
+        return self._start + len(self._window) if self.compression else self.file.size
+
+    def peek(self, offset: int, size: int) -> memoryview:
+        """`size` bytes at `offset`, short only where the stream ends or its compression breaks."""
+        end = self._start + len(self._window)
+        far = offset > end + _MAX_SKIPPED_BYTES and not self.compression
+        if self._pieces is None or offset < self._start or far:
+            self._start = end = 0 if self.compression else offset
+            self._window, self.damage = _EMPTY, None
+            self._pieces = (
+                inflate(self.file, self.compression) if self.compression else self._open(offset)
+            )
+        if offset + size > end:
+            # Whatever interrupts this, an OSError or Ctrl-C, the next call starts afresh.
+            pieces, self._pieces = self._pieces, None
+            self._extend(pieces, offset, offset + size)
+            self._pieces = pieces
+        at = offset - self._start
+        return self._window[at : at + size]
+
+    def _extend(self, pieces: Iterator[bytes], keep_from: int, until: int) -> None:
+        end = self._start + len(self._window)
+        kept = self._window[keep_from - self._start :]
+        parts: list[bytes | memoryview] = [kept] if kept else []
+        try:
+            for piece in pieces:
+                end += len(piece)
+                if end > keep_from:
+                    parts.append(piece)
+                if end >= until:
+                    break
+        except Flaw as flaw:
+            self.damage = flaw.cause
+        self._window = memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
+        self._start = end - len(self._window)
