@@ -99,8 +99,16 @@ def to_array(value: Any) -> Array:
         if not any(issubclass(kind, (int, float, np.number)) for kind in kinds):
             return encode_strings(array)
     elif array.dtype.kind not in STRING_KINDS:
-        return array
+        return _unrounded(value, array) if type(first) is int else array
     raise ValueError("a list mixes strings and numbers; use a tuple or a dict to keep them apart")
+
+
+def _unrounded(value: Any, array: Array) -> Array:
+    """NumPy makes floats of `[1, 2**63]`, which would change a list of 64-bit hashes."""
+    large = array.dtype.kind in "fu" and array.min() >= 0 and array.max() >= 2**63
+    if large and all(type(item) is int for item in np.array(value, OBJECT).flat):
+        return np.array(value, np.uint64)
+    return array
 
 
 def first_item(value: Any) -> Any:
@@ -123,23 +131,29 @@ def cast(value: Any, dtype: DType) -> Array:
     """`value` as a new array of a spec's dtype. Floats may be rounded; any other change raises."""
     array = to_array(value)
     target = storage_dtype(dtype)
+    if array.dtype == target and target.kind != "O":
+        return np.array(array, target)
     if array.size == 0 or dtype is object:
         return np.array(array, target) if array.size else np.empty(array.shape, target)
     source = dtype_of(array)
-    if source is dtype or array.dtype == target != OBJECT:
+    if source is dtype:
         return np.array(array)
-    refusal = f"{dtype_name(source)} values cannot be converted to {dtype_name(dtype)}"
-    if target == OBJECT or array.dtype == OBJECT or (array.dtype.kind == "c" != target.kind):
-        raise ValueError(refusal)
+    kinds = array.dtype.kind + target.kind
+    if "O" in kinds or (kinds[0] == "c" and kinds[1] != "c"):
+        raise ValueError(_refusal(source, dtype))
     with np.errstate(all="ignore"):
         converted = np.array(array, target)
-        if target.kind in "biu" or "int" in target.name:
+        if target.kind in "biu" or "int" in target.type.__name__:
             changed = converted != array
         else:
             changed = np.isfinite(array) & ~np.isfinite(converted)
     if changed.any():
-        raise ValueError(f"{refusal}: {array[changed].flat[0]} would change")
+        raise ValueError(f"{_refusal(source, dtype)}: {array[changed].flat[0]} would change")
     return converted
+
+
+def _refusal(source: DType, target: DType) -> str:
+    return f"{dtype_name(source)} values cannot be converted to {dtype_name(target)}"
 
 
 def integers(value: Any, name: str, dtype: Any = None) -> Array:

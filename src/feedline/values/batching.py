@@ -37,6 +37,7 @@ Column = Sequence[Any]
 
 _SCALAR_DTYPES = {np.dtype(code).type: np.dtype(code) for code in "?bhilqBHILQefdgFDG"}
 _get_dtype = attrgetter("dtype")
+_get_rank = attrgetter("ndim")
 _get_shape = attrgetter("shape")
 
 
@@ -103,7 +104,7 @@ def _boxed(leaf: Any) -> Array:
 
 
 def common_rank(path: Path, column: Column) -> int:
-    ranks = {leaf.ndim for leaf in column}
+    ranks = set(map(_get_rank, column))
     if len(ranks) > 1:
         raise ValueError(
             f"cannot batch {format_path(path)}: its rank is {min(ranks)} in one element and "

@@ -294,6 +294,8 @@ def _namedtuple(fields: list[Any]) -> Any:
 @functools.lru_cache(maxsize=256)
 def _rebuilt_namedtuple(module: str, name: str, fields: tuple[str, ...]) -> type:
     kind = namedtuple(name.rpartition(".")[2], fields, rename=True, module=module)  # type: ignore[misc]
+    if kind._fields != fields:
+        raise ValueError(f"{fields} cannot be the fields of a namedtuple")
     kind.__qualname__ = name
     return kind
 

@@ -65,7 +65,7 @@ def _normalize_other(value: Any) -> Nest:
     if isinstance(value, CONTAINERS):
         return _map_children(normalize, value)
     if isinstance(value, (int, float, complex)):
-        return np.array(value)[()]
+        return to_array(value)[()]
     if isinstance(value, (RaggedTensor, SparseTensor)) and value.dtype.kind == "O":
         return _map_arrays(encode_strings, value)
     return value

@@ -49,7 +49,8 @@ class Padding:
             self._fill_value(path, leaf.dtype)
             shape: Any = self._shape(path)
             if leaf.shape is not None:
-                shape = padded_sizes(path, leaf.shape, shape, "padded_shapes")
+                padded_sizes(path, leaf.shape, shape, "padded_shapes")
+                shape = leaf.shape if shape is None else shape
             return TensorSpec(None if shape is None else (size, *shape), leaf.dtype)
 
         return nest.map_with_paths(pad_leaf, spec)
