@@ -3,6 +3,10 @@
 
 namespace feedline::image {
 
-static Submodule submodule("image", [](nanobind::module_& module) { bind_codecs(module); });
+static Submodule submodule("image", [](nanobind::module_& module) {
+  bind_codecs(module);
+  bind_memory(module);
+  bind_pixels(module);
+});
 
 }  // namespace feedline::image

@@ -19,3 +19,34 @@ def compressed_png(file: bytes, /) -> tuple[bytes, int]:
 def png_pixels(file: bytes, scanlines: bytes, out: NDArray[Any]) -> None: ...
 def png_scanlines(pixels: NDArray[np.uint8], /) -> bytes:
     """Filters `[height, width, bytes of a pixel]`."""
+
+def resize(
+    images: NDArray[Any], method: str, antialias: bool, out: NDArray[Any], portable: bool = False
+) -> None:
+    """Here and below, `images` is a uint8 or float32 batch in which each row is contiguous."""
+
+def crop_and_resize(
+    images: NDArray[Any],
+    boxes: NDArray[np.float32],
+    indices: NDArray[np.int64],
+    nearest: bool,
+    outside: float,
+    out: NDArray[np.float32],
+) -> None: ...
+def warp(
+    images: NDArray[Any],
+    transforms: NDArray[np.float32],
+    nearest: bool,
+    fill: NDArray[Any],
+    out: NDArray[Any],
+) -> None: ...
+def adjust_hue(pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]) -> None:
+    """`pixels` is `[count, 3]`, as for `adjust_saturation`."""
+
+def adjust_saturation(
+    pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]
+) -> None: ...
+def adjust_contrast(pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]) -> None:
+    """`pixels` is `[images, count, channels]`."""
+
+def recycled_bytes(size: int, /) -> NDArray[np.uint8]: ...

@@ -25,6 +25,7 @@ from feedline.io.codecs.headers import (
     image_info,
     placeholder_image,
 )
+from feedline.io.codecs.memory import empty_pixels
 from feedline.io.codecs.samples import convert_image_dtype
 from feedline.values.placeholders import placeholder_variant
 
@@ -135,7 +136,7 @@ def decode_images(
             _check_channels(channels, (1, 2, 3, 4))
         check_pixels(height, width)
         check_array_bytes(math.prod((len(files), height, width, channels, dtype.itemsize)))
-        batch = np.empty((len(files), height, width, channels), dtype)
+        batch = empty_pixels((len(files), height, width, channels), dtype)
         jpeg_in_place = dtype == _UINT8 and channels in (1, 3) and shape[2] is not None
         png_in_place = dtype in (_UINT8, _UINT16) and shape[2] is not None
         for index, file in enumerate(files):

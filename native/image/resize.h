@@ -1,0 +1,65 @@
+// Resampling of one [height, width, channels] image.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace feedline::image {
+
+// Each row's samples are adjacent; rows may lie anywhere, so that a crop needs no copy.
+template <typename Sample>
+struct Picture {
+  Sample* data;
+  size_t height, width, channels;
+  ptrdiff_t row_stride;
+
+  size_t row_size() const { return width * channels; }
+  Sample* row(size_t y) const { return data + ptrdiff_t(y) * row_stride; }
+};
+
+// Where along one axis each output lies: `fraction` of the way from input `low` to input `high`.
+struct Positions {
+  std::vector<size_t> low, high;
+  std::vector<float> fraction;
+
+  void add(float position, size_t input_size);
+  size_t size() const { return low.size(); }
+};
+
+Positions half_pixel_positions(size_t input_size, size_t output_size);
+
+// Output `i` along one axis is the sum over `k` of weights[i * count + k] * input[starts[i] + k].
+struct Taps {
+  size_t count = 0;
+  std::vector<size_t> starts;
+  std::vector<float> weights;
+};
+
+// `method` is one of TensorFlow's names. Throws std::invalid_argument for any other.
+Taps taps_of(std::string_view method, bool antialias, size_t input_size, size_t output_size);
+
+// In both of these, `portable` turns down the processor's extensions and changes no bit.
+
+// Bilinear sampling in TensorFlow's order of operations, so that a flat area stays exactly flat.
+template <typename Sample>
+void interpolate(const Picture<const Sample>& in, const Positions& rows, const Positions& columns,
+                 const Picture<float>& out, bool portable);
+
+template <typename Sample>
+void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& columns,
+              const Picture<float>& out, bool portable);
+
+// `box` is (top, left, bottom, right), from 0 at the first pixel's centre to 1 at the last's.
+template <typename Sample>
+void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nearest, float outside,
+                     const Picture<float>& out);
+
+// With the eight numbers of `transform` as a to h, output (x, y) is the input at
+// (ax + by + c, dx + ey + f) / (gx + hy + 1). The pixel `outside` surrounds the input.
+template <typename Sample>
+void warp(const Picture<const Sample>& in, const float* transform, bool nearest,
+          const Sample* outside, const Picture<Sample>& out);
+
+}  // namespace feedline::image

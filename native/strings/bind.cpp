@@ -1,0 +1,58 @@
+#include <nanobind/ndarray.h>
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "module.h"
+#include "strings/hashes.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace feedline::strings {
+namespace {
+
+using Buckets = nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// A tuple of bytes cannot change, so it can be read without the GIL.
+template <typename Hash>
+void fill_buckets(const nb::tuple& strings, uint64_t count, const Buckets& out, Hash hash) {
+  if (!count || strings.size() != out.size()) throw std::invalid_argument("bad count or output");
+  const size_t size = out.size();
+  size_t work = 0;
+  for (const nb::handle item : strings) {
+    if (!PyBytes_Check(item.ptr())) {
+      throw nb::type_error(
+          (std::string("Expected bytes, not ") + Py_TYPE(item.ptr())->tp_name).c_str());
+    }
+    work += 32 + PyBytes_GET_SIZE(item.ptr());
+  }
+  std::optional<nb::gil_scoped_release> unlocked;
+  if (work > 1 << 17) unlocked.emplace();
+  for (size_t i = 0; i < size; ++i) {
+    PyObject* item = PyTuple_GET_ITEM(strings.ptr(), i);
+    out(i) = hash(std::string_view(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))) % count;
+  }
+}
+
+void bind(nb::module_& module) {
+  module.def(
+      "fast_buckets",
+      [](const nb::tuple& strings, uint64_t count, const Buckets& out) {
+        fill_buckets(strings, count, out, fingerprint64);
+      },
+      "strings"_a, "count"_a, "out"_a.noconvert());
+  module.def(
+      "strong_buckets",
+      [](const nb::tuple& strings, uint64_t count, const Buckets& out, uint64_t key0,
+         uint64_t key1) {
+        fill_buckets(strings, count, out, [=](auto text) { return siphash(text, key0, key1); });
+      },
+      "strings"_a, "count"_a, "out"_a.noconvert(), "key0"_a, "key1"_a);
+}
+
+Submodule submodule("strings", bind);
+
+}  // namespace
+}  // namespace feedline::strings

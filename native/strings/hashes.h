@@ -1,0 +1,15 @@
+// The two string hashes behind TensorFlow's hash buckets.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace feedline::strings {
+
+// FarmHash's Fingerprint64, designed by Geoff Pike at Google.
+uint64_t fingerprint64(std::string_view text);
+
+// SipHash-2-4, designed by Jean-Philippe Aumasson and Daniel J. Bernstein.
+uint64_t siphash(std::string_view text, uint64_t key0, uint64_t key1);
+
+}  // namespace feedline::strings

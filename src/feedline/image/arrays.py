@@ -1,0 +1,54 @@
+"""How the image functions take their arguments."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline import limits
+from feedline.values.arrays import Array
+
+Size: TypeAlias = Sequence[int] | Array
+
+
+def as_images(images: ArrayLike) -> Array:
+    """One image, or a batch with any number of leading dimensions."""
+    array = np.asarray(images)
+    if array.ndim < 3 or array.dtype.kind not in "biuf" or 0 in array.shape[-3:]:
+        hint = "; for one channel, pass image[..., None]" if array.ndim == 2 else ""
+        raise ValueError(
+            "Expected numbers in a shape of [..., height, width, channels], none of them zero, "
+            f"not {array.dtype} in {array.shape}{hint}"
+        )
+    return array
+
+
+def for_kernels(images: Array) -> Array:
+    """A batch of rank 4, of uint8 or float32, in which each row is contiguous."""
+    if images.dtype != np.uint8:
+        images = images.astype(np.float32, copy=False)
+    item, flags = images.itemsize, images.flags
+    if not flags.c_contiguous and images.strides[-2:] != (images.shape[-1] * item, item):
+        images = np.ascontiguousarray(images)
+    return (images if flags.aligned else images.copy()).reshape(-1, *images.shape[-3:])
+
+
+def output_size(size: Size) -> tuple[int, int]:
+    if len(size) != 2:
+        raise ValueError(f"A size is [height, width], not {size}")
+    height, width = operator.index(size[0]), operator.index(size[1])
+    if height <= 0 or width <= 0:
+        raise ValueError(f"A height and width must be positive, not {height} x {width}")
+    if height * width > limits.max_image_pixels:
+        raise ValueError(
+            f"An image of {height:,} x {width:,} pixels is past "
+            f"feedline.limits.max_image_pixels ({limits.max_image_pixels:,})"
+        )
+    return height, width
+
+
+def choice(name: str, value: Any, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(allowed)}; not {value!r}")

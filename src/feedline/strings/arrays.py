@@ -1,0 +1,41 @@
+"""How the string functions take one string, an array of them, or a ragged value."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from feedline.values.arrays import Array, DType, bytes_array, dtype_of, to_array
+from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.ragged import RaggedTensor
+from feedline.values.specs import TensorSpec
+
+
+def as_strings(value: Any) -> Array:
+    strings = to_array(value)
+    if strings.size and dtype_of(strings) is not bytes:
+        found = next(item for item in strings.flat if not isinstance(item, bytes))
+        raise TypeError(f"Expected strings, not {type(found).__name__}")
+    return strings
+
+
+def map_strings(convert: Callable[[list[bytes]], Array], value: Any, dtype: DType) -> Any:
+    """Runs `convert` on all the strings at once, and gives its results the shape of `value`."""
+    if isinstance(value, RaggedTensor):
+        return value.with_flat_values(map_strings(convert, value.flat_values, dtype))
+    strings = as_strings(value)
+    if (variant := placeholder_variant(strings)) is not None:
+        return placeholder(TensorSpec(strings.shape, dtype), variant)
+    return convert(strings.ravel().tolist()).reshape(strings.shape)[()]
+
+
+def edit_strings(edit: Callable[[bytes], bytes], value: Any) -> Any:
+    return map_strings(lambda strings: bytes_array(list(map(edit, strings))), value, bytes)
+
+
+def nest_rows(rows: RaggedTensor, shape: Sequence[int]) -> Any:
+    """One row for each place in `shape`, under uniform dimensions of that shape."""
+    if not shape:
+        return rows.values
+    for axis in reversed(range(1, len(shape))):
+        rows = RaggedTensor.from_uniform_row_length(rows, shape[axis], math.prod(shape[:axis]))
+    return rows
