@@ -92,7 +92,7 @@ Taps area_taps(size_t input_size, size_t output_size) {
       [&](size_t i) { return Span{int64_t(i * scale), int64_t(std::ceil((i + 1) * scale)) - 1}; },
       [&](size_t i, size_t k) {
         const float end = (i + 1) * scale;
-        if (k <= i * scale && end <= k + 1) return 1.f;
+        if (k < i * scale && end < k + 1) return 1.f;
         const float covered_to = k + 1 == input_size ? end : std::min(k + 1.f, end);
         return (covered_to - std::max(float(k), i * scale)) / scale;
       });
