@@ -1,0 +1,58 @@
+// A batch of keys, and the hash that stored tables depend on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace feedline::tables {
+
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+// The output function of SplitMix64.
+inline uint64_t mix(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+// Seeds new rows and places keys in shards and Bloom filters, so no release may change it.
+class KeyHash {
+ public:
+  explicit KeyHash(uint64_t seed) : start_(mix(seed + kGoldenRatio)) {}
+
+  uint64_t operator()(int64_t key) const { return mix(start_ ^ static_cast<uint64_t>(key)); }
+
+  uint64_t operator()(std::string_view key) const {
+    uint64_t hash = mix(start_ ^ key.size());
+    for (size_t at = 0; at < key.size(); at += 8) {
+      uint64_t word = 0;
+      for (size_t i = 0; i < 8 && at + i < key.size(); ++i) {
+        word |= uint64_t{static_cast<uint8_t>(key[at + i])} << (8 * i);
+      }
+      hash = mix(hash ^ word);
+    }
+    return hash;
+  }
+
+ private:
+  uint64_t start_;
+};
+
+// Either `size` integers, or `size` strings with `numbers` holding their size + 1 offsets.
+struct Keys {
+  const int64_t* numbers;
+  const char* text;
+  size_t size;
+  bool are_strings;
+
+  std::string_view string(size_t i) const {
+    return {text + numbers[i], static_cast<size_t>(numbers[i + 1] - numbers[i])};
+  }
+
+  uint64_t hash(size_t i, KeyHash hasher) const {
+    return are_strings ? hasher(string(i)) : hasher(numbers[i]);
+  }
+};
+
+}  // namespace feedline::tables

@@ -1,0 +1,163 @@
+#include "tables/rows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "tables/keys.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace feedline::tables {
+namespace {
+
+constexpr size_t kNone = SIZE_MAX;
+constexpr size_t kRowsAhead = 6;
+
+// Compilers do not vectorize std::sqrt, since it may set errno. Both paths round correctly.
+void square_roots(const float* values, size_t count, float* out) {
+  size_t i = 0;
+#ifdef __SSE2__
+  for (; i + 4 <= count; i += 4) _mm_storeu_ps(out + i, _mm_sqrt_ps(_mm_loadu_ps(values + i)));
+#endif
+  for (; i < count; ++i) out[i] = std::sqrt(values[i]);
+}
+
+// One row's step. `scratch` has room for two rows.
+struct Step {
+  Constants constants;
+  size_t dim;
+  const float* gradient;
+  float* scratch;
+
+  void sgd(float* weight) const {
+    const float rate = constants[0];
+    for (size_t j = 0; j < dim; ++j) weight[j] -= rate * gradient[j];
+  }
+
+  void adagrad(float* weight, float* accumulator) const {
+    const float rate = constants[0], epsilon = constants[1];
+    for (size_t j = 0; j < dim; ++j) accumulator[j] += gradient[j] * gradient[j];
+    square_roots(accumulator, dim, scratch);
+    for (size_t j = 0; j < dim; ++j) weight[j] -= rate * (gradient[j] / (scratch[j] + epsilon));
+  }
+
+  void adam(float* weight, float* mean, float* variance) const {
+    const auto [rate, mean_share, variance_share, epsilon] = constants;
+    for (size_t j = 0; j < dim; ++j) {
+      mean[j] += (gradient[j] - mean[j]) * mean_share;
+      variance[j] += (gradient[j] * gradient[j] - variance[j]) * variance_share;
+    }
+    square_roots(variance, dim, scratch);
+    for (size_t j = 0; j < dim; ++j) weight[j] -= rate * (mean[j] / (scratch[j] + epsilon));
+  }
+
+  void ftrl(float* weight, float* accumulator, float* linear) const {
+    const float rate = constants[0], l1 = constants[1], ridge = constants[2];
+    float* old_root = scratch;
+    float* root = scratch + dim;
+    square_roots(accumulator, dim, old_root);
+    for (size_t j = 0; j < dim; ++j) accumulator[j] += gradient[j] * gradient[j];
+    square_roots(accumulator, dim, root);
+    for (size_t j = 0; j < dim; ++j) {
+      linear[j] += gradient[j] - (root[j] - old_root[j]) / rate * weight[j];
+      const float clipped = std::min(std::max(linear[j], -l1), l1);
+      weight[j] = (clipped - linear[j]) / (root[j] / rate + ridge);
+    }
+  }
+};
+
+// The places at which each distinct row occurs: first[g], then along `next` until kNone.
+struct Groups {
+  std::vector<size_t> first;
+  std::vector<size_t> next;
+
+  Groups(const int64_t* rows, size_t count) : next(count, kNone) {
+    size_t capacity = 16;
+    while (capacity < 2 * count) capacity *= 2;
+    std::vector<size_t> latest(capacity, kNone);
+    for (size_t i = 0; i < count; ++i) {
+      if (rows[i] == -1) continue;
+      size_t at = mix(rows[i]) & (capacity - 1);
+      while (latest[at] != kNone && rows[latest[at]] != rows[i]) at = (at + 1) & (capacity - 1);
+      if (latest[at] == kNone) {
+        first.push_back(i);
+      } else {
+        next[latest[at]] = i;
+      }
+      latest[at] = i;
+    }
+  }
+};
+
+size_t slot_count(Rule rule) { return rule == Rule::kSgd ? 0 : rule == Rule::kAdagrad ? 1 : 2; }
+
+}  // namespace
+
+void fill_uniform(uint64_t hash, float scale, float* row, size_t dim) {
+  const auto value = [scale](uint64_t bits) {
+    return static_cast<float>(static_cast<int32_t>(bits & 0xffffff) - 0x800000) * 0x1p-23f * scale;
+  };
+  for (size_t j = 0; j < dim; j += 2) {
+    const uint64_t bits = mix(hash += kGoldenRatio);
+    row[j] = value(bits >> 40);
+    if (j + 1 < dim) row[j + 1] = value(bits >> 8);
+  }
+}
+
+void pool(const float* values, const float* weights, size_t count, size_t dim,
+          const int64_t* splits, size_t bags, float* out) {
+  for (size_t bag = 0; bag < bags; ++bag, out += dim) {
+    const uint64_t start = splits[bag], stop = splits[bag + 1];
+    if (start > stop || stop > count) throw std::invalid_argument("row splits are out of order");
+    std::fill_n(out, dim, 0.0f);
+    for (size_t i = start; i < stop; ++i) {
+      const float weight = weights[i];
+      for (size_t j = 0; j < dim; ++j) out[j] += weight * values[i * dim + j];
+    }
+  }
+}
+
+void apply_gradients(Rule rule, const Constants& constants,
+                     const std::vector<const Segments*>& variables, const int64_t* rows,
+                     size_t count, const float* gradients, size_t dim) {
+  if (variables.size() != 1 + slot_count(rule)) throw std::invalid_argument("wrong slot count");
+  const Groups groups(rows, count);
+  for (const Segments* variable : variables) {
+    if (variable->row_bytes() != dim * sizeof(float)) throw std::invalid_argument("wrong row size");
+    for (const size_t i : groups.first) variable->checked(rows[i]);
+  }
+  std::vector<float> buffer(3 * dim);
+  float* sum = buffer.data();
+  const Step step{constants, dim, sum, sum + dim};
+  for (size_t group = 0; group < groups.first.size(); ++group) {
+    if (group + kRowsAhead < groups.first.size()) {
+      const int64_t coming = rows[groups.first[group + kRowsAhead]];
+      for (const Segments* variable : variables) variable->prefetch(coming);
+    }
+    const size_t first = groups.first[group];
+    std::copy_n(gradients + first * dim, dim, sum);
+    for (size_t i = groups.next[first]; i != kNone; i = groups.next[i]) {
+      for (size_t j = 0; j < dim; ++j) sum[j] += gradients[i * dim + j];
+    }
+    const auto row = [&](size_t variable) { return variables[variable]->floats(rows[first]); };
+    switch (rule) {
+      case Rule::kSgd:
+        step.sgd(row(0));
+        break;
+      case Rule::kAdagrad:
+        step.adagrad(row(0), row(1));
+        break;
+      case Rule::kAdam:
+        step.adam(row(0), row(1), row(2));
+        break;
+      case Rule::kFtrl:
+        step.ftrl(row(0), row(1), row(2));
+        break;
+    }
+  }
+}
+
+}  // namespace feedline::tables

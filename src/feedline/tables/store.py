@@ -1,0 +1,125 @@
+"""Everything that one process holds of a table."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._native import tables as native
+from feedline.tables.bloom import BloomFilter
+from feedline.tables.generator import TensorGenerator
+from feedline.tables.keys import Int64s, KeyIndex, Keys
+from feedline.tables.settings import BloomAdmission, Settings
+from feedline.tables.variable import TensibleVariable
+
+Floats = NDArray[np.float32]
+
+# From this size on, blocks come straight from the system, so only the part in use takes memory.
+_SEGMENT_BYTES = 2**25
+
+
+class Store:
+    """A key index over one variable of rows and one for each optimizer slot.
+
+    Keys are flat here, and callers take turns. No result depends on which row a key has.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.index = KeyIndex(settings.strings)
+        self.waiting = KeyIndex(settings.strings)
+        """Under exact admission, the keys that have been seen too seldom."""
+        self.bloom = None
+        if isinstance(settings.admission, BloomAdmission):
+            self.bloom = BloomFilter(settings.admission.capacity)
+        self.rows = _variable(settings.dim)
+        self.slots = {name: _variable(settings.dim) for name in settings.optimizer.slots()}
+        self._variables = [self.rows, *self.slots.values()]
+        self._segments = [variable.native for variable in self._variables]
+        self._fills = [0.0, *settings.optimizer.slots().values()]
+        self.clock = 0
+        self.updates = 0
+        self.saves: list[str] = []
+        """The digests of the last full save and of the incremental ones after it."""
+        self.extra: Any = None
+
+    def lookup(self, keys: Keys, insert: bool) -> Floats:
+        rows = self.index.find(keys)
+        if insert:
+            self.clock += 1
+            self.index.native.touch(rows, self.clock)
+            missing = np.flatnonzero(rows < 0)
+            if missing.size:
+                rows[missing] = self._admit(keys[missing])
+        values = np.empty((len(keys), self.settings.dim), np.float32)
+        self.rows.native.gather(rows, values.reshape(-1).view(np.uint8), allow_absent=True)
+        return values
+
+    def insert(self, keys: Keys) -> Int64s:
+        """Returns each key's row, which is fresh if the key is new."""
+        for variable in self._variables:
+            variable.resize(len(self.index) + len(keys), initialize=False)
+        settings = self.settings
+        return self.index.insert(
+            keys, self._segments, self._fills, settings.seed, settings.init_scale
+        )
+
+    def assign(self, keys: Keys, values: Floats) -> None:
+        new = keys[self.index.find(keys) < 0]
+        self.waiting.remove(new)
+        counts = np.zeros(len(new), np.int64)
+        self.index.native.set_usage(self.insert(new), counts, np.full_like(counts, self.clock))
+        rows = self.index.find(keys)
+        self.index.native.mark_changed(rows)
+        self.rows.scatter(rows, values)
+
+    def apply_gradients(self, keys: Keys, gradients: Floats) -> None:
+        optimizer = self.settings.optimizer
+        rows = self.index.find(keys)
+        self.index.native.mark_changed(rows)
+        self.updates += 1
+        constants = optimizer.constants(self.updates)
+        native.apply_gradients(optimizer.rule, constants, self._segments, rows, gradients)
+
+    def remove(self, keys: Keys) -> int:
+        self.waiting.remove(keys)
+        return self.index.remove(keys)
+
+    def mark_saved(self, saves: list[str]) -> None:
+        # If this is interrupted, the next incremental save is refused rather than incomplete.
+        self.saves = []
+        self.index.mark_saved()
+        self.waiting.mark_saved()
+        if self.bloom:
+            self.bloom.changed[:] = False
+        self.saves = saves
+
+    def _admit(self, keys: Keys) -> Int64s:
+        """Counts keys that have no row. Returns the rows that they get, or -1."""
+        if self.settings.admission is None:
+            rows = self.insert(keys)
+            self.index.native.touch(rows, self.clock)
+            return rows
+        seen = self.bloom.count(keys) if self.bloom else self._count_exactly(keys)
+        admitted = seen >= self.settings.admission.min_count
+        new = self.insert(keys[admitted])
+        self.waiting.remove(keys[admitted])
+        self.index.native.touch(new, self.clock)
+        # A Bloom estimate stops at 255, which one batch may pass.
+        counts = np.maximum(seen[admitted], self.index.counts(new))
+        self.index.native.set_usage(new, counts, np.full_like(counts, self.clock))
+        rows = np.full(len(keys), -1, np.int64)
+        rows[admitted] = new
+        return rows
+
+    def _count_exactly(self, keys: Keys) -> Int64s:
+        rows = self.waiting.insert(keys)
+        self.waiting.native.touch(rows, self.clock)
+        return self.waiting.counts(rows)
+
+
+def _variable(dim: int) -> TensibleVariable:
+    # A power of two, so that a row's segment is found with a shift.
+    shape = (2 ** math.ceil(math.log2(_SEGMENT_BYTES / (4 * dim))), dim)
+    return TensibleVariable(TensorGenerator(lambda: np.zeros(shape, np.float32)), shape, np.float32)

@@ -1,0 +1,286 @@
+"""The embedding table."""
+
+import dataclasses
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from feedline.errors import CheckpointError
+from feedline.io.files import PathArg, as_path
+from feedline.tables import checkpoint, eviction, snapshot
+from feedline.tables.bags import Bags, check_same_layout, flat_values, with_outer_rows
+from feedline.tables.checks import whole_number
+from feedline.tables.keys import Int64s, Keys, as_keys
+from feedline.tables.optimizers import SGD, Optimizer
+from feedline.tables.settings import BloomAdmission, CountAdmission, Settings
+from feedline.tables.shards import Shards
+from feedline.tables.store import Floats, Store
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+
+Combiner = Literal["sum", "mean", "sqrtn"]
+
+
+class Export(NamedTuple):
+    """A copy of a table's contents, sorted by key."""
+
+    keys: Keys
+    rows: Floats
+    counts: Int64s
+    last_seen: Int64s
+    slots: dict[str, Floats]
+
+
+class EmbeddingTable:
+    """A row of `dim` float32 values for every distinct key, added when the key is first seen.
+
+    A new row is uniform in `[-init_scale, init_scale)` and depends only on `seed` and its key.
+    Keys are `np.int64` or `bytes`. `optimizer` defaults to `SGD()`. With `admission`, a key gets
+    its row only once it has been seen often enough. Each method is atomic between threads.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        *,
+        seed: int = 0,
+        key_dtype: DTypeLike = np.int64,
+        init_scale: float = 0.05,
+        optimizer: Optimizer | None = None,
+        admission: CountAdmission | BloomAdmission | None = None,
+    ) -> None:
+        kind = np.dtype(key_dtype)
+        name = "bytes" if kind.kind in "OSU" else kind.name
+        optimizer = SGD() if optimizer is None else optimizer
+        self._start(Store(Settings(dim, name, seed, init_scale, optimizer, admission)), Shards())
+
+    def _start(self, store: Store, shards: Shards) -> None:
+        self._store = store
+        self._shards = shards
+        self._lock = threading.RLock()
+
+    @property
+    def dim(self) -> int:
+        """The number of values in a row."""
+        return self._store.settings.dim
+
+    @property
+    def key_dtype(self) -> type:
+        """`np.int64` or `bytes`."""
+        return bytes if self._store.settings.strings else np.int64
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The update rule."""
+        return self._store.settings.optimizer
+
+    @property
+    def learning_rate(self) -> float:
+        """The optimizer's learning rate. Assign to it to follow a schedule."""
+        return self.optimizer.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        with self._lock:
+            self._store.settings.optimizer = dataclasses.replace(self.optimizer, learning_rate=rate)
+
+    @property
+    def clock(self) -> int:
+        """The number of inserting lookups so far. Ages are measured by it."""
+        return self._store.clock
+
+    @property
+    def extra(self) -> Any:
+        """What was passed as `extra` to the save that this table was loaded from."""
+        return self._store.extra
+
+    def __len__(self) -> int:
+        with self._lock:
+            return len(self._store.index)
+
+    def __contains__(self, key: int | bytes | str) -> bool:
+        return bool(self.contains(key))
+
+    def __repr__(self) -> str:
+        keys = f"{len(self)} {self._store.settings.key_dtype} keys"
+        return f"<{type(self).__name__} of {keys}, dim={self.dim}, {self.optimizer}>"
+
+    def contains(self, ids: Any) -> NDArray[np.bool_]:
+        """Returns, for each id, whether it has a row."""
+        keys = self._keys(ids)
+        with self._lock:
+            route = self._shards.route(keys.ravel())
+            return route.to_callers(self._store.index.find(route.keys) >= 0).reshape(keys.shape)
+
+    def lookup(self, ids: Any, *, insert: bool = True) -> Any:
+        """Returns a copy of the rows of `ids`, of shape `ids.shape + (dim,)`; ragged if `ids` is.
+
+        Unseen ids get a row, and every id is counted. With `insert=False` nothing changes. An id
+        with no row reads as zeros.
+        """
+        if isinstance(ids, SparseTensor):
+            raise TypeError("pass a SparseTensor to lookup_pooled, or its values to lookup")
+        rows = self._lookup(self._keys(flat_values(ids)), insert)
+        return ids.with_flat_values(rows) if isinstance(ids, RaggedTensor) else rows
+
+    def lookup_pooled(
+        self, ids: Any, combiner: Combiner = "mean", weights: Any = None, *, insert: bool = True
+    ) -> Any:
+        """Looks up dense, ragged or sparse `ids` and pools the rows along the last axis of `ids`.
+
+        The weighted sum is divided by nothing ("sum"), by the sum of the weights ("mean") or by
+        the root of the sum of their squares ("sqrtn"). An empty bag gives zeros.
+        """
+        bags, factors = self._bags(ids, combiner, weights)
+        return with_outer_rows(ids, bags.pool(self._lookup(bags.keys, insert), factors))
+
+    def apply_gradients(self, ids: Any, gradients: Any) -> None:
+        """Takes one optimizer step, given the gradient of the result of `lookup(ids)`.
+
+        Gradients of equal ids are summed. Ids that have no row, such as evicted ones, are skipped.
+        """
+        check_same_layout(ids, gradients, "gradients")
+        keys = self._keys(flat_values(ids))
+        self._apply(keys.ravel(), self._rows("gradients", flat_values(gradients), keys.shape))
+
+    def apply_pooled_gradients(
+        self, ids: Any, gradients: Any, combiner: Combiner = "mean", weights: Any = None
+    ) -> None:
+        """Like `apply_gradients`, for the result of `lookup_pooled(ids, combiner, weights)`."""
+        bags, factors = self._bags(ids, combiner, weights)
+        spread = self._rows("gradients", flat_values(gradients), bags.shape)[bags.owners()]
+        spread *= factors[:, None]
+        self._apply(bags.keys, spread)
+
+    def assign(self, ids: Any, rows: ArrayLike) -> None:
+        """Sets the rows of `ids`, adding those that are new whatever the admission rule."""
+        keys = self._keys(ids)
+        values = self._rows("rows", rows, keys.shape)
+        with self._lock:
+            route = self._shards.route(keys.ravel())
+            self._store.assign(route.keys, route.to_owners(values))
+
+    def remove(self, ids: Any) -> int:
+        """Forgets `ids`, and returns how many keys lost a row."""
+        keys = self._keys(ids).ravel()
+        with self._lock:
+            return sum(self._shards.gather(self._store.remove(self._shards.route(keys).keys)))
+
+    def evict(
+        self,
+        *,
+        max_age: int | None = None,
+        min_count: int | None = None,
+        max_size: int | None = None,
+        by: Literal["age", "count"] = "age",
+    ) -> Keys:
+        """Removes keys and returns them, sorted.
+
+        First go those unseen for more than `max_age` inserting lookups and those seen fewer than
+        `min_count` times. Then, until `max_size` are left, go the oldest or the rarest (`by`).
+        """
+        if max_age is None and min_count is None and max_size is None:
+            raise ValueError("evict needs max_age, min_count or max_size")
+        if by not in ("age", "count"):
+            raise ValueError(f"by must be 'age' or 'count', not {by!r}")
+        age = None if max_age is None else whole_number("max_age", max_age)
+        count = 0 if min_count is None else whole_number("min_count", min_count)
+        size = None if max_size is None else whole_number("max_size", max_size)
+        with self._lock:
+            store, evicted = self._store, []
+            if age is not None or min_count is not None:
+                first_kept = 0 if age is None else store.clock - age
+                store.waiting.remove(eviction.below(store.waiting, first_kept, count))
+                keys = eviction.below(store.index, first_kept, count)
+                store.index.remove(keys)
+                evicted += self._shards.gather(keys)
+            if size is not None:
+                evicted.append(eviction.over_cap(store.index, self._shards, size, by))
+                store.index.remove(evicted[-1])
+        return np.sort(np.concatenate(evicted))
+
+    def export(self) -> Export:
+        """Returns a copy of the keys, sorted, with their rows, counts, last use and slots."""
+        with self._lock:
+            store, index = self._store, self._store.index
+            rows = index.rows()
+            rows = rows[np.argsort(index.keys(rows))]
+            return Export(
+                keys=index.keys(rows),
+                rows=store.rows.gather(rows),
+                counts=index.counts(rows),
+                last_seen=index.last_seen(rows),
+                slots={name: slot.gather(rows) for name, slot in store.slots.items()},
+            )
+
+    def save(self, path: PathArg, *, incremental: bool = False, extra: Any = None) -> None:
+        """Writes the table to `path` atomically, without copying it in memory.
+
+        An incremental save holds what changed since this table's last save or load. `extra` is
+        plain data and arrays, such as an iterator's `state_dict()`, to commit in the same write.
+        """
+        with self._lock:
+            checkpoint.save(self._store, self._shards, as_path(path), incremental, extra)
+
+    @classmethod
+    def load(cls, path: PathArg, *increments: PathArg) -> Self:
+        """Reads a full save, then the incremental saves made after it, in order."""
+        return cls._load([path, *increments], Shards())
+
+    @classmethod
+    def _load(cls, paths: Sequence[PathArg], shards: Shards) -> Self:
+        table = cls.__new__(cls)
+        names = [as_path(path) for path in paths]
+        table._start(shards.together(lambda: checkpoint.load(names, shards)), shards)
+        return table
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """Returns a copy of the whole state as named arrays, for another library to store."""
+        with self._lock:
+            return snapshot.to_arrays(self._store, self._shards)
+
+    def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
+        """Replaces the state and settings. `dim` and `key_dtype` must match, or nothing changes."""
+        store = snapshot.from_arrays(state, self._shards)
+        found, own = store.settings, self._store.settings
+        if (found.dim, found.key_dtype) != (own.dim, own.key_dtype):
+            raise CheckpointError(
+                f"the state has dim {found.dim} and {found.key_dtype} keys, "
+                f"but this table has dim {own.dim} and {own.key_dtype} keys"
+            )
+        with self._lock:
+            self._store = store
+
+    def __getstate__(self) -> tuple[dict[str, NDArray[Any]], Shards]:
+        return self.state_dict(), self._shards
+
+    def __setstate__(self, state: tuple[dict[str, NDArray[Any]], Shards]) -> None:
+        self._start(snapshot.from_arrays(*state), state[1])
+
+    def _keys(self, ids: Any) -> Keys:
+        return as_keys(ids, self._store.settings.strings)
+
+    def _rows(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+        rows = np.asarray(values, np.float32, order="C")
+        if rows.shape != (*shape, self.dim):
+            raise ValueError(f"{name} must have shape {(*shape, self.dim)}, not {rows.shape}")
+        return rows.reshape(-1, self.dim)
+
+    def _bags(self, ids: Any, combiner: str, weights: Any) -> tuple[Bags, Floats]:
+        check_same_layout(ids, weights, "weights")
+        bags = Bags.of(ids, self._store.settings.strings, self.dim)
+        return bags, bags.factors(combiner, weights)
+
+    def _lookup(self, keys: Keys, insert: bool) -> Floats:
+        with self._lock:
+            route = self._shards.route(keys.ravel())
+            rows = route.to_callers(self._store.lookup(route.keys, insert))
+        return rows.reshape(*keys.shape, self.dim)
+
+    def _apply(self, keys: Keys, gradients: Floats) -> None:
+        with self._lock:
+            route = self._shards.route(keys)
+            self._store.apply_gradients(route.keys, route.to_owners(gradients))
