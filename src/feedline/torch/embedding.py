@@ -1,0 +1,176 @@
+"""PyTorch modules over a growing embedding table."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from feedline.tables.bags import (
+    Bags,
+    check_combiner,
+    check_same_layout,
+    flat_values,
+)
+from feedline.tables.keys import Keys, as_keys
+from feedline.tables.table import Combiner, EmbeddingTable
+from feedline.torch.embedding_gradients import Gradients, Lookup
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+
+P = ParamSpec("P")
+
+
+def _never_compiled(method: Callable[P, torch.Tensor]) -> Callable[P, torch.Tensor]:
+    """`torch.compiler.disable`, without the second that it takes to import the compiler."""
+
+    @functools.wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> torch.Tensor:
+        chosen = method
+        if torch.compiler.is_compiling():
+            chosen = torch.compiler.disable(method)  # type: ignore[no-untyped-call]
+        return chosen(*args, **kwargs)
+
+    return call
+
+
+class _TableModule(torch.nn.Module):
+    def __init__(self, dim: int | EmbeddingTable, **options: Any) -> None:
+        super().__init__()
+        if isinstance(dim, EmbeddingTable) and options:
+            raise TypeError(f"{', '.join(options)} cannot be set on a table that is already made")
+        self._table_is_implied = not isinstance(dim, EmbeddingTable)
+        self.table = dim if isinstance(dim, EmbeddingTable) else EmbeddingTable(dim, **options)
+        self.handle = torch.nn.Parameter(torch.zeros(()))
+        self._gradients = Gradients(self.table, self.handle)
+
+    def step(self) -> None:
+        """Applies the table's gradients now, for a loop that has no PyTorch optimizer."""
+        self._gradients.apply()
+
+    def extra_repr(self) -> str:
+        return repr(self.table)
+
+    def _lookup(self, keys: Keys, insert: bool | None) -> torch.Tensor:
+        if insert is None:
+            insert = self.training and torch.is_grad_enabled() and self.handle.requires_grad
+        if insert and self._table_is_implied and dist.is_available() and dist.is_initialized():
+            _refuse_diverging_copies()
+        if self._gradients.table is not self.table or self._gradients.handle is not self.handle:
+            self._gradients = Gradients(self.table, self.handle)
+        # The caller may reuse its array of ids before backward.
+        rows: torch.Tensor = Lookup.apply(self.handle, self._gradients, keys.flatten(), insert)  # type: ignore[no-untyped-call]
+        return rows
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name, array in self.table.state_dict().items():
+            destination[f"{prefix}table.{name}"] = torch.from_numpy(array)
+
+    def _load_from_state_dict(
+        self, state: Any, prefix: str, metadata: Any, strict: bool, missing: list[str], *rest: Any
+    ) -> None:
+        start = f"{prefix}table."
+        arrays = {
+            name.removeprefix(start): value.numpy(force=True)
+            for name, value in state.items()
+            if name.startswith(start)
+        }
+        if arrays:
+            self.table.load_state_dict(arrays)
+            self._gradients.clear()
+        else:
+            missing.append(f"{start}header")
+        others = {name: value for name, value in state.items() if not name.startswith(start)}
+        super()._load_from_state_dict(others, prefix, metadata, strict, missing, *rest)
+
+
+class Embedding(_TableModule):
+    """Like `torch.nn.Embedding`, for ids with no known vocabulary.
+
+    Pass `dim` and the options of `EmbeddingTable`, or a table. The table steps, by its own
+    optimizer, whenever a PyTorch optimizer that holds this module's parameters does. It grows only
+    in training mode with gradients enabled, unless a call passes `insert`.
+    """
+
+    @_never_compiled
+    def forward(self, ids: Any, *, insert: bool | None = None) -> torch.Tensor:
+        """Returns the rows of `ids`, a tensor, array or list, of shape `ids.shape + (dim,)`."""
+        if isinstance(ids, RaggedTensor | SparseTensor):
+            raise TypeError("pass ragged and sparse ids to an EmbeddingBag, or their values here")
+        keys = as_keys(_to_numpy(ids), self.table.key_dtype is bytes)
+        return self._lookup(keys, insert).reshape(*keys.shape, self.table.dim)
+
+
+class EmbeddingBag(_TableModule):
+    """An `Embedding` that pools each bag of ids into one row, as `lookup_pooled` does."""
+
+    def __init__(self, dim: int | EmbeddingTable, mode: Combiner = "mean", **options: Any) -> None:
+        super().__init__(dim, **options)
+        self.mode = check_combiner(mode)
+
+    @_never_compiled
+    def forward(
+        self,
+        ids: Any,
+        offsets: Any = None,
+        per_sample_weights: Any = None,
+        *,
+        insert: bool | None = None,
+    ) -> torch.Tensor:
+        """Pools along the last axis of dense, ragged or sparse `ids`.
+
+        As in `torch.nn.EmbeddingBag`, `ids` may instead be flat, with `offsets` giving the start
+        of each bag. A tensor of weights takes part in autograd.
+        """
+        ids, strings = _to_numpy(ids), self.table.key_dtype is bytes
+        if offsets is not None:
+            ids = _with_offsets(as_keys(ids, strings), _to_numpy(offsets))
+        if isinstance(ids, RaggedTensor) and ids.ndim != 2:
+            raise ValueError("ragged ids must have two dimensions; pass their values instead")
+        check_same_layout(ids, per_sample_weights, "per_sample_weights")
+        bags = Bags.of(ids, strings, self.table.dim)
+        factors = self._factors(bags, per_sample_weights)
+        pooled = torch.nn.functional.embedding_bag(
+            torch.arange(len(bags.keys), device=factors.device),
+            self._lookup(bags.keys, insert),
+            torch.as_tensor(bags.splits[:-1], device=factors.device),
+            mode="sum",
+            per_sample_weights=factors,
+        )
+        return pooled.reshape(*bags.shape, self.table.dim)
+
+    def _factors(self, bags: Bags, weights: Any) -> torch.Tensor:
+        weights = flat_values(weights)
+        if not (isinstance(weights, torch.Tensor) and weights.requires_grad):
+            return torch.from_numpy(bags.factors(self.mode, _to_numpy(weights))).to(self.handle)
+        factors: torch.Tensor = bags.arrange(weights).to(self.handle)
+        if self.mode == "sum":
+            return factors
+        bag = torch.as_tensor(bags.owners(), device=factors.device)
+        terms = factors if self.mode == "mean" else factors**2
+        totals = terms.new_zeros(len(bags.splits) - 1).index_add(0, bag, terms)[bag]
+        divisors = totals.where(totals != 0, 1)
+        return factors * (totals != 0) / (divisors if self.mode == "mean" else divisors.sqrt())
+
+
+def _to_numpy(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+
+def _with_offsets(keys: Keys, offsets: Any) -> RaggedTensor:
+    if keys.ndim != 1 or np.ndim(offsets) != 1:
+        raise ValueError("with offsets, both the ids and the offsets must have one dimension")
+    return RaggedTensor(keys, np.append(as_keys(offsets, strings=False), len(keys)))
+
+
+def _refuse_diverging_copies() -> None:
+    if dist.get_world_size() > 1:
+        raise RuntimeError(
+            "each rank would train a different table: give this module a "
+            "feedline.torch.ShardedTable, or an EmbeddingTable if the ranks are meant to differ"
+        )

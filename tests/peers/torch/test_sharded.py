@@ -1,0 +1,163 @@
+"""Each group of ranks is a set of processes that talk over gloo on loopback."""
+
+import datetime
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from support.tables import batch, contents, train
+
+from feedline.errors import CheckpointError
+from feedline.tables import FTRL, Adagrad, Adam, BloomAdmission, CountAdmission, EmbeddingTable
+from feedline.torch import Embedding, ShardedTable
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
+
+OPTIONS = {
+    "plain": {"optimizer": Adam(0.1)},
+    "strings": {"optimizer": Adagrad(0.1), "admission": CountAdmission(2), "key_dtype": bytes},
+    "bloom": {"optimizer": FTRL(0.1), "admission": BloomAdmission(2, 100)},
+}
+SETTINGS = pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+
+
+def as_rank(rank, count, meeting, work, *arguments):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    timeout = datetime.timedelta(seconds=60)
+    dist.init_process_group("gloo", f"file://{meeting}", timeout, count, rank)
+    try:
+        return work(rank, count, *arguments)
+    finally:
+        dist.destroy_process_group()
+
+
+@pytest.fixture
+def on_ranks(tmp_path_factory, monkeypatch, pytestconfig):
+    monkeypatch.syspath_prepend(pytestconfig.rootpath)  # The ranks import this module.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "torch._dynamo"])
+
+    def run(count, work, *arguments):
+        meeting = tmp_path_factory.mktemp("ranks") / "meeting"
+        with ProcessPoolExecutor(count, context) as pool:
+            ranks = [
+                pool.submit(as_rank, rank, count, meeting, work, *arguments)
+                for rank in range(count)
+            ]
+            return [rank.result() for rank in ranks]
+
+    return run
+
+
+def own_part(rank, count):
+    """Uneven parts of a batch; of three ranks, the second gets no ids."""
+    bounds = {2: [0, 45, 60], 3: [0, 20, 20, 60]}[count]
+    return slice(bounds[rank], bounds[rank + 1])
+
+
+def train_and_save(rank, count, options, folder):
+    table, results = ShardedTable(3, **options), []
+    for step in range(6):
+        results += train(table, [step], own_part(rank, count))
+        if step >= 3:
+            table.save(folder / ("full" if step < 5 else "next"), incremental=step == 5, extra=rank)
+    assert table.total_size() > len(table) > 0
+    return results, contents(table)
+
+
+def load_and_train(rank, count, paths):
+    table = ShardedTable.load(*paths)
+    results = train(table, range(6, 10), own_part(rank, count))
+    table.save(paths[0].parent / "last", incremental=True)
+    return results, contents(table)
+
+
+def assert_acts_as(table, steps, ranks):
+    for step, (rows, evicted) in enumerate(train(table, steps)):
+        assert b"".join(results[step][0] for results, _ in ranks) == rows
+        assert all(results[step][1] == evicted for results, _ in ranks)
+    assert sum(len(shard) for _, shard in ranks) == len(table)
+    assert {key: row for _, shard in ranks for key, row in shard.items()} == contents(table)
+
+
+@SETTINGS
+def test_same_bits_as_one_process_and_on_other_numbers_of_ranks(on_ranks, tmp_path, options):
+    single, paths = EmbeddingTable(3, **options), [tmp_path / "full", tmp_path / "next"]
+    assert_acts_as(single, range(6), on_ranks(2, train_and_save, options, tmp_path))
+    assert len(list(tmp_path.iterdir())) == 6, "the replaced save's shard files are gone"
+    assert EmbeddingTable.load(*paths).extra == [0, 1]
+    assert_acts_as(single, range(6, 10), on_ranks(3, load_and_train, paths))
+    assert contents(EmbeddingTable.load(*paths, tmp_path / "last")) == contents(single)
+
+
+def test_a_save_of_one_process_loads_on_ranks(on_ranks, tmp_path):
+    single = EmbeddingTable(3, **OPTIONS["bloom"])
+    train(single, range(6))
+    single.save(tmp_path / "full")
+    assert_acts_as(single, range(6, 10), on_ranks(2, load_and_train, [tmp_path / "full"]))
+
+
+def fit(table, part, wrap=lambda model: model):
+    torch.manual_seed(0)
+    model = wrap(torch.nn.Sequential(Embedding(table), torch.nn.Linear(3, 3)))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    for step in range(4):
+        ids, targets = (torch.from_numpy(array[part]) for array in batch(step, table))
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(ids), targets).backward()
+        optimizer.step()
+    return table.lookup(np.arange(500), insert=False)
+
+
+def fit_in_parallel(rank, count):
+    part = slice(rank * 60 // count, (rank + 1) * 60 // count)
+    table = ShardedTable(3, optimizer=Adagrad(0.5, 0.1))
+    return fit(table, part, torch.nn.parallel.DistributedDataParallel)
+
+
+def test_a_model_under_ddp_matches_one_process(on_ranks):
+    expected = fit(EmbeddingTable(3, optimizer=Adagrad(0.5, 0.1)), slice(None))
+    for rows in on_ranks(3, fit_in_parallel):
+        np.testing.assert_allclose(rows, expected, atol=1e-6)
+
+
+def make_mistakes(rank, count, folder):
+    with pytest.raises(ValueError, match="settings"):
+        ShardedTable(3, seed=rank)
+    with pytest.raises(RuntimeError, match="ShardedTable"):
+        Embedding(3)([1])
+    table = ShardedTable(3)
+    table.assign(np.arange(20), np.full((20, 3), rank))
+    assert table.remove([rank, 5]) == 3
+    assert table.contains([0, 2]).tolist() == [False, True]
+    assert table.lookup(2).tolist() == [1, 1, 1]
+    states = [None] * count
+    dist.all_gather_object(states, table.state_dict())
+    table.load_state_dict(states[rank])
+    with pytest.raises(CheckpointError, match=f"holds shard {1 - rank} of 2"):
+        table.load_state_dict(states[1 - rank])
+    table.save(folder / "saved")
+    with pytest.raises(CheckpointError, match="extra"):
+        table.save(folder / "saved", extra=object() if rank else None)
+    with pytest.raises(CheckpointError, match="all of them share"):
+        table.save(folder / ("elsewhere/saved" if rank else "saved"))
+    assert ShardedTable.load(folder / "saved").total_size() == 17
+    dist.barrier()
+    if rank:
+        (shard,) = folder.glob("saved.*00001-of-00002")
+        with pytest.raises(CheckpointError, match="one shard"):
+            EmbeddingTable.load(shard)
+        shard.unlink()
+    with pytest.raises(CheckpointError, match=r"00001-of-00002: .*No such file"):
+        ShardedTable.load(folder / "saved")
+
+
+def test_a_failure_on_one_rank_is_an_error_on_all(on_ranks, tmp_path):
+    on_ranks(2, make_mistakes, tmp_path)
+    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 2
