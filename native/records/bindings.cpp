@@ -106,7 +106,7 @@ nb::tuple read_block(nb::handle file, int64_t offset, size_t size, uint64_t max_
   return block<payload>(scratch.data(), bounds, offset);
 }
 
-nb::tuple gather(nb::list files, Int64s file_numbers, Int64s starts, Int64s ends, bool frames) {
+nb::tuple gather(nb::sequence files, Int64s file_numbers, Int64s starts, Int64s ends, bool frames) {
   const size_t count = file_numbers.size();
   if (starts.size() != count || ends.size() != count) {
     throw std::invalid_argument("file numbers, starts and ends differ in length");

@@ -1,11 +1,14 @@
 """A plain Python twin of the TFRecord kernels, and ways to drain a reader."""
 
 import gzip
+import os
 import random
+import signal
 import struct
 import zlib
 
 from feedline.errors import DataLossError
+from feedline.io.records import TFRecordWriter
 
 PACKERS = {"": bytes, "GZIP": lambda data: gzip.compress(data, 1), "ZLIB": zlib.compress}
 
@@ -76,3 +79,21 @@ def addresses(reader):
     while block := reader.read_block():
         found += enumerate(block.offsets[:-1].tolist(), block.first)
     return found
+
+
+def written(path, records, compression=None):
+    with TFRecordWriter(path, compression) as writer:
+        writer.write_many(records)
+    return str(path)
+
+
+def in_fork(function):
+    """Whether `function` returns something true in a forked child."""
+    child = os.fork()
+    if not child:
+        try:
+            signal.alarm(60)
+            os._exit(0 if function() else 1)
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0

@@ -1,5 +1,6 @@
 """Record framing and CRC-32C. Offsets come back as packed int64 values."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -38,7 +39,12 @@ def read_frames(
     """
 
 def read_spans(
-    files: list[_KnownFile], file_numbers: _Int64s, starts: _Int64s, ends: _Int64s, frames: bool, /
+    files: Sequence[_KnownFile],
+    file_numbers: _Int64s,
+    starts: _Int64s,
+    ends: _Int64s,
+    frames: bool,
+    /,
 ) -> tuple[list[bytes], list[int]]:
     """The bytes of each span, or with `frames` the record in it, and the places that failed."""
 

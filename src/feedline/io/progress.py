@@ -56,7 +56,12 @@ class _Bar:
             self._due = now + 0.1
             if self._shown is None:
                 display = _started_display()
-                task = display.add_task(self._description, total=self._total, amount="")
+                task = display.add_task(
+                    self._description,
+                    total=self._total,
+                    completed=self._done,
+                    amount=self._amount(),
+                )
                 self._shown = display, task
             display, task = self._shown
             display.update(task, completed=self._done, amount=self._amount())

@@ -10,9 +10,6 @@ from typing import BinaryIO
 from feedline.io.files import urls
 from feedline.io.files.names import PathArg, as_path, is_url, temporary_name
 
-# An upload to one of these is itself all or nothing.
-_OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "oss", "oci", "http"}
-
 
 @contextmanager
 def atomic_write(path: PathArg) -> Iterator[BinaryIO]:
@@ -76,8 +73,9 @@ class PendingFile:
             mode = os.stat(self.path).st_mode
         except FileNotFoundError:
             mode = None
-        if mode is not None and not stat.S_ISREG(mode):
-            return open(self.path, "wb")  # A pipe or a device must not be replaced.
+        is_stream = self.path.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+        if mode is not None and (is_stream or not stat.S_ISREG(mode)):
+            return open(self.path, "ab")  # A pipe or a device must not be replaced.
         self._target = os.path.realpath(self.path)  # Writes through a link.
         os.makedirs(os.path.dirname(self._target), exist_ok=True)
         self.temporary = temporary_name(self._target)
@@ -95,8 +93,9 @@ class PendingFile:
         return open(descriptor, "wb")
 
     def _upload(self, filesystem: urls.Filesystem, path: str) -> None:
-        protocols = filesystem.protocol
-        if _OBJECT_STORES.intersection([protocols] if isinstance(protocols, str) else protocols):
+        from fsspec import AbstractFileSystem
+
+        if urls.is_object_store(filesystem):
             filesystem.put_file(self.temporary, path)
             return
         hidden = temporary_name(path)
@@ -105,7 +104,7 @@ class PendingFile:
         try:
             filesystem.put_file(self.temporary, hidden)
             # fsspec's default move is a copy that would read wildcards in the name.
-            if "mv" in vars(type(filesystem)):
+            if type(filesystem).mv is not AbstractFileSystem.mv:
                 filesystem.mv(hidden, path)
             else:
                 filesystem.cp_file(hidden, path)

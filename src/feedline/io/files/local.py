@@ -4,7 +4,6 @@ import errno
 import os
 import stat
 import time
-from functools import cached_property
 from typing import NamedTuple
 
 from feedline.io.files.base import ByteFile
@@ -28,9 +27,14 @@ class LocalFile(ByteFile):
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self._known: KnownFile | None = None
+        self._version = ""
 
-    @cached_property
+    @property
     def known(self) -> KnownFile:
+        return self._known or self._first_look()
+
+    def _first_look(self) -> KnownFile:
         status = os.stat(self.path)
         if stat.S_ISDIR(status.st_mode):
             message = "Is a directory; name the files in it, or use a pattern that ends in /*"
@@ -40,7 +44,10 @@ class LocalFile(ByteFile):
             raise OSError(errno.ESPIPE, message, self.path)
         fresh = abs(time.time_ns() - status.st_mtime_ns) < _FRESH_NS
         inode = status.st_ino if fresh else 0
-        return KnownFile(os.fsencode(self.path), status.st_size, status.st_mtime_ns, inode)
+        # Tools that copy a modification time cannot set the change time.
+        self._version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+        self._known = KnownFile(os.fsencode(self.path), status.st_size, status.st_mtime_ns, inode)
+        return self._known
 
     @property
     def size(self) -> int:
@@ -48,7 +55,9 @@ class LocalFile(ByteFile):
 
     @property
     def version(self) -> str:
-        return str(self.known.modified_ns)
+        if self._known is None:
+            self._first_look()
+        return self._version
 
     def read_ranges(self, ranges: list[tuple[int, int]]) -> list[bytes]:
         known = self.known

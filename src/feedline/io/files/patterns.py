@@ -21,7 +21,7 @@ def expand_paths(paths: PathsArg) -> list[str]:
     Each glob's matches are sorted, and one that matches nothing is a `FileNotFoundError`. A plain
     name is not looked up. Local paths come back absolute.
     """
-    return [as_path(name) for path in _listed(paths) for name in _expand(as_text(path))]
+    return [as_path(name) for path in listed(paths) for name in _expand(as_text(path))]
 
 
 def glob(pattern: str) -> list[str]:
@@ -36,12 +36,13 @@ def glob(pattern: str) -> list[str]:
     return sorted({name for name in matches if not is_temporary(name[len(fixed) :])})
 
 
-def _listed(paths: Any) -> Iterable[Any]:
+def listed(paths: Any) -> Iterable[Any]:
+    """One path or many as an iterable of paths, in an order that every process agrees on."""
     if isinstance(paths, np.ndarray):
         return list(paths.flat)
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
         return [paths]
-    if isinstance(paths, set | frozenset):  # A set's order differs from process to process.
+    if isinstance(paths, set | frozenset):
         return sorted(map(as_text, paths))
     return paths
 

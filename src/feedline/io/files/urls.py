@@ -12,6 +12,7 @@ Filesystem: TypeAlias = Any
 RETRY_PAUSES: tuple[float, ...] = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 """Seconds before each retry of a request that may succeed later."""
 
+_OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "oss", "oci", "http"}
 _ERROR_NUMBERS: dict[type[Exception], int] = {
     FileNotFoundError: errno.ENOENT,
     FileExistsError: errno.EEXIST,
@@ -25,10 +26,26 @@ _ERROR_NUMBERS: dict[type[Exception], int] = {
 }
 _LASTING = {*_ERROR_NUMBERS.values(), errno.ESTALE, errno.ENOSPC, errno.EROFS, errno.ENOTEMPTY}
 
+# A forked child that collected one of these would take its connections off the event queue that it
+# shares with its parent, and the parent's next requests would hang.
+_never_collected: dict[int, Filesystem] = {}
+
 
 def is_http(url: str) -> bool:
     """Whether `url` is on a plain web server."""
     return url.startswith(("http://", "https://"))
+
+
+def is_object_store(filesystem: Filesystem) -> bool:
+    """Whether an upload is itself all or nothing, and folders are only prefixes of names."""
+    protocols = filesystem.protocol
+    return not _OBJECT_STORES.isdisjoint([protocols] if isinstance(protocols, str) else protocols)
+
+
+def make_folders(filesystem: Filesystem, path: str) -> None:
+    """Makes a folder and its parents. On an object store that would make a mistyped bucket."""
+    if not is_object_store(filesystem):
+        filesystem.makedirs(path, exist_ok=True)
 
 
 def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
@@ -42,7 +59,10 @@ def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
     pauses = iter(RETRY_PAUSES)
     while True:
         try:
-            return action(*url_to_fs(url))
+            filesystem, path = url_to_fs(url)
+            if filesystem.async_impl and filesystem.cachable:
+                _never_collected[id(filesystem)] = filesystem
+            return action(filesystem, path)
         except Exception as error:
             number = _error_number(error)
             if number in _LASTING:
@@ -68,6 +88,6 @@ def _error_number(error: Exception) -> int | None:
 def _describe(error: Exception, number: int) -> str:
     if isinstance(error, OSError) and error.strerror:
         return str(error.strerror)
-    if number in (errno.ENOENT, errno.EEXIST, errno.EISDIR):
+    if number in (errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR):
         return os.strerror(number)
     return str(error) or type(error).__name__

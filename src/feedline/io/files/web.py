@@ -59,7 +59,6 @@ class WebFile(RemoteFile):
         return _get(filesystem, path, start, end, receive)
 
     async def _download(self, response: Any) -> copies.TemporaryCopy:
-        # Only a stated length or chunked coding shows that a download was not cut.
         length = response.content_length
         version = _version(response) and f"{_version(response)} {length}"
         copy = copies.recall(self.path, version)
@@ -68,7 +67,7 @@ class WebFile(RemoteFile):
             with open(copy.path, "wb") as file:
                 async for piece in response.content.iter_any():
                     file.write(piece)
-            if length is not None:
+            if length is not None:  # Otherwise it may have been cut unnoticed.
                 copies.remember(self.path, version, copy)
         return copy
 

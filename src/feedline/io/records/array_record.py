@@ -1,5 +1,6 @@
 """ArrayRecord files, read with the array-record package."""
 
+import os
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,9 @@ from feedline.io.files.remote import RemoteFile
 from feedline.io.records.base import Flaw
 from feedline.io.records.containers import Container, ContainerFormat, RecentlyUsed
 
-# Opening a file loads its whole index, so the latest few stay open.
-_open_readers: RecentlyUsed[tuple[Any, threading.Lock]] = RecentlyUsed(64, lambda _: 1)
+# Opening a file loads its whole index, so the latest stay open, on a quarter of the descriptors.
+_MAX_OPEN = min(max(os.sysconf("SC_OPEN_MAX") // 4, 16), 1024)
+_open_readers: RecentlyUsed[tuple[Any, threading.Lock]] = RecentlyUsed(_MAX_OPEN, lambda _: 1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class _ArrayRecordFile(Container):
         return self.file.local_copy() if isinstance(self.file, RemoteFile) else self.file
 
     def _reader(self) -> tuple[Any, threading.Lock]:
-        return _open_readers.get(self, self._open)
+        return _open_readers.get(self, "reader", self._open)
 
     def _open(self) -> tuple[Any, threading.Lock]:
         try:

@@ -59,7 +59,7 @@ class RecordReader(ABC):
             if flaw.next_offset is None:
                 self.finished = True
             else:
-                self.number, self.offset = self.number + 1, flaw.next_offset
+                self.number, self.offset = self._number_at(flaw.next_offset), flaw.next_offset
             raise error from None
         if block is None:
             self.finished = True
@@ -67,6 +67,10 @@ class RecordReader(ABC):
         self.number, self.offset = self.number + len(block.records), int(block.offsets[-1])
         self._block_bytes = min(4 * self._block_bytes, MAX_BLOCK_BYTES)
         return block
+
+    def _number_at(self, next_offset: int) -> int:
+        """The number of the record at which reading goes on after damage."""
+        return self.number + 1
 
     @abstractmethod
     def _read(self, size: int) -> Block | None:

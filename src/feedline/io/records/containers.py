@@ -2,17 +2,18 @@
 
 import os
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from feedline.io.files import ByteFile, PathArg, open_file
 from feedline.io.files.threads import concurrently
 from feedline.io.records.base import Block, Flaw, Int64s, Integers, RecordFormat, RecordReader
-from feedline.io.records.indexed_files import wrong_length
+from feedline.io.records.indexed_files import places_by_file, wrong_length
 
 V = TypeVar("V")
 
@@ -24,6 +25,8 @@ class Container(ABC):
 
     def __init__(self, file: ByteFile) -> None:
         self.file = file
+        self.kept: dict[Hashable, Any] = {}
+        """What `RecentlyUsed` lets this file keep."""
 
     @abstractmethod
     def length(self) -> int:
@@ -78,6 +81,9 @@ class _ContainerReader(RecordReader):
         self._container = container
         self._record_bytes: int | None = None
 
+    def _number_at(self, next_offset: int) -> int:
+        return next_offset
+
     def _read(self, size: int) -> Block | None:
         left = self._container.length() - self.number
         if left < 0:
@@ -116,7 +122,6 @@ class ContainerFiles:
 
     def read(self, files: Int64s, numbers: Int64s) -> list[bytes]:
         records = [b""] * len(files)
-        order = np.argsort(files, kind="stable")
 
         def read_file(places: Int64s) -> None:
             container, wanted = self._containers[files[places[0]]], numbers[places].tolist()
@@ -130,35 +135,41 @@ class ContainerFiles:
             for place, record in zip(places.tolist(), container.checked_take(wanted), strict=True):
                 records[place] = record
 
-        groups = np.split(order, np.flatnonzero(np.diff(files[order])) + 1)
-        concurrently(read_file, groups, self._workers)
+        concurrently(read_file, places_by_file(files, numbers), self._workers)
         return records
 
 
 class RecentlyUsed(Generic[V]):
-    """A cache for the whole process, bounded by the total weight of its values."""
+    """Bounds what all containers of the process keep. A value also goes when its owner does."""
 
     def __init__(self, capacity: int, weigh: Callable[[V], int]) -> None:
         self._capacity = capacity
         self._weigh = weigh
-        self._clear()
-        os.register_at_fork(after_in_child=self._clear)
+        self._weights: OrderedDict[tuple[weakref.ref[Container], Hashable], int] = OrderedDict()
+        self._after_fork()
+        os.register_at_fork(after_in_child=self._after_fork)
 
-    def _clear(self) -> None:
-        self._values: OrderedDict[Hashable, V] = OrderedDict()
-        self._weight = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable, make: Callable[[], V]) -> V:
+    def get(self, owner: Container, key: Hashable, make: Callable[[], V]) -> V:
+        value: V | None = owner.kept.get(key)
+        if value is None:
+            value = make()
+        entry, weight = (weakref.ref(owner), key), self._weigh(value)
         with self._lock:
-            if key in self._values:
-                self._values.move_to_end(key)
-                return self._values[key]
-        value = make()
-        with self._lock:
-            if key not in self._values:
-                self._values[key] = value
-                self._weight += self._weigh(value)
-            while self._weight > self._capacity and len(self._values) > 1:
-                self._weight -= self._weigh(self._values.popitem(last=False)[1])
+            self._total += weight - self._weights.pop(entry, 0)
+            self._weights[entry] = weight
+            owner.kept[key] = value
+            while self._total > self._capacity and len(self._weights) > 1:
+                self._total -= self._drop_oldest()
         return value
+
+    def _drop_oldest(self) -> int:
+        (reference, key), weight = self._weights.popitem(last=False)
+        if owner := reference():
+            owner.kept.pop(key, None)
+        return weight
+
+    def _after_fork(self) -> None:
+        while self._weights:
+            self._drop_oldest()
+        self._total = 0
+        self._lock = threading.Lock()

@@ -2,7 +2,9 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from feedline.io.records.tfrecord import TFRecordFormat
 
 _UNKNOWN = -1
 
+_live: weakref.WeakSet["IndexedFiles"] = weakref.WeakSet()
+
 
 class IndexedFiles:
     """Loads each file's index when that file is first used."""
@@ -31,18 +35,24 @@ class IndexedFiles:
         self._any_remote = any(file.is_remote for file in self._files)
         self._cache = IndexCache()
         self._reset()
+        self._new_locks()
+        _live.add(self)
 
     def _reset(self) -> None:
         self._store = OffsetStore()
         self._positions = np.zeros(len(self._files), np.int64)
         self._readable = np.full(len(self._files), _UNKNOWN, np.int64)
         self._damage: dict[int, DataLossError] = {}
-        self._new_locks()
 
     def _new_locks(self) -> None:
         self._loading = threading.Lock()
         self._appending = threading.Lock()
-        self._process = os.getpid()
+
+    def after_fork(self) -> None:
+        """A child must not append to its parent's file, or wait for its parent's threads."""
+        if self._store.uses_disk:
+            self._reset()
+        self._new_locks()
 
     def lengths(self) -> Int64s:
         """How many records each file holds."""
@@ -70,8 +80,8 @@ class IndexedFiles:
             records, unchecked = self._fetch(files, starts, ends), list(range(len(files)))
         else:
             used, places = _distinct(files, len(self._files))
-            known = [f.known for i in used if isinstance(f := self._files[i], LocalFile)]
-            records, unchecked = native.read_spans(known, places, starts, ends, framed)  # type: ignore[arg-type]
+            known = [cast(LocalFile, self._files[i]).known for i in used]
+            records, unchecked = native.read_spans(known, places, starts, ends, framed)
             for i in unchecked:  # Reading it again from Python raises whatever went wrong.
                 records[i] = self._files[files[i]].read(int(starts[i]), int(ends[i] - starts[i]))
             if not framed:
@@ -86,8 +96,7 @@ class IndexedFiles:
 
     def _fetch(self, files: Int64s, starts: Int64s, ends: Int64s) -> list[bytes]:
         spans = [b""] * len(files)
-        order = np.lexsort((starts, files))
-        groups = np.split(order, np.flatnonzero(np.diff(files[order])) + 1)
+        groups = places_by_file(files, starts)
 
         def fetch_file(places: Int64s) -> None:
             file = self._files[files[places[0]]]
@@ -106,13 +115,12 @@ class IndexedFiles:
         return spans
 
     def _load(self, files: Int64s) -> None:
-        if self._process != os.getpid():
-            # A fork must not append to its parent's file, or wait for its parent's threads.
-            self._reset() if self._store.uses_disk else self._new_locks()
         with self._loading:
             missing = [i for i in np.unique(files).tolist() if self._readable[i] == _UNKNOWN]
             workers = 16 if self._any_remote else 4
-            sizes = concurrently(lambda i: self._files[i].size, missing, workers * self._any_remote)
+            sizes = concurrently(
+                lambda i: self._files[i].size, missing, workers if self._any_remote else 1
+            )
             with progress("Indexing records", sum(sizes)) as advance:
                 concurrently(lambda i: self._load_file(i, advance), missing, workers)
 
@@ -136,6 +144,12 @@ class IndexedFiles:
         self._readable[place] = readable  # Last, because it tells other threads to go ahead.
 
 
+def places_by_file(files: Int64s, positions: Int64s) -> list[Int64s]:
+    """For each file, the places in a request that want it, in the order of `positions`."""
+    order = np.lexsort((positions, files))
+    return np.split(order, np.flatnonzero(np.diff(files[order])) + 1)
+
+
 def wrong_length(path: str, found: int, expected: int, record: int | None = None) -> DataLossError:
     """The error for a file that disagrees with its dataset's metadata."""
     message = f"{path} holds {found} records, but {expected} were expected"
@@ -156,3 +170,11 @@ def _distinct(values: Int64s, limit: int) -> tuple[list[int], Int64s]:
     present = np.zeros(limit, bool)
     present[values] = True
     return np.flatnonzero(present).tolist(), (present.cumsum() - 1)[values]
+
+
+def _after_fork() -> None:
+    for files in _live:
+        files.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class _ParquetFile(Container):
         records = np.empty(len(wanted), object)
         for group in np.unique(groups).tolist():
             places = groups == group
-            column = _row_groups.get((self, group), lambda: self._read_group(group))  # noqa: B023
+            column = _row_groups.get(self, group, partial(self._read_group, group))
             records[places] = column.take(wanted[places] - bounds[group]).to_pylist()
         return _without_nulls(records.tolist(), numbers[0])
 
@@ -59,7 +60,7 @@ class _ParquetFile(Container):
         if batches is None or not bounds[group] <= self._batch_start <= number:
             self._batch, self._batch_start = (), int(bounds[group])
             batches = self._group_batches(group)
-        with self._decoding(None):
+        with self._decoding(int(bounds[group + 1])):
             while number >= self._batch_start + len(self._batch):
                 batch = next(batches, None)
                 if batch is None:
@@ -118,6 +119,8 @@ class _ParquetFile(Container):
             if isinstance(error, MemoryError) or getattr(error, "filename", None):
                 raise
             cause = " ".join(str(error).split())
+            if next_number is not None:
+                cause += f"; the row group is lost up to record {next_number - 1}"
             raise Flaw(
                 f"the Parquet data is damaged or in another format ({cause})", next_number
             ) from None

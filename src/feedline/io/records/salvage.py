@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from feedline._native import records as native
 from feedline.io.files import PathArg, open_file
 from feedline.io.records.base import FIRST_BLOCK_BYTES, MAX_BLOCK_BYTES, Flaw
@@ -68,16 +70,17 @@ class _Search:
 
     def after(self, offset: int, end: int | None) -> int | None:
         """Where reading goes on after damage at `offset`, whose header claims to reach `end`."""
-        if end is not None:
-            # If the claim holds, what looks like records inside is only this record's data.
-            span = self._stream.peek(offset, end - offset + HEADER_BYTES)[end - offset :]
-            if not span or native.stated_length(span) is not None:
-                return end
-            # If not, the record may have been cut short and others written after it.
-            self._rechecked += end - offset
-            if self._rechecked > _RECHECK_FACTOR * end:
-                return self._next_header(end)
-        return self._next_header(offset + 1)
+        if end is None:
+            return self._next_header(offset + 1)
+        # The record may have been cut short, with others written where its tail should be.
+        span = self._stream.peek(offset, end - offset + HEADER_BYTES)
+        record, following = span[: end - offset], span[end - offset :]
+        claim_fits = not following or native.find_header(following) == 0
+        start = offset + (_start_of_overrunning_frames(record) if claim_fits else 1)
+        if start == end:
+            return end
+        self._rechecked += end - offset
+        return self._next_header(start if self._rechecked <= _RECHECK_FACTOR * end else end)
 
     def _next_header(self, offset: int) -> int | None:
         size = 256
@@ -90,3 +93,17 @@ class _Search:
                 return None
             offset += size - HEADER_BYTES + 1
             size = min(4 * size, MAX_BLOCK_BYTES)
+
+
+def _start_of_overrunning_frames(record: memoryview) -> int:
+    """Where in a bad record a chain of frames starts that reaches its end; else that end.
+
+    Frames that are only the record's data stop short of its checksum.
+    """
+    at = 1
+    while (found := native.find_header(record[at:])) is not None:
+        bounds = np.frombuffer(native.hop_frames(record[at + found :], at + found, 2**62), np.int64)
+        if bounds[-1] >= len(record):
+            return at + found
+        at = int(bounds[-2]) + 1
+    return len(record)

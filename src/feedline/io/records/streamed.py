@@ -10,6 +10,7 @@ import numpy as np
 from feedline.errors import DataLossError
 from feedline.io.files import ByteFile, PathArg, open_file
 from feedline.io.files.threads import concurrently
+from feedline.io.progress import progress
 from feedline.io.records.base import Block, Flaw, Int64s, Integers, RecordFormat, RecordReader
 from feedline.io.records.compression import HEAD_BYTES, compression_by_trial
 from feedline.io.records.index import Index, IndexCache
@@ -102,14 +103,17 @@ class StreamedFormat(RecordFormat):
     def count(self, path: PathArg) -> int:
         file = open_file(path)
         if not self.compression_of(file):
-            return self.index(file, IndexCache(), lambda _: None).checked_length()
+            with progress("Counting records", file.size) as advance:
+                return self.index(file, IndexCache(), advance).checked_length()
         reader = StreamedReader(self, file, 0, 0)
-        while not reader.finished:
-            try:
-                reader.read_block()
-            except DataLossError:
-                if reader.finished:
-                    raise
+        with progress("Counting", unit="records") as advance:
+            while not reader.finished:
+                try:
+                    if block := reader.read_block():
+                        advance(len(block.records))
+                except DataLossError:
+                    if reader.finished:
+                        raise
         return reader.number
 
     def index(self, file: ByteFile, cache: IndexCache, advance: Callable[[int], None]) -> Index:
@@ -138,12 +142,19 @@ class StreamedReader(RecordReader):
 
     def _read(self, size: int) -> Block | None:
         if self._stream is None:
-            self._stream = Stream(self._file, self._format.compression_of(self._file))
+            self._stream = self._open_stream()
         split = self._format.split(self._stream, self.offset, size, sys.maxsize)
         if split is None:
             self._stream = None
             return None
         return Block(split.records, self.number, split.offsets)
+
+    def _open_stream(self) -> Stream:
+        if self.offset or not self._file.is_remote or self._format.compression_type is not None:
+            return Stream(self._file, self._format.compression_of(self._file))
+        plain = Stream(self._file, "")  # One request serves for the head and the first records.
+        compression = self._format.detect(bytes(plain.peek(0, HEAD_BYTES)))
+        return Stream(self._file, compression) if compression else plain
 
 
 def check_end(stream: Stream, offset: int) -> None:
