@@ -54,22 +54,22 @@ Entry& KeyIndex::live_entry(int64_t row) const {
 void KeyIndex::prefetch(const Keys& keys, size_t start, size_t count, uint32_t* tags) const {
   for (size_t i = 0; i < count; ++i) {
     tags[i] = static_cast<uint32_t>(keys.hash(start + i, hasher_));
+    // A run of slots often reaches into the next cache line.
     __builtin_prefetch(&slots_[home(tags[i])]);
+    __builtin_prefetch(&slots_[std::min(home(tags[i]) + 7, capacity_ - 1)]);
   }
-  for (size_t i = 0; i < count; ++i) {
-    size_t at = home(tags[i]);
-    while (slots_[at] != 0 && tag_in(slots_[at]) != tags[i]) at = after(at);
-    if (slots_[at] != 0) __builtin_prefetch(&entry(row_in(slots_[at])));
-  }
+}
+
+bool KeyIndex::holds(size_t row, const Keys& keys, size_t i) const {
+  const Entry& held = entry(row);
+  return holds_strings_ ? held.text() == keys.string(i) : held.number == keys.numbers[i];
 }
 
 // The slot that holds key i, or the empty one where it belongs.
 size_t KeyIndex::probe(const Keys& keys, size_t i, uint32_t tag) const {
   size_t at = home(tag);
   for (; slots_[at] != 0; at = after(at)) {
-    if (tag_in(slots_[at]) != tag) continue;
-    const Entry& held = entry(row_in(slots_[at]));
-    if (holds_strings_ ? held.text() == keys.string(i) : held.number == keys.numbers[i]) break;
+    if (tag_in(slots_[at]) == tag && holds(row_in(slots_[at]), keys, i)) break;
   }
   return at;
 }
@@ -77,11 +77,20 @@ size_t KeyIndex::probe(const Keys& keys, size_t i, uint32_t tag) const {
 void KeyIndex::find(const Keys& keys, int64_t* rows) const {
   check_kind(keys);
   uint32_t tags[kBlock];
+  int64_t likely[kBlock];
   for (size_t start = 0; start < keys.size; start += kBlock) {
     const size_t count = std::min(kBlock, keys.size - start);
     prefetch(keys, start, count, tags);
+    // The first slot with a key's tag is almost always its own.
     for (size_t i = 0; i < count; ++i) {
-      rows[start + i] = row_in(slots_[probe(keys, start + i, tags[i])]);
+      size_t at = home(tags[i]);
+      while (slots_[at] != 0 && tag_in(slots_[at]) != tags[i]) at = after(at);
+      likely[i] = row_in(slots_[at]);
+      if (likely[i] >= 0) __builtin_prefetch(&entry(likely[i]));
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const bool settled = likely[i] < 0 || holds(likely[i], keys, start + i);
+      rows[start + i] = settled ? likely[i] : row_in(slots_[probe(keys, start + i, tags[i])]);
     }
   }
 }

@@ -64,6 +64,7 @@ class KeyIndex {
   uint32_t tag_of(const Entry& entry) const;
   void check_kind(const Keys& keys) const;
   void prefetch(const Keys& keys, size_t start, size_t count, uint32_t* tags) const;
+  bool holds(size_t row, const Keys& keys, size_t i) const;
   size_t probe(const Keys& keys, size_t i, uint32_t tag) const;
   size_t new_row(const Keys& keys, size_t i);
   void grow();

@@ -94,17 +94,36 @@ struct Groups {
 
 size_t slot_count(Rule rule) { return rule == Rule::kSgd ? 0 : rule == Rule::kAdagrad ? 1 : 2; }
 
-}  // namespace
-
-void fill_uniform(uint64_t hash, float scale, float* row, size_t dim) {
+__attribute__((always_inline)) inline void fill_row(uint64_t hash, float scale, float* row,
+                                                    size_t dim) {
   const auto value = [scale](uint64_t bits) {
     return static_cast<float>(static_cast<int32_t>(bits & 0xffffff) - 0x800000) * 0x1p-23f * scale;
   };
-  for (size_t j = 0; j < dim; j += 2) {
+  for (size_t pair = 0; pair < dim / 2; ++pair) {
     const uint64_t bits = mix(hash += kGoldenRatio);
-    row[j] = value(bits >> 40);
-    if (j + 1 < dim) row[j + 1] = value(bits >> 8);
+    row[2 * pair] = value(bits >> 40);
+    row[2 * pair + 1] = value(bits >> 8);
   }
+  if (dim % 2) row[dim - 1] = value(mix(hash + kGoldenRatio) >> 40);
+}
+
+#ifdef __x86_64__
+// The same loop, where 64-bit multiplication has a vector instruction.
+__attribute__((target("avx512dq,avx512vl"))) void fill_row_avx512(uint64_t hash, float scale,
+                                                                  float* row, size_t dim) {
+  fill_row(hash, scale, row, dim);
+}
+#endif
+
+}  // namespace
+
+void fill_uniform(uint64_t hash, float scale, float* row, size_t dim) {
+#ifdef __x86_64__
+  static const bool has_avx512 =
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (has_avx512 && dim >= 16) return fill_row_avx512(hash, scale, row, dim);
+#endif
+  fill_row(hash, scale, row, dim);
 }
 
 void pool(const float* values, const float* weights, size_t count, size_t dim,

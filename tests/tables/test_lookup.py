@@ -29,10 +29,11 @@ def documented_row(seed, key, dim, scale):
     return np.float32([word % 2**24 / 2**23 - 1 for word in words]) * np.float32(scale)
 
 
+@pytest.mark.parametrize("dim", [5, 67])
 @given(st.integers(0, 2**64 - 1), st.integers(-(2**63), 2**63 - 1) | st.binary(max_size=20))
-def test_a_new_row_is_the_documented_function_of_seed_and_key(seed, key):
-    table = EmbeddingTable(5, seed=seed, key_dtype=type(key), init_scale=0.3)
-    np.testing.assert_array_equal(table.lookup(key), documented_row(seed, key, 5, 0.3))
+def test_a_new_row_is_the_documented_function_of_seed_and_key(dim, seed, key):
+    table = EmbeddingTable(dim, seed=seed, key_dtype=type(key), init_scale=0.3)
+    np.testing.assert_array_equal(table.lookup(key), documented_row(seed, key, dim, 0.3))
 
 
 def test_new_rows_are_uniform_and_differ_by_seed():
