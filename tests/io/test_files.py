@@ -145,8 +145,9 @@ def test_gfile_reads_and_writes(folder):
         file.write(b"b\n")
         assert file.size() == 6
     gfile.GFile(path, "a").write("c")
+    lines = gfile.GFile(path).readlines()
     with gfile.GFile(path) as file:
-        assert list(file) == ["é\r\n", "b\n", "c"]
+        assert list(file) == lines == ["é\r\n", "b\n", "c"]
     with gfile.GFile(path, "rb") as file:
         file.seek(-3, 2)
         assert (file.readline(), file.tell(), file.read(), file.size()) == (b"b\n", 6, b"c", 7)

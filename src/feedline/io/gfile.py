@@ -74,7 +74,7 @@ class GFile:
         self._close = weakref.finalize(self, _close, self._file, self._pending, os.getpid())
 
     def __getattr__(self, name: str) -> Any:
-        """The rest of Python's file methods: readline, readlines, tell, flush and so on."""
+        """The rest of Python's file methods: tell, flush and so on."""
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._file, name)
@@ -82,6 +82,14 @@ class GFile:
     def read(self, n: int | None = -1) -> Any:
         """The next `n` bytes or characters, or all that are left."""
         return self._file.read(-1 if n is None else n)
+
+    def readline(self, size: int = -1) -> Any:
+        """The next line, with its line end."""
+        return self._file.readline(size)
+
+    def readlines(self) -> list[Any]:
+        """The lines that are left."""
+        return self._file.readlines()
 
     def write(self, file_content: Any) -> int:
         """Writes bytes, or text as UTF-8, in either mode."""
