@@ -1,15 +1,11 @@
 """Files of records: reading in order, reading by number, writing, and getting past damage."""
 
-from feedline.io.records.array_record import ArrayRecordFormat
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from feedline.io.records.base import Block, RecordFormat, RecordReader
-from feedline.io.records.fixed_length import FixedLengthFormat
 from feedline.io.records.index import cache_folder
-from feedline.io.records.parquet import ParquetFormat
-from feedline.io.records.salvage import Damage, scan_damage
-from feedline.io.records.table import RecordTable
-from feedline.io.records.text_lines import TextLineFormat
 from feedline.io.records.tfrecord import TFRecordFormat
-from feedline.io.records.writer import TFRecordOptions, TFRecordWriter
 
 __all__ = [
     "ArrayRecordFormat",
@@ -27,3 +23,32 @@ __all__ = [
     "cache_folder",
     "scan_damage",
 ]
+
+# Reading TFRecord files in order needs none of these, so they are imported on first use.
+_MODULES = {
+    "ArrayRecordFormat": "array_record",
+    "Damage": "salvage",
+    "FixedLengthFormat": "fixed_length",
+    "ParquetFormat": "parquet",
+    "RecordTable": "table",
+    "TFRecordOptions": "writer",
+    "TFRecordWriter": "writer",
+    "TextLineFormat": "text_lines",
+    "scan_damage": "salvage",
+}
+
+if TYPE_CHECKING:
+    from feedline.io.records.array_record import ArrayRecordFormat
+    from feedline.io.records.fixed_length import FixedLengthFormat
+    from feedline.io.records.parquet import ParquetFormat
+    from feedline.io.records.salvage import Damage, scan_damage
+    from feedline.io.records.table import RecordTable
+    from feedline.io.records.text_lines import TextLineFormat
+    from feedline.io.records.writer import TFRecordOptions, TFRecordWriter
+else:
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return globals()[name]

@@ -18,7 +18,7 @@ from feedline.io.records.stream import Stream
 
 # Records nearer than this are fetched in one read.
 _LOCAL_GAP_BYTES = 16 << 10
-_REMOTE_GAP_BYTES = 512 << 10
+_REMOTE_GAP_BYTES = 128 << 10
 _MAX_RUN_BYTES = 8 << 20
 
 
