@@ -17,12 +17,6 @@ constexpr uint32_t kFeatureListsField = 2;
 
 constexpr size_t number_size(Kind kind) { return kind == Kind::kFloat ? 4 : 8; }
 
-// The four bytes that start a Feature of one short run: the tags and sizes of the list and the run.
-constexpr uint32_t list_header(Kind kind, uint32_t run_size) {
-  return delimited_tag(static_cast<int>(kind)) + (2 << 8) + (delimited_tag(1) << 16) +
-         run_size * 0x01000100;
-}
-
 // A Feature whose values are counted but not yet decoded.
 struct Feature {
   Kind kind = Kind::kNone;

@@ -8,8 +8,7 @@
 
 namespace feedline::examples {
 
-// A hash table sparse enough that a lookup nearly always takes one probe. It keeps no guess at the
-// next key, so records cost the same whichever order their writers chose.
+// A hash table sparse enough that a lookup nearly always takes one probe.
 class KeyTable {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;
@@ -51,12 +50,20 @@ class KeyTable {
     return mixed ^ load_word(key.data() + key.size() - 8);
   }
 
+  // Compares the words that `long_digest` mixes. Equal digests then leave the last word equal too.
+  static bool has_same_start(const char* known, Bytes key) {
+    for (size_t at = 0; at + 8 < key.size(); at += 8) {
+      if (load_word(known + at) != load_word(key.data() + at)) return false;
+    }
+    return true;
+  }
+
   size_t home(uint64_t digest) const { return (digest ^ digest >> 32) * multiplier_ >> shift_; }
 
   uint32_t find(Bytes key, uint64_t digest) const {
     for (const Bucket* bucket = &buckets_[home(digest)];; ++bucket) {
       if (bucket->digest == digest && bucket->size == key.size() &&
-          (key.size() <= 8 || keys_[bucket->number] == key)) {
+          (key.size() <= 8 || has_same_start(keys_[bucket->number].data(), key))) {
         return bucket->number;
       }
       if (bucket->number == kAbsent) return kAbsent;

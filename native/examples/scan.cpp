@@ -5,31 +5,19 @@
 #include <stdexcept>
 #include <utility>
 
-#include "examples/varints.h"
-
 namespace feedline::examples {
 namespace {
 
+// A record's first scalars are looked up, and tell which order to expect of the others. If too many
+// more need a lookup, the guess was wrong and is dropped.
+constexpr int kTellingLookups = 2, kMostLookups = 6;
+constexpr size_t kOrders = 64;
+
 // Shuffled records lie all over memory, so the processor cannot guess the next one.
 void prefetch(Bytes record) {
-  constexpr size_t kLine = 64, kMostBytes = 1024;
+  constexpr size_t kLine = 64, kMostBytes = 2048;
   const size_t size = std::min(record.size(), kMostBytes);
-  for (size_t at = 0; at < size; at += kLine) __builtin_prefetch(record.data() + at);
-}
-
-// Decodes the `size` bytes before `end` if they are one varint. Ten bytes before it are readable.
-inline bool decode_lone_varint(const char* end, size_t size, uint64_t& value) {
-  if (size - 1 < 8) {
-    const int unused = 64 - 8 * size;
-    const uint64_t word = load_word(end - 8) >> unused;
-    value = join_septets(word);
-    return (word & kContinuationBits) == kContinuationBits >> 8 >> unused;
-  }
-  if (size - 9 >= 2) return false;
-  const uint64_t low = load_word(end - size);
-  const uint64_t high = load_word(end - 8) >> 8 * (16 - size);
-  value = join_septets(low) | join_septets(high) << 56;
-  return (low & kContinuationBits) == kContinuationBits && (high & 0x8080) == (size - 9) << 7;
+  for (size_t at = 0; at < size; at += kLine) __builtin_prefetch(record.data() + at, 0, 2);
 }
 
 // Checks the column too, since the sizes of the outputs rest on it.
@@ -65,6 +53,7 @@ Plan::Plan(std::vector<Column> columns) : columns_(std::move(columns)), slot_of_
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Column& column = columns_[i];
     fallbacks_.push_back(fallback_of(column));
+    entries_.emplace_back(column.key, column.kind);
     is_scalar_.push_back(!column.in_steps && column.fixed && column.width == 1 &&
                          column.kind != Kind::kBytes && users[{false, column.key}].size() == 1);
     (is_scalar_[i] ? scalars_ : lists_).push_back(i);
@@ -85,11 +74,13 @@ Scan::Scan(const Plan& plan)
 
 void Scan::write_scalars_to(size_t column, void* out) {
   Slot& slot = slots_[plan_.slot_of_[column]];
-  slot.scalar_kind = plan_.columns_[column].kind;
+  slot.entry = plan_.entries_[column];
   slot.scalars = static_cast<char*>(out);
 }
 
 void Scan::run(const Bytes* records, size_t count) {
+  table_mask_ = count < kOrders ? 0 : kOrders - 1;
+  successor_tables_.resize((table_mask_ + 1) * slots_.size());
   for (const size_t column : plan_.lists_) {
     rows_[column].features.reserve(count);
     if (plan_.columns_[column].in_steps) rows_[column].step_splits.push_back(0);
@@ -97,15 +88,16 @@ void Scan::run(const Bytes* records, size_t count) {
   for (record_ = 0; record_ < count; ++record_) {
     if (record_ + 2 < count) prefetch(records[record_ + 2]);
     found_ += 2;
-    decoded_scalars_ = 0;
+    decoded_scalars_ = order_ = lookups_ = 0;
     scan_record(records[record_]);
 
     if (decoded_scalars_ != plan_.scalars_.size()) {
       for (const size_t column : plan_.scalars_) {
         const Slot& slot = slots_[plan_.slot_of_[column]];
         if (slot.seen == found_ + 1) continue;
+        const Feature feature = feature_of(column);
         try {
-          feature_of(column).decode_numbers(slot.scalars + record_ * number_size(slot.scalar_kind));
+          feature.decode_numbers(slot.scalars + record_ * number_size(feature.kind));
         } catch (const Malformed& malformed) {
           throw Refusal::malformed(malformed, record_, column);
         }
@@ -154,57 +146,73 @@ void Scan::scan_features(Bytes features) {
 }
 
 // Takes entries for as long as they are a key, then a value, in under 128 bytes, and returns
-// where it stopped. Tabular records spend nearly all their time here.
+// where it stopped.
 const char* Scan::scan_short_entries(const char* at, const char* const end) {
-  constexpr size_t kEntryHeaderSize = 4;  // The tags and sizes of the entry and of its key.
   constexpr uint64_t kTags = delimited_tag(1) | delimited_tag(1) << 16;
-  const KeyTable& keys = plan_.feature_keys_;
-  Slot* const slots = slots_.data();
-  const size_t found = found_, record = record_;
-  size_t decoded = 0;
-
-  while (static_cast<size_t>(end - at) >= kEntryHeaderSize + 8) {
-    const uint64_t head = load_word(at);
-    if ((head & 0x80ff80ff) != kTags) break;
-    const size_t size = 2 + static_cast<uint8_t>(at[1]);
-    const Bytes key(at + kEntryHeaderSize, static_cast<uint8_t>(at[3]));
-    const size_t value_start = kEntryHeaderSize + key.size() + 2;
-    if (size > static_cast<size_t>(end - at) || value_start > size || key.empty()) break;
-    const Bytes value(at + value_start, size - value_start);
-    uint16_t value_head;
-    std::memcpy(&value_head, value.data() - 2, 2);
-    if (value_head != (delimited_tag(2) | value.size() << 8)) break;
-    at += size;
-
-    const uint32_t number = keys.find_padded(key);
-    if (number == KeyTable::kAbsent) continue;
-    Slot& slot = slots[number];
-    if (slot.seen < found && value.size() > 4) {
-      const size_t run_size = value.size() - 4;
-      uint32_t header;
-      std::memcpy(&header, value.data(), 4);
-      uint64_t integer;
-      if (slot.scalar_kind == Kind::kInt64) {
-        if (header == list_header(Kind::kInt64, run_size) &&
-            decode_lone_varint(at, run_size, integer)) {
-          std::memcpy(slot.scalars + 8 * record, &integer, 8);
-          slot.seen = found + 1;
-          ++decoded;
-          continue;
-        }
-      } else if (slot.scalar_kind == Kind::kFloat) {
-        if (header == list_header(Kind::kFloat, 4) && run_size == 4) {
-          std::memcpy(slot.scalars + 4 * record, at - 4, 4);
-          slot.seen = found + 1;
-          ++decoded;
-          continue;
-        }
-      }
+  while (static_cast<size_t>(end - at) >= ScalarEntry::kLeastSize) {
+    if (lookups_ >= kTellingLookups && lookups_ < kMostLookups) {
+      at = scan_expected_scalars(at, end);
+      if (static_cast<size_t>(end - at) < ScalarEntry::kLeastSize) break;
     }
-    note(slot, value);
+    if ((load_word(at) & 0x80ff80ff) != kTags) break;
+    const size_t size = 2 + static_cast<uint8_t>(at[1]);
+    const Bytes key(at + kBeforeKey, static_cast<uint8_t>(at[3]));
+    const size_t value_start = kBeforeKey + key.size() + 2;
+    if (size > static_cast<size_t>(end - at) || value_start > size || key.empty()) break;
+
+    const uint32_t number = plan_.feature_keys_.find_padded(key);
+    Slot* const slot = number == KeyTable::kAbsent ? nullptr : &slots_[number];
+    if (slot && slot->seen < found_ && slot->entry.decode(at, size, slot->scalars, record_)) {
+      slot->seen = found_ + 1;
+      ++decoded_scalars_;
+      learn_order(number);
+    } else {
+      const Bytes value(at + value_start, size - value_start);
+      uint16_t value_head;
+      std::memcpy(&value_head, value.data() - 2, 2);
+      if (value_head != (delimited_tag(2) | value.size() << 8)) break;
+      if (slot) note(*slot, value);
+    }
+    at += size;
   }
+  return at;
+}
+
+// The same for as long as they are scalars in the expected order, which needs no lookup.
+// Tabular records spend nearly all their time here. Out of line, the loop fits in registers.
+__attribute__((noinline)) const char* Scan::scan_expected_scalars(const char* at,
+                                                                  const char* const end) {
+  const size_t decoded_mark = found_ + 1, record = record_;
+  size_t decoded = 0;
+  Slot* const slots = slots_.data();
+  const uint32_t* const successors = successors_;
+  uint32_t previous = previous_;
+  while (end - at > 2) {
+    const uint32_t number = successors[previous];
+    Slot* const slot = slots + number;
+    const size_t size = 2 + static_cast<uint8_t>(at[1]);
+    if (size > static_cast<size_t>(end - at) || slot->seen + 1 >= decoded_mark ||
+        !slot->entry.decode(at, size, slot->scalars, record)) {
+      break;
+    }
+    slot->seen = decoded_mark;
+    ++decoded;
+    previous = number;
+    at += size;
+  }
+  previous_ = previous;
   decoded_scalars_ += decoded;
   return at;
+}
+
+inline void Scan::learn_order(uint32_t slot) {
+  if (++lookups_ > kTellingLookups) {
+    successors_[previous_] = slot;
+  } else {
+    order_ = (order_ + slot) * 0x9e3779b97f4a7c15;
+    successors_ = &successor_tables_[(order_ >> 40 & table_mask_) * slots_.size()];
+  }
+  previous_ = slot;
 }
 
 // The last entry with a key replaces the ones before it.

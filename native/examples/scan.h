@@ -7,6 +7,7 @@
 
 #include "examples/feature.h"
 #include "examples/key_table.h"
+#include "examples/scalar_entry.h"
 
 namespace feedline::examples {
 
@@ -42,7 +43,7 @@ struct Refusal {
 class Plan {
  public:
   explicit Plan(std::vector<Column> columns);
-  Plan(const Plan&) = delete;  // The fallbacks point into the columns.
+  Plan(const Plan&) = delete;  // The fallbacks and entries point into the columns.
 
   const std::vector<Column>& columns() const { return columns_; }
 
@@ -56,6 +57,7 @@ class Plan {
 
   std::vector<Column> columns_;
   std::vector<Feature> fallbacks_;
+  std::vector<ScalarEntry> entries_;
   std::vector<uint8_t> is_scalar_;
   size_t scalar_counts_[4] = {};
   std::vector<uint32_t> scalars_, lists_;  // The columns of either sort.
@@ -87,7 +89,7 @@ class Scan {
  private:
   struct Slot {
     size_t seen = 0;  // `found_` or `found_ + 1` (already decoded) if this record has the key.
-    Kind scalar_kind = Kind::kNone;
+    ScalarEntry entry;
     char* scalars = nullptr;
     Bytes value;
   };
@@ -95,6 +97,8 @@ class Scan {
   void scan_record(Bytes record);
   void scan_features(Bytes features);
   const char* scan_short_entries(const char* at, const char* end);
+  const char* scan_expected_scalars(const char* at, const char* end);
+  void learn_order(uint32_t slot);
   void note(Slot& slot, Bytes value);
   Feature feature_of(size_t column);
   void add_steps(size_t column);
@@ -107,6 +111,15 @@ class Scan {
   size_t record_ = 0;
   size_t found_ = 0;
   size_t decoded_scalars_ = 0;
+
+  // Each writing process has its own order of keys, and shuffling mixes their records. A record's
+  // first scalars choose one of several tables of which slot came after which last time.
+  std::vector<uint32_t> successor_tables_;
+  size_t table_mask_ = 0;
+  size_t order_ = 0;
+  uint32_t* successors_ = nullptr;
+  uint32_t previous_ = 0;
+  int lookups_ = 0;  // Of this record's scalars.
 };
 
 }  // namespace feedline::examples

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "examples/scalar_entry.h"
 #include "examples/varints.h"
 
 namespace feedline::examples {
@@ -34,28 +35,17 @@ void append_entry_start(Bytes key, size_t value_size, Output& out) {
   out.append_header(2, value_size);
 }
 
-// With a key this short, every size in the entry of one number takes one byte.
-constexpr size_t kShortKey = 100;
-
 void append_lone_number(const Source& source, size_t row, Output& out) {
-  const Bytes key = source.key;
-  char* const entry = out.room(key.size() + 10 + kMaxVarintBytes);
-  char* const value = entry + 4 + key.size();
-  char* const run = value + 6;
+  const size_t prefix_size = kBeforeKey + source.key.size() + kAfterKey;
+  char* const entry = out.room(prefix_size + kMaxVarintBytes);
+  char* const run = entry + prefix_size;
   char* end = run + 4;
   if (source.kind == Kind::kFloat) {
     std::memcpy(run, source.numbers + 4 * row, 4);
   } else {
     end = put_varint(run, load_word(source.numbers + 8 * row));
   }
-  entry[0] = entry[2] = delimited_tag(1);
-  entry[1] = static_cast<char>(end - entry - 2);
-  entry[3] = static_cast<char>(key.size());
-  std::memcpy(entry + 4, key.data(), key.size());
-  value[0] = delimited_tag(2);
-  value[1] = static_cast<char>(end - value - 2);
-  const uint32_t header = list_header(source.kind, end - run);
-  std::memcpy(value + 2, &header, 4);
+  write_scalar_prefix(entry, source.key, source.kind, end - run);
   out.end_at(end);
 }
 

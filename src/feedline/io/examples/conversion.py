@@ -19,10 +19,10 @@ _PYTHON_NUMBERS = frozenset([int, float, bool])
 _AS_BYTES = "store it exactly as bytes with .tobytes()"
 
 
-def to_list(value: Any) -> tuple[Kind, Values]:
+def to_list(value: Any, depth: int = 0) -> tuple[Kind, Values]:
     """Flattens a scalar, an array or nested lists. None and `[]` have no kind."""
     if isinstance(value, list | tuple):
-        return _from_items(value)
+        return _from_items(value, depth)
     if isinstance(value, STRING_TYPES) or type(value) in _PYTHON_NUMBERS:
         return _from_items([value])
     if value is None:
@@ -41,7 +41,7 @@ def to_list(value: Any) -> tuple[Kind, Values]:
         raise TypeError(f"an Example holds numbers and strings, not {type(value).__name__}")
     if array.size == 0:
         return Kind.BYTES, []
-    return _from_items(array.ravel().tolist())
+    return _from_items(array.ravel().tolist(), depth)
 
 
 def join(parts: list[tuple[Kind, Values]]) -> tuple[Kind, Values]:
@@ -73,17 +73,8 @@ def rounded_float32(numbers: Any) -> NDArray[np.float32]:
         ) from None
 
 
-def _from_items(items: list[Any] | tuple[Any, ...]) -> tuple[Kind, Values]:
+def _from_items(items: list[Any] | tuple[Any, ...], depth: int = 0) -> tuple[Kind, Values]:
     types = set(map(type, items))
-    for _ in range(limits.max_nesting):
-        if not types or not types <= {list, tuple}:
-            break
-        _expect_one_length(map(len, items))
-        items = list(chain.from_iterable(items))
-        types = set(map(type, items))
-    else:
-        raise ValueError("the lists are nested deeper than feedline.limits.max_nesting")
-
     if not types:
         return Kind.NONE, []
     if types == {bytes}:
@@ -96,11 +87,12 @@ def _from_items(items: list[Any] | tuple[Any, ...]) -> tuple[Kind, Values]:
         raise TypeError("a list cannot hold None")
     if len(types) == 1 and isinstance(items[0], np.generic):
         return _from_array(np.array(items))
-    if types & {list, tuple}:
-        if not all(hasattr(item, "__len__") for item in items):
-            raise ValueError("lists and single values are mixed")
-        items = [np.array(item, object) if type(item) in (list, tuple) else item for item in items]
-    parts = [to_list(item) for item in items]
+    if depth >= limits.max_nesting:
+        raise ValueError("the lists are nested deeper than feedline.limits.max_nesting")
+    if types <= {list, tuple} and not (items[0] and isinstance(items[0][0], list | tuple)):
+        _expect_one_length(map(len, items))
+        return _from_items(list(chain.from_iterable(items)), depth + 1)
+    parts = [to_list(item, depth + 1) for item in items]
     _expect_one_length(len(values) for _, values in parts)
     return join(parts)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from feedline._native import examples as native
 from feedline.io.examples.conversion import STRING_TYPES, Values, join, to_list
 from feedline.io.examples.kinds import Kind
+from feedline.values.arrays import splits_from_lengths
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
@@ -63,18 +65,19 @@ def serialize_sequence_example(
 
 
 def _sources(values: Mapping[str, Any], convert: Callable[[Any], _Rows]) -> list[_Source]:
-    if not isinstance(values, dict | Mapping):
+    if not isinstance(values, Mapping):
         raise TypeError(f"Expected a dict from keys to values, not {type(values).__name__}.")
     sources = []
     for key, value in values.items():
         if not isinstance(key, str):
             raise TypeError(f"An Example's keys are str, not {type(key).__name__}: {key!r}.")
         try:
-            sources.append((key.encode(), *convert(value)))
+            kind, flat, splits, kindless = convert(value)
+            sources.append((key.encode(), kind, flat, splits, kindless))
         except (TypeError, ValueError) as error:
             family = TypeError if isinstance(error, TypeError) else ValueError
             raise family(f"Cannot write feature {key!r}: {error}.") from None
-    sources.sort()
+    sources.sort(key=itemgetter(0))
     return sources
 
 
@@ -87,6 +90,8 @@ def _one_row(value: Any) -> _Rows:
         return _FLOAT, value, None, None
     if kind is bytes:
         return _BYTES, (value,), None, None
+    if kind is str:
+        return _BYTES, (value.encode(),), None, None
     if kind is np.int64 or kind is np.float32:
         return _INT64 if kind is np.int64 else _FLOAT, value, None, None
     return (*to_list(value), None, None)
@@ -124,6 +129,9 @@ def _steps(column: Any) -> _Rows:
 
 
 def _uneven_rows(rows: Any) -> _Rows:
+    if set(map(type, rows)) == {np.ndarray} and len({row.dtype for row in rows}) == 1:
+        splits = splits_from_lengths([row.size for row in rows])
+        return (*to_list(np.concatenate(rows, axis=None)), splits, None)
     parts: list[tuple[Kind, Values]] = []
     try:
         for row in rows:
@@ -131,7 +139,7 @@ def _uneven_rows(rows: Any) -> _Rows:
     except (TypeError, ValueError) as error:
         family = TypeError if isinstance(error, TypeError) else ValueError
         raise family(f"in row {len(parts)}, {error}") from None
-    splits = np.cumsum([0, *(len(values) for _, values in parts)])
+    splits = splits_from_lengths([len(values) for _, values in parts])
     kindless = np.array([kind is Kind.NONE for kind, _ in parts])
     return (*join(parts), splits, kindless if kindless.any() else None)
 
