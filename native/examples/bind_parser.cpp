@@ -184,9 +184,11 @@ class Parser {
   }
 
  private:
-  static void run(Scan& scan, const Bytes* records, size_t count) {
+  void run(Scan& scan, const Bytes* records, size_t count) const {
+    // The scan steps over long strings and float lists, but has to count integers.
+    const size_t most_read = plan_.counts_integers() ? SIZE_MAX : 2048;
     size_t bytes = 0;
-    for (size_t i = 0; i < count; ++i) bytes += records[i].size();
+    for (size_t i = 0; i < count; ++i) bytes += std::min(records[i].size(), most_read);
     const ReleaseIfLong release(bytes);
     scan.run(records, count);
   }

@@ -58,6 +58,7 @@ Plan::Plan(std::vector<Column> columns) : columns_(std::move(columns)), slot_of_
                          column.kind != Kind::kBytes && users[{false, column.key}].size() == 1);
     (is_scalar_[i] ? scalars_ : lists_).push_back(i);
     scalar_counts_[static_cast<int>(column.kind)] += is_scalar_[i];
+    counts_integers_ |= column.kind == Kind::kInt64 && !is_scalar_[i];
   }
 }
 

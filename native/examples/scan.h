@@ -50,6 +50,7 @@ class Plan {
   // Whether the scan itself decodes the column, one number a record.
   bool is_scalar(size_t column) const { return is_scalar_[column]; }
   size_t scalar_count(Kind kind) const { return scalar_counts_[static_cast<int>(kind)]; }
+  bool counts_integers() const { return counts_integers_; }
   bool reads_steps() const { return list_keys_.size() > 0; }
 
  private:
@@ -60,6 +61,7 @@ class Plan {
   std::vector<ScalarEntry> entries_;
   std::vector<uint8_t> is_scalar_;
   size_t scalar_counts_[4] = {};
+  bool counts_integers_ = false;
   std::vector<uint32_t> scalars_, lists_;  // The columns of either sort.
   std::vector<uint32_t> slot_of_;          // Slots number the feature keys, then the list keys.
   KeyTable feature_keys_, list_keys_;

@@ -1,6 +1,5 @@
 """Checks a spec and copies it into one canonical, unchanging form."""
 
-import hashlib
 import math
 import operator
 from collections.abc import Mapping
@@ -135,6 +134,8 @@ def _describe(feature: Feature) -> str:
         if isinstance(feature, FixedLenSequenceFeature) and feature.allow_missing:
             parts.append("allow_missing")
         if feature.default_value is not None:
+            import hashlib  # Loads OpenSSL, which most programs never need.
+
             digest = hashlib.sha256(encode_default(feature.default_value, feature.dtype))
             parts.append(f"default=#{digest.hexdigest()[:16]}")
     elif isinstance(feature, RaggedFeature):

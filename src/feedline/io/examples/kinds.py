@@ -19,8 +19,8 @@ DTYPE_OF: dict[Kind, type] = {Kind.BYTES: bytes, Kind.FLOAT: np.float32, Kind.IN
 KIND_OF: dict[type, Kind] = {dtype: kind for kind, dtype in DTYPE_OF.items()}
 
 _SPELLINGS: dict[Any, type] = {
-    **dict.fromkeys([np.float32, np.dtype("float32"), "float32"], np.float32),
-    **dict.fromkeys([np.int64, np.dtype("int64"), "int64", int], np.int64),
+    **dict.fromkeys([np.float32, np.dtype("float32"), "float32", "f4", "<f4"], np.float32),
+    **dict.fromkeys([np.int64, np.dtype("int64"), "int64", "i8", "<i8", int], np.int64),
     **dict.fromkeys([bytes, str, object, np.bytes_, np.str_, np.object_], bytes),
     **dict.fromkeys([np.dtype(object), "bytes", "str", "string", "object"], bytes),
 }

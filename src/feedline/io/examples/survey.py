@@ -26,7 +26,7 @@ class KeySummary(NamedTuple):
 
 
 class Survey:
-    """The keys of any number of records, in memory that does not grow with their number."""
+    """The keys of any number of records. It keeps counts, never values."""
 
     def __init__(self, records: Iterable[Any] = ()) -> None:
         self.record_types: Counter[RecordType] = Counter()
