@@ -36,4 +36,5 @@ def corpus():
 def private_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("FEEDLINE_CACHE_DIR", raising=False)
         yield

@@ -1,1 +1,63 @@
 """Fast, exactly resumable input pipelines, without TensorFlow."""
+
+from typing import TYPE_CHECKING
+
+from feedline import io, lazy, limits
+from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError, SpecError
+from feedline.pipeline.dataset import Dataset
+from feedline.pipeline.iterator import Iterator, restore
+from feedline.pipeline.options import AUTOTUNE, Options
+from feedline.pipeline.randomness import set_seed
+from feedline.pipeline.readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from feedline.pipeline.stages.stateful import Processor
+from feedline.values import nest
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+from feedline.values.specs import DatasetSpec, RaggedTensorSpec, SparseTensorSpec, TensorSpec
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "CheckpointError",
+    "DataLossError",
+    "Dataset",
+    "DatasetSpec",
+    "FeedlineError",
+    "FixedLengthRecordDataset",
+    "Iterator",
+    "Options",
+    "ParseError",
+    "Processor",
+    "RaggedTensor",
+    "RaggedTensorSpec",
+    "SparseTensor",
+    "SparseTensorSpec",
+    "SpecError",
+    "TFRecordDataset",
+    "TensorSpec",
+    "TextLineDataset",
+    "io",
+    "limits",
+    "nest",
+    "restore",
+    "set_seed",
+]
+
+_SUBPACKAGES = ["experimental", "image", "strings", "tables", "testing", "torch", "train"]
+
+if TYPE_CHECKING:
+    from feedline import experimental as experimental
+    from feedline import image as image
+    from feedline import strings as strings
+    from feedline import tables as tables
+    from feedline import testing as testing
+    from feedline import torch as torch
+    from feedline import train as train
+else:
+    __getattr__, __dir__ = lazy.attributes(
+        __name__, {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
+    )

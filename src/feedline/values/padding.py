@@ -39,6 +39,11 @@ class Padding:
             self._check_keys(elements[0])
         return map_columns(self._pad_column, elements)
 
+    def __repr__(self) -> str:
+        """Alike for alike arguments, in every process, as a saved state records it."""
+        shapes, values = _plain(self.padded_shapes), _plain(self.padding_values)
+        return f"Padding({shapes!r}, {values!r})"
+
     def spec(self, spec: Nest, size: int | None) -> Nest:
         """The type of a batch of `size` elements of type `spec`."""
         self._check_keys(spec)
@@ -47,7 +52,7 @@ class Padding:
             if not isinstance(leaf, TensorSpec):
                 raise SpecError(f"padded_batch needs dense arrays, not {format_path(path)}: {leaf}")
             self._fill_value(path, leaf.dtype)
-            shape: Any = self._shape(path)
+            shape: Any = self.shape_at(path)
             if leaf.shape is not None:
                 padded_sizes(path, leaf.shape, shape, "padded_shapes")
                 shape = leaf.shape if shape is None else shape
@@ -60,7 +65,7 @@ class Padding:
         _check_argument("padding_values", self.padding_values, element, ())
         self._keys_checked = True
 
-    def _shape(self, path: Path) -> Shape:
+    def shape_at(self, path: Path) -> Shape:
         return as_shape(_entry(self.padded_shapes, path))
 
     def _fill_value(self, path: Path, dtype: Any) -> Array | None:
@@ -77,13 +82,16 @@ class Padding:
 
     def _pad_column(self, path: Path, column: Column, kinds: set[type]) -> Array:
         scalars = all(issubclass(kind, (np.generic, bytes)) for kind in kinds)
-        if scalars and not self._shape(path):
+        if scalars and not self.shape_at(path):
             return stack_column(path, column, kinds)  # type: ignore[no-any-return]
         arrays = dense_arrays(path, column, kinds)
         dtype, rank = common_dtype(path, arrays), common_rank(path, arrays)
         if (path, dtype) not in self._prepared:
             typed = next(array for array in arrays if array.dtype == dtype)
-            self._prepared[path, dtype] = self._shape(path), self._fill_value(path, dtype_of(typed))
+            self._prepared[path, dtype] = (
+                self.shape_at(path),
+                self._fill_value(path, dtype_of(typed)),
+            )
         shape, fill = self._prepared[path, dtype]
         if rank == 1:
             largest = [max(map(len, arrays))]
@@ -106,6 +114,14 @@ def pad_stack(
 ) -> Nest:
     """One batch as `Dataset.padded_batch` makes it."""
     return Padding(padded_shapes, padding_values)(elements)
+
+
+def _plain(argument: Any) -> Any:
+    if isinstance(argument, dict):
+        return {key: _plain(argument[key]) for key in sorted(argument, key=str)}
+    if isinstance(argument, tuple | list):
+        return [_plain(entry) for entry in argument]
+    return argument.tolist() if isinstance(argument, np.ndarray | np.generic) else argument
 
 
 def _entry(argument: Nest, path: Path) -> Any:

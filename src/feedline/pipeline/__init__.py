@@ -1,0 +1,1 @@
+"""`Dataset`, its stages, the planner, and iterators with their checkpoints."""

@@ -1,0 +1,79 @@
+"""The ways of reading a plan other than iterating over it."""
+
+import operator
+from itertools import islice
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from feedline.errors import SpecError
+from feedline.io.files import PathArg
+from feedline.pipeline import arguments
+from feedline.pipeline.context import Context, Run
+from feedline.pipeline.functions import Function, call
+from feedline.pipeline.iterator import Iterator
+from feedline.pipeline.sources import store_prefix
+from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
+from feedline.pipeline.stages.shuffle import known_length
+from feedline.pipeline.stages.stored import save_elements
+from feedline.pipeline.stages.with_options import options_of
+from feedline.values.elements import normalize, owned, shared
+from feedline.values.nest import Nest
+
+
+def reduce(stage: Stage, initial_state: Nest, function: Function) -> Any:
+    state = owned(shared(normalize(initial_state)))
+    for element in Iterator(stage):
+        state = normalize(function(state, element))
+    return state
+
+
+def single_element(stage: Stage) -> Any:
+    elements = list(islice(Iterator(stage), 2))
+    if len(elements) != 1:
+        raise ValueError(f"the dataset has {'more than one' if elements else 'no'} element")
+    return elements[0]
+
+
+def save(
+    stage: Stage, folder: PathArg, compression: str | None, shard_func: Function | None
+) -> None:
+    if stage.cardinality() == INFINITE_CARDINALITY:
+        raise ValueError("an endless dataset cannot be saved: take a part of it")
+
+    def shard_of(element: Nest) -> int:
+        shard = 0 if shard_func is None else call(shard_func, shared(element))
+        return arguments.integer("what shard_func returns", shard)
+
+    with Iterator(stage) as elements:
+        save_elements(store_prefix(folder), elements, shard_of, compression, _known_spec(stage))
+
+
+def _known_spec(stage: Stage) -> Nest:
+    """The type, if it can be had without calling users' functions on placeholders."""
+    try:
+        return None if any(part.infers_spec for part in stage.walk()) else stage.spec
+    except SpecError:
+        return None
+
+
+def element_at(stage: Stage, index: SupportsIndex) -> Any:
+    position = operator.index(index)
+    is_endless = position >= 0 and stage.cardinality(ALL) == INFINITE_CARDINALITY
+    length = ALL if is_endless else known_length(stage)
+    if not -length <= position < length:
+        raise IndexError(f"element {position} is out of range for a dataset of {length}")
+    run = Run(options_of(stage.walk()))
+    context = Context(run, {seed: (seed.value, 0) for seed in stage.seeds})
+    try:
+        addresses = stage.addresses_at(context, np.array([position % length]))
+        return owned(stage.fetch_all(context, addresses)[0])
+    finally:
+        run.close()
+
+
+def fresh_spec(stage: Stage) -> Nest:
+    """Infers every stage's type again, so that an observer sees each function called."""
+    for part in stage.walk():
+        part.forget_spec()
+    return stage.spec

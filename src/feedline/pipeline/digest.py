@@ -1,0 +1,61 @@
+"""A fingerprint of data that a plan holds in memory."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from feedline.pipeline.handle import DatasetHandle, stage_of
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+
+_WHOLE_BYTES = 256 << 20
+"""A larger array, which may be mapped from a file, is known by an even sample of its values."""
+_SAMPLED_VALUES = 1 << 16
+
+
+def digest_of(value: Any) -> str:
+    digest = hashlib.sha256()
+    _feed(digest, value)
+    return digest.hexdigest()[:12]
+
+
+def _feed(digest: Any, value: Any) -> None:
+    if isinstance(value, bytes):
+        digest.update(b"%d:%b" % (len(value), value))
+    elif isinstance(value, np.ndarray | np.generic):
+        _feed_array(digest, np.asarray(value))
+    elif isinstance(value, dict):
+        # In a fixed order: a dict made from a set has another in each process.
+        _feed(digest, sorted(((str(key), child) for key, child in value.items()), key=_first))
+    elif isinstance(value, tuple | list):
+        digest.update(b"%d(" % len(value))
+        for child in value:
+            _feed(digest, child)
+    elif isinstance(value, RaggedTensor):
+        _feed(digest, (value.values, value.row_splits))
+    elif isinstance(value, SparseTensor):
+        _feed(digest, (value.indices, value.values, value.dense_shape))
+    elif isinstance(value, DatasetHandle):
+        stage = stage_of(value, "a leaf")
+        _feed(digest, [*filter(None, (part.describe() for part in stage.walk()))])
+        digest.update(stage.files_digest())
+    elif value is None or isinstance(value, str | int | float):
+        _feed(digest, repr(value).encode())
+    else:
+        # What other objects hold cannot be read in a way that every process agrees on.
+        _feed(digest, type(value).__name__)
+
+
+def _feed_array(digest: Any, array: np.ndarray[Any, Any]) -> None:
+    digest.update(f"{array.dtype.name}{array.shape}".encode())
+    if array.dtype.kind == "O":
+        _feed(digest, array.ravel().tolist())
+        return
+    if array.nbytes > _WHOLE_BYTES:
+        array = array.flat[np.arange(_SAMPLED_VALUES) * (array.size // _SAMPLED_VALUES)]
+    digest.update(array.ravel().view(np.uint8))
+
+
+def _first(pair: tuple[str, Any]) -> str:
+    return pair[0]

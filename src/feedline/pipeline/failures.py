@@ -1,0 +1,68 @@
+"""Errors on their way through a pipeline: where they arose, and how a state keeps them."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from feedline.errors import CheckpointError, FeedlineError
+
+_UNREADABLE = "_feedline_unreadable"
+
+
+def annotated(error: Exception, stage: str, place: str | None) -> Exception:
+    """The error, with a note of the stage and the record at which it arose."""
+    if isinstance(error, StopIteration):
+        # Raised from `next`, it would look like the end of the data.
+        cause, error = error, RuntimeError("a function in the pipeline raised StopIteration")
+        error.__cause__ = cause
+    note = f"in stage {stage}, at {place}" if place else f"in stage {stage}"
+    if note not in getattr(error, "__notes__", ()):
+        error.add_note(note)
+    return error
+
+
+def raise_annotated(error: Exception, stage: str, place: str | None) -> NoReturn:
+    raise annotated(error, stage, place)
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Marks the OSErrors of a source: failing to read it says nothing about its data."""
+    try:
+        yield
+    except OSError as error:
+        setattr(error, _UNREADABLE, True)
+        raise
+
+
+def is_bad_data(error: Exception) -> bool:
+    """Whether the error concerns one element or stretch of data, and so may be skipped."""
+    return not (hasattr(error, _UNREADABLE) or isinstance(error, MemoryError | CheckpointError))
+
+
+def describe_error(error: Exception) -> dict[str, Any]:
+    """Plain data for an error that was met before a save but not yet raised to the consumer."""
+    fields = {k: v for k, v in vars(error).items() if v is None or type(v) in (str, int, bool)}
+    return {
+        "module": type(error).__module__,
+        "type": type(error).__name__,
+        "message": str(error),
+        "notes": tuple(getattr(error, "__notes__", ())),
+        "fields": fields,
+    }
+
+
+def rebuild_error(saved: dict[str, Any]) -> Exception:
+    """An error of the saved type, if that is already imported. None of its code runs."""
+    module = sys.modules.get(saved["module"])
+    kind = vars(module).get(saved["type"]) if module else None
+    error: Exception = FeedlineError(f"{saved['type']}: {saved['message']}")
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+        # These two cannot be made from a message alone.
+        if not issubclass(builtin, UnicodeError | ExceptionGroup):
+            error = builtin.__new__(kind)
+            error.args = (saved["message"],)
+    vars(error).update(saved["fields"], __notes__=list(saved["notes"]))
+    return error

@@ -1,0 +1,34 @@
+"""Calling users' functions, on real elements and on placeholders."""
+
+from collections.abc import Callable
+from typing import Any
+
+from feedline.errors import SpecError
+from feedline.pipeline.stages.elements import dataset_of_elements
+from feedline.values.elements import fresh
+from feedline.values.inference import infer_output_spec
+from feedline.values.nest import CONTAINERS, Nest
+
+Function = Callable[..., Any]
+
+
+def call(function: Function, element: Nest) -> Any:
+    """As in tf.data, a plain tuple is unpacked into arguments, and a namedtuple is not."""
+    if not isinstance(element, CONTAINERS):
+        return function(element)
+    return function(*fresh(element)) if type(element) is tuple else function(fresh(element))
+
+
+def infer(stage: str, function: Function, run: Callable[[Nest], Nest], input_spec: Nest) -> Nest:
+    """The type of `run(element)`, which calls the user's `function`."""
+    try:
+        return infer_output_spec(run, input_spec, dataset_of_elements, function=function)
+    except SpecError as error:
+        error.add_note(f"in stage {stage}")
+        raise
+
+
+def label(stage: str, function: Function) -> str:
+    """A stage's name in errors and statistics, such as `map(decode)`."""
+    target = getattr(function, "func", function)
+    return f"{stage}({getattr(target, '__name__', type(target).__name__)})"

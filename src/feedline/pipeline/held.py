@@ -1,0 +1,85 @@
+"""Elements in a snapshot: kept as addresses where they have one, else by value."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
+
+from feedline.pipeline.chunk import Address, Chunk, Snapshot
+from feedline.pipeline.context import Context
+
+
+class Fetcher(Protocol):
+    name: str
+
+    def fetch_all(self, context: Context, addresses: Sequence[Address]) -> list[Any]: ...
+
+
+class Origin(Protocol):
+    def locate(self, address: Address, row: int | None = None) -> str | None: ...
+
+    def files_digest(self) -> bytes: ...
+
+
+class Stored:
+    """A value that is not plain data. Nothing may change it while a snapshot holds it."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Outer:
+    """An element that a stage turned into many, shared by all their addresses and saved once."""
+
+    __slots__ = ("address", "digest", "origin", "position", "stored")
+
+    def __init__(
+        self,
+        position: int,
+        address: Address,
+        stored: Stored | None = None,
+        digest: bytes | None = None,
+    ) -> None:
+        self.position = position
+        self.address = address
+        self.stored = stored
+        self.origin: Origin | None = None
+        """The nested plan, if it reads files."""
+        self.digest = digest
+        """A fingerprint of those files, once a state has asked for it."""
+
+
+def hold(chunk: Chunk) -> Snapshot:
+    addresses = tuple(chunk.addresses)
+    if None not in addresses:
+        return addresses, None
+    pairs = zip(chunk.values, addresses, strict=True)
+    return addresses, Stored([value for value, address in pairs if address is None])
+
+
+def recall(stage: Fetcher, context: Context, held: Snapshot) -> Chunk:
+    """The inverse of `hold`, for elements that `stage` produced."""
+    addresses, stored = held
+    known = [address for address in addresses if address is not None]
+    values = stage.fetch_all(context, known) if known else []
+    if stored is not None:
+        fetched, kept = iter(values), iter(stored.value)
+        values = [next(kept if address is None else fetched) for address in addresses]
+    chunk = Chunk(values, list(addresses))
+    chunk.protect_unaddressed()
+    return chunk
+
+
+def hold_groups(groups: Iterable[Chunk]) -> Snapshot:
+    """Several chunks as one, so that a restore fetches what they have in common once."""
+    joined, sizes = Chunk([], []), []
+    for group in groups:
+        joined.extend(group)
+        sizes.append(len(group))
+    return tuple(sizes), hold(joined)
+
+
+def recall_groups(stage: Fetcher, context: Context, held: Snapshot) -> list[Chunk]:
+    joined = recall(stage, context, held[1])
+    return [joined[start:stop] for start, stop in pairwise(accumulate(held[0], initial=0))]

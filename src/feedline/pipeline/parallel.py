@@ -1,0 +1,168 @@
+"""Running a stage's work ahead of its reader, on the pool, with results in order."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from feedline.pipeline.chunk import Chunk, Piece, Snapshot
+from feedline.pipeline.context import Run
+from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.meter import Meter
+from feedline.pipeline.options import AUTOTUNE
+from feedline.pipeline.pool import Task
+from feedline.values.elements import nbytes
+
+T = TypeVar("T")
+
+_TASK_SECONDS = 2e-3
+_TASK_BYTES = 4 << 20
+_MAX_TASK_SIZE = 4096
+_CHEAP_SECONDS = 40e-6
+"""Below this cost per call, passing the GIL between threads costs more than they gain."""
+_PROBES = 2
+
+
+def width(run: Run, parallel_calls: int | None) -> int:
+    """How many calls a stage runs at once, before anything is known of their cost."""
+    wanted = run.cores if parallel_calls == AUTOTUNE else parallel_calls or 1
+    return min(wanted, run.max_parallelism)
+
+
+class Pace:
+    """Learns what a function costs, to size its tasks and to tell whether threads would pay."""
+
+    def __init__(self, run: Run, parallel_calls: int | None, meter: Meter | None = None) -> None:
+        self.size = 1
+        """The elements to put in one task."""
+        self.element_bytes = 1.0
+        self.widest = 1
+        self._run = run
+        self._meter = meter if parallel_calls else None
+        self._automatic = parallel_calls == AUTOTUNE
+        self._allowed = width(run, parallel_calls)
+        self._probes = _PROBES if self._automatic else 0
+        self._is_sequential = parallel_calls is None
+        self._lone_calls = 0
+        self._seconds = -1.0
+        if self._automatic and self._allowed > 1:
+            self._allowed = min(self._allowed + 1, run.max_parallelism)  # One waits, ready.
+
+    def width(self) -> int:
+        """How many tasks to keep going; 1 means to work on the reader's thread."""
+        if self._probes or 0 <= self._seconds < _CHEAP_SECONDS:
+            return 1
+        tasks = self._allowed
+        if self._automatic:
+            room = self._run.buffer_bytes * self._run.cores / (self.element_bytes * self.size)
+            tasks = min(tasks, max(2, int(room)))
+        self.widest = max(self.widest, tasks)
+        return tasks
+
+    def is_settled(self) -> bool:
+        """Whether a lone call can go untimed. A cheap function is still timed now and then."""
+        self._lone_calls += 1
+        is_cheap = not self._probes and 0 <= self._seconds < _CHEAP_SECONDS
+        return self._is_sequential or (is_cheap and self._lone_calls % 16 > 0)
+
+    def measure(
+        self, work: Callable[[Chunk], T], chunk: Chunk, calls: int, resize: bool = True
+    ) -> T:
+        """Runs `work`, which makes that many calls of the function."""
+        probing = self._probes > 0
+        cpu_start = time.thread_time() if probing else 0.0
+        start = time.perf_counter()
+        result = work(chunk)
+        seconds = time.perf_counter() - start
+        if probing:
+            self._probes -= 1
+            mostly_waits = seconds > 5e-4 and time.thread_time() - cpu_start < seconds / 4
+            if mostly_waits and not self._probes:
+                self._allowed = min(max(self._allowed, 8), self._run.max_parallelism)
+            self._seconds = -1.0  # A first call pays for imports and caches.
+        self.record(calls, seconds)
+        if not resize:
+            self.size = 1
+        if self._meter is not None:
+            self._meter.work_seconds += seconds
+            self._meter.add_span(start, seconds)
+        return result
+
+    def record(self, calls: int, seconds: float) -> None:
+        each = seconds / calls
+        self._seconds = each if self._seconds < 0 else (3 * self._seconds + each) / 4
+        by_time = _TASK_SECONDS / max(self._seconds, 1e-9)
+        by_bytes = _TASK_BYTES / self.element_bytes
+        self.size = max(1, int(min(by_time, by_bytes, 4 * self.size, _MAX_TASK_SIZE)))
+
+    def weigh(self, *elements: Any) -> None:
+        self.element_bytes = max(sum(map(nbytes, elements)), 0.9 * self.element_bytes, 1.0)
+
+
+class Job(NamedTuple):
+    before: Snapshot
+    read: Piece
+    task: Task[Any] | None
+
+
+class Jobs:
+    """Chunks of an input that are being worked on. For the state, they have not been read yet."""
+
+    def __init__(self, source: Cursor[Any]) -> None:
+        self.source = source
+        self.pending: deque[Job] = deque()
+
+    def fill(self, count: int, read: Callable[[], Chunk], work: Callable[[Chunk], Any]) -> None:
+        """Starts jobs until there are `count`, the input ends, or it raises."""
+        pending = self.pending
+        while len(pending) < count and (not pending or pending[-1].task is not None):
+            before = self.source.mark()
+            try:
+                chunk = read()
+            except Exception as error:
+                pending.append(Job(before, error, None))
+                return
+            if not chunk.values:
+                return
+            task = self.source.run.submit(lambda chunk=chunk: work(chunk))  # type: ignore[misc]
+            pending.append(Job(before, chunk, task))
+
+    def finish_first(self) -> tuple[Snapshot, Any]:
+        """The first job's result. If its work raises, all jobs go back to the input, unread."""
+        before, read, task = self.pending[0]
+        if task is None:
+            self.pending.popleft()
+            raise read  # type: ignore[misc]
+        try:
+            result = task.result()
+        except Exception:
+            pieces = [job.read for job in self.pending]
+            self.cancel()
+            self.source.unread(pieces)
+            raise
+        self.pending.popleft()
+        return before, result
+
+    def position(self) -> Snapshot:
+        return self.pending[0].before if self.pending else self.source.snapshot()
+
+    def cancel(self) -> None:
+        while self.pending:
+            if task := self.pending.pop().task:
+                task.cancel()
+
+
+def map_in_slices(
+    run: Run, count: int, work: Callable[[list[Any]], T], values: list[Any]
+) -> Sequence[T]:
+    """The results of `work` on up to `count` even slices of the values, run at once."""
+    step = -(-len(values) // count)
+    if step >= len(values):
+        return [work(values)]
+    slices = [values[start : start + step] for start in range(0, len(values), step)]
+    tasks = [run.submit(lambda part=part: work(part)) for part in slices]  # type: ignore[misc]
+    try:
+        return [task.result() for task in tasks]
+    finally:
+        for task in tasks:
+            task.cancel()

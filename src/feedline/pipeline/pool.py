@@ -1,0 +1,155 @@
+"""The one thread pool that all pipelines share.
+
+Whoever waits for a task that no thread has started runs it itself, so nested parallel stages
+cannot deadlock. Threads start on demand and leave when idle.
+"""
+
+import atexit
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+MAX_THREADS = max(32, 2 * CORES)
+_IDLE_SECONDS = 0.1
+_PATIENCE_SECONDS = 2.0
+"""How long closing and exiting wait for a user's function that does not return."""
+
+
+class Cancelled(BaseException):
+    """Unwinds the work of an iterator that was closed."""
+
+
+class Owner:
+    """Something that submits tasks and can call them off."""
+
+    cancelled = False
+
+
+class Task(Generic[T]):
+    __slots__ = ("_done", "_error", "_function", "_pool", "_value", "has_thread", "owner")
+
+    def __init__(self, pool: "Pool", owner: Owner, function: Callable[[], T]) -> None:
+        self._pool = pool
+        self._function: Any = function
+        self._error: BaseException | None = None
+        self._done = threading.Lock()
+        self._done.acquire()
+        self.owner = owner
+        self.has_thread = True
+
+    def run(self) -> None:
+        try:
+            self._value: T = self._function()
+        except BaseException as error:
+            self._error = error
+        finally:
+            self._function = None
+            self._done.release()
+
+    def cancel(self) -> bool:
+        """Withdraws the task if no thread has started it."""
+        return self._pool.withdraw(self)
+
+    def result(self) -> T:
+        if self.cancel():
+            self.run()
+        with self._done:
+            error, self._error = self._error, None
+        if error is None:
+            return self._value
+        try:
+            raise error
+        finally:
+            del error  # Its traceback holds this frame.
+
+
+class Pool:
+    def __init__(self) -> None:
+        # Reentrant, because the garbage collector may close an iterator at any point.
+        self._lock = threading.RLock()
+        self._submitted = threading.Condition(self._lock)
+        self._finished = threading.Condition(self._lock)
+        self._queue: deque[Task[Any]] = deque()
+        self._running: dict[threading.Thread, Owner] = {}
+        self._threads: set[threading.Thread] = set()
+
+    def submit(self, owner: Owner, function: Callable[[], T]) -> Task[T]:
+        task = Task(self, owner, function)
+        with self._lock:
+            self._queue.append(task)
+            if len(self._queue) + len(self._running) <= len(self._threads):
+                self._submitted.notify()
+            else:
+                task.has_thread = len(self._threads) < MAX_THREADS and self._start_thread()
+        return task
+
+    def withdraw(self, task: Task[Any]) -> bool:
+        with self._lock:
+            waiting = task in self._queue
+            if waiting:
+                self._queue.remove(task)
+            return waiting
+
+    def join(self, owner: Owner) -> None:
+        """Waits for the owner's running tasks, and then for the threads if they have no work."""
+        with self._lock:
+            self._finished.wait_for(lambda: owner not in self._running.values(), _PATIENCE_SECONDS)
+            if self._running or self._queue:
+                return
+            leaving, self._threads = self._threads, set()
+            self._submitted.notify_all()
+        for thread in leaving:
+            thread.join(_PATIENCE_SECONDS)
+
+    def shut_down(self) -> None:
+        """A thread that returns from native code while Python finalizes can abort the process."""
+        with self._lock:
+            for owner in [*self._running.values(), *(task.owner for task in self._queue)]:
+                owner.cancelled = True
+            self._finished.wait_for(lambda: not (self._running or self._queue), _PATIENCE_SECONDS)
+
+    def _start_thread(self) -> bool:
+        thread = threading.Thread(target=self._work, name="feedline", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # The system has none to give; the waiter will run the task.
+            return False
+        self._threads.add(thread)
+        return True
+
+    def _work(self) -> None:
+        thread = threading.current_thread()
+        while task := self._next_task(thread):
+            task.run()
+            del task
+
+    def _next_task(self, thread: threading.Thread) -> Task[Any] | None:
+        with self._lock:
+            if self._running.pop(thread, None) is not None:
+                self._finished.notify_all()
+            while thread in self._threads:
+                if self._queue:
+                    task = self._queue.popleft()
+                    self._running[thread] = task.owner
+                    return task
+                if not self._submitted.wait(_IDLE_SECONDS) and not self._queue:
+                    self._threads.discard(thread)
+            return None
+
+
+current = Pool()
+"""This process's pool. A forked child gets a new one, as it has none of the threads."""
+
+
+def _renew() -> None:
+    global current
+    current = Pool()
+
+
+os.register_at_fork(after_in_child=_renew)
+atexit.register(lambda: current.shut_down())

@@ -1,0 +1,77 @@
+"""Seeds, and the random numbers that are hashed from them."""
+
+import itertools
+import operator
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._native import shuffle
+
+MASK = 2**64 - 1
+fold = shuffle.fold
+
+next_serial = itertools.count().__next__
+"""Numbers seeds and iterators in the order in which they were made."""
+
+_global_draws: Iterator[int] | None = None
+
+
+def set_seed(seed: SupportsIndex | None) -> None:
+    """Makes the stages that are built from now on without a seed draw theirs from this one.
+
+    `None` returns to fresh entropy.
+    """
+    global _global_draws
+    keys = None if seed is None else itertools.repeat(operator.index(seed) & MASK)
+    _global_draws = None if keys is None else map(fold, keys, itertools.count())
+
+
+class Seed:
+    """One stage's randomness: its seed, given or drawn, and the epoch of its next iterator.
+
+    Every dataset built on the stage shares this object, so they agree on a fixed shuffle, and a
+    restore, which changes it, carries over to later epochs.
+    """
+
+    __slots__ = ("given", "kind", "next_epoch", "reshuffles", "salt", "serial", "value")
+
+    def __init__(
+        self,
+        kind: str,
+        seed: SupportsIndex | None,
+        upstream: Iterable["Seed"] = (),
+        reshuffles: bool = True,
+    ) -> None:
+        self.kind = kind
+        self.given = None if seed is None else operator.index(seed)
+        self.value = _draw_seed() if self.given is None else self.given & MASK
+        # Only like stages upstream count, so that equally seeded branches of a zip stay aligned.
+        self.salt = fold(zlib.crc32(kind.encode()), sum(other.kind == kind for other in upstream))
+        self.reshuffles = reshuffles
+        self.next_epoch = 0
+        self.serial = next_serial()
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        for name, value in state[1].items():
+            setattr(self, name, value)
+        self.serial = next_serial()
+
+
+def _draw_seed() -> int:
+    return int.from_bytes(os.urandom(8)) if _global_draws is None else next(_global_draws)
+
+
+def draws(key: int, position: int, count: int) -> NDArray[np.uint64]:
+    numbers = np.empty(count, np.uint64)
+    shuffle.fill_draws(key, position, numbers)
+    return numbers
+
+
+def unit_interval(draw: Any) -> Any:
+    """Scales one draw, or an array of them, to [0, 1)."""
+    return (draw >> 11) * 2.0**-53

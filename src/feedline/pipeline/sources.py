@@ -1,0 +1,69 @@
+"""Turns the arguments of `Dataset`'s source methods into stages."""
+
+import errno
+from collections.abc import Callable
+from typing import Any
+
+from feedline.io import gfile
+from feedline.io.files import PathArg, PathsArg, as_path, expand_paths
+from feedline.pipeline.handle import dataset_of, stage_of
+from feedline.pipeline.stage import Stage
+from feedline.pipeline.stages.elements import Elements, FileNames
+from feedline.pipeline.stages.stored import read_manifest, stored_elements
+from feedline.values import nest
+from feedline.values.elements import normalize, shared
+from feedline.values.inference import probing
+from feedline.values.nest import Nest
+from feedline.values.specs import TensorSpec
+
+
+def single(tensors: Nest) -> Stage:
+    stage = Elements([shared(normalize(tensors))])
+    stage.name = "from_tensors"
+    return stage
+
+
+def paths_of(patterns: PathsArg) -> list[str]:
+    """While a type is being inferred the names are made up, so the disk is left alone."""
+    return [] if probing() else expand_paths(patterns)
+
+
+def file_names(patterns: PathsArg) -> FileNames:
+    paths = paths_of(patterns)
+    # What a glob gave exists; a plain name has not been looked at.
+    given = set(map(as_path, patterns)) if isinstance(patterns, list | tuple) else None
+    for path in paths if len(paths) == 1 else given.intersection(paths) if given else ():
+        if not gfile.exists(path):
+            raise FileNotFoundError(errno.ENOENT, "No file matches", path)
+    return FileNames(paths)
+
+
+def signature(declared: Nest, types: Nest, shapes: Nest) -> Nest:
+    """`from_generator`'s type, from either of the forms that tf.data takes."""
+    if types is None:
+        if shapes is not None:
+            raise TypeError("output_shapes needs output_types")
+        return declared
+    if declared is not None:
+        raise TypeError("pass output_signature or output_types, not both")
+
+    def spec_at(path: nest.Path, dtype: Any) -> TensorSpec:
+        shape = shapes
+        for key in path if shapes is not None else ():
+            shape = shape[key]
+        return TensorSpec(shape, dtype)
+
+    return nest.map_with_paths(spec_at, types)
+
+
+def store_prefix(folder: PathArg) -> str:
+    return gfile.join(as_path(folder), "elements")
+
+
+def saved(folder: PathArg, spec: Nest, join_shards: Callable[[Any], Any] | None) -> Stage:
+    manifest = read_manifest(store_prefix(folder))
+    spec = manifest.spec if spec is None else spec
+    if join_shards is None or not manifest.shards:
+        return stored_elements(manifest.shards, spec)
+    shards = [dataset_of(stored_elements([shard], spec)) for shard in manifest.shards]
+    return stage_of(join_shards(dataset_of(Elements(shards))), "what reader_func returns")

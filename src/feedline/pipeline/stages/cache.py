@@ -1,0 +1,253 @@
+"""`cache`, in memory or in files.
+
+The cached elements are always the input's first epoch, so they depend only on the plan and its
+seeds, and a process that restores a state can make them again. An element's address is its index.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import CheckpointError
+from feedline.io import gfile
+from feedline.pipeline.chunk import Address, Chunk
+from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import LOOKAHEAD, Cursor
+from feedline.pipeline.failures import is_bad_data, reading
+from feedline.pipeline.stage import Fetched, Indices, Stage, Unary
+from feedline.pipeline.stages.elements import Elements
+from feedline.pipeline.stages.stored import StoreWriter, read_manifest, stored_elements
+from feedline.values.elements import shared
+
+
+class Filling:
+    """A cache that is being written. Nobody else sees it before `commit`."""
+
+    def add(self, values: list[Any]) -> list[Any]:
+        """Keeps the elements, and returns them in a form that is safe to pass on."""
+        raise NotImplementedError
+
+    def commit(self) -> None:
+        raise NotImplementedError
+
+    def abort(self) -> None:
+        pass
+
+
+class MemoryStore:
+    """Shared by the copies that the planner makes of a stage. A pickle of it is empty."""
+
+    whole: tuple[Stage, str] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemoryStore, ()
+
+    def find(self, content: str) -> tuple[Stage, str] | None:
+        return self.whole if self.whole and self.whole[1] == content else None
+
+    def fill(self, content: str) -> Filling:
+        return MemoryFilling(self, content)
+
+
+class MemoryFilling(Filling):
+    def __init__(self, store: MemoryStore, content: str) -> None:
+        self.store, self.content = store, content
+        self.values: list[Any] = []
+
+    def add(self, values: list[Any]) -> list[Any]:
+        self.values += values
+        return [shared(value) for value in values]
+
+    def commit(self) -> None:
+        self.store.whole = Elements(self.values), self.content
+
+
+class FileStore:
+    """Its files are named after the plan and its inputs, so that another plan's are never read."""
+
+    def __init__(self, filename: str, source: Stage) -> None:
+        self.filename = filename
+        self.source = source
+
+    def _prefix(self) -> str:
+        plan = [stage.describe() for stage in self.source.walk()]
+        identity = repr([*filter(None, plan), self.source.files_digest()]).encode()
+        base = gfile.join(self.filename, "cache") if gfile.isdir(self.filename) else self.filename
+        return f"{base}.{hashlib.blake2b(identity, digest_size=6).hexdigest()}"
+
+    def find(self, content: str) -> tuple[Stage, str] | None:
+        """Whatever its seeds were: a later run should reuse an unseeded shuffle's order."""
+        prefix = self._prefix()
+        if not gfile.exists(f"{prefix}.json"):
+            return None
+        manifest = read_manifest(prefix)
+        return stored_elements(manifest.shards, None), manifest.content
+
+    def fill(self, content: str) -> Filling:
+        return FileFilling(self._prefix(), content)
+
+
+class FileFilling(Filling):
+    def __init__(self, prefix: str, content: str) -> None:
+        self.writer, self.content = StoreWriter(prefix), content
+
+    def add(self, values: list[Any]) -> list[Any]:
+        for value in values:
+            self.writer.write(value)
+        return values
+
+    def commit(self) -> None:
+        if gfile.exists(f"{self.writer.prefix}.json"):
+            self.abort()  # Another reader finished first, and its files may be in use.
+        else:
+            self.writer.commit(content=self.content)
+
+    def abort(self) -> None:
+        self.writer.abort()
+
+
+class Cache(Unary):
+    name = "cache"
+    ignores_values = True
+
+    def __init__(self, source: Stage, filename: str) -> None:
+        super().__init__(source)
+        self.store = FileStore(filename, source) if filename else MemoryStore()
+
+    def content(self, context: Context) -> str:
+        """Tells apart the orders that different draws of the missing seeds would give."""
+        drawn = [seed for seed in self.seeds if seed.given is None and seed.kind != "nested"]
+        return ",".join(f"{context.seeds[seed][0]:x}" for seed in drawn)
+
+    def open(self, context: Context) -> Cursor[Any]:
+        return CacheCursor(self, context)
+
+    def cardinality(self, needed: int = 0) -> int:
+        return self.input.cardinality(needed)
+
+    def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
+        addresses: list[Address] = indices.tolist()
+        return addresses
+
+    def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        context = context.in_first_epoch()._replace(meters=None)
+        whole = self.store.find(self.content(context))
+        if whole is not None:
+            yield from whole[0].fetch(context, whole[0].addresses_at(context, np.array(addresses)))
+            return
+        places: dict[int, list[int]] = {}
+        for place, index in enumerate(addresses):
+            places.setdefault(index, []).append(place)
+        cursor, start = self.input.open(context), 0
+        try:
+            while places:
+                values = _read_past_errors(cursor, LOOKAHEAD)
+                if not values:
+                    raise CheckpointError(f"the input of cache ends after {start} elements")
+                found = [
+                    (p, shared(v)) for i, v in enumerate(values, start) for p in places.pop(i, ())
+                ]
+                yield [place for place, _ in found], [value for _, value in found]
+                start += len(values)
+        finally:
+            cursor.close()
+
+    def locate(self, address: Address, row: int | None = None) -> str | None:
+        return None if address is None else f"element {address} of the cache"
+
+
+def _read_past_errors(cursor: Cursor[Any], limit: int) -> list[Any]:
+    while True:
+        try:
+            return cursor.read(limit).values
+        except Exception as error:
+            if not is_bad_data(error):
+                raise
+
+
+class CacheCursor(Cursor[Cache]):
+    saved = ("position", "errors", "content")
+    position = 0
+    errors = 0
+    content: str | None = None
+    source: Cursor[Any] | None = None
+    filling: Filling | None = None
+
+    def _start(self) -> Cursor[Any]:
+        context, store = self.context.in_first_epoch(), self.stage.store
+        content = self.stage.content(context)
+        with reading():
+            whole = store.find(content)
+            if whole is None:
+                self.source, self.filling = self.stage.input.open(context), store.fill(content)
+            else:
+                self.source, content = whole[0].open(context._replace(meters=None)), whole[1]
+        self.content = content
+        return self.source
+
+    def produce(self, limit: int) -> Chunk:
+        source = self.source or self._start()
+        try:
+            chunk = source.read(limit)
+        except Exception as error:
+            if is_bad_data(error):
+                # Later epochs must not find a cache that silently lacks this element.
+                self.errors += 1
+                self._stop_filling()
+            raise
+        values = chunk.values if self.filling is None else self._keep(source, chunk, self.filling)
+        start, self.position = self.position, self.position + len(values)
+        return Chunk(values, list(range(start, self.position)))
+
+    def _keep(self, source: Cursor[Any], chunk: Chunk, filling: Filling) -> list[Any]:
+        try:
+            with reading():
+                if chunk.values:
+                    return filling.add(chunk.values)
+                filling.commit()
+        except Exception:
+            self._stop_filling()
+            source.unread([chunk])
+            raise
+        self.filling = None
+        return []
+
+    def _stop_filling(self) -> None:
+        filling, self.filling = self.filling, None
+        if filling is not None:
+            filling.abort()
+
+    def load(self, state: dict[str, Any]) -> None:
+        if state["content"] is None:
+            return
+        source = self._start()
+        if self.content != state["content"]:
+            raise CheckpointError("the cache holds another unseeded order than when it was saved")
+        is_whole = self.filling is None
+        while missing := state["position"] - self.position:
+            if is_whole:
+                passed = source.discard(missing)
+                self.position += passed
+            else:
+                passed = len(_read_past_errors(self, min(missing, LOOKAHEAD)))
+            if not passed:
+                raise CheckpointError(f"the input of cache ends after {self.position} elements")
+        while not is_whole and self.errors < state["errors"] and self._drop_error():
+            pass
+
+    def _drop_error(self) -> bool:
+        """Passes an error that came after the last element, if it still does."""
+        try:
+            self.unread([self.read(1)])
+        except Exception as error:
+            if not is_bad_data(error):
+                raise
+            return True
+        return False
+
+    def close(self) -> None:
+        self._stop_filling()
+        if self.source is not None:
+            self.source.close()

@@ -1,0 +1,286 @@
+"""The source behind every dataset of record files."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._native import shuffle as kernels
+from feedline.errors import DataLossError
+from feedline.io.files import file_digests
+from feedline.io.records import RecordFormat, RecordTable
+from feedline.pipeline.chunk import Address, Backlog, Chunk, Snapshot
+from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.failures import annotated, reading
+from feedline.pipeline.randomness import Seed
+from feedline.pipeline.stage import (
+    UNKNOWN_CARDINALITY,
+    Fetched,
+    Indices,
+    NotIndexableError,
+    Stage,
+)
+from feedline.pipeline.stages.cycle import CycleCursor
+from feedline.pipeline.stages.cycle_order import CycleOrder
+from feedline.values.nest import Nest
+from feedline.values.specs import TensorSpec
+
+_PLACE = np.dtype([("span", "<u4"), ("number", "<i8"), ("offset", "<i8")])
+"""A record that was read in order has these bytes as its address: one object, cheap to make.
+A record that was picked by position has its number in the `RecordTable`."""
+
+_FETCHED_BYTES = 256 << 20
+_FETCHED_RECORDS = 4096
+_FEW_RECORDS = 1 << 16
+"""Up to this many are counted by reading them, which spares `list(ds.take(3))` an index."""
+
+
+class Span(NamedTuple):
+    """The records of a file from `start` up to `stop`, and how many the file should hold."""
+
+    path: str
+    start: int = 0
+    stop: int | None = None
+    length: int | None = None
+
+
+class Files(Stage):
+    reads_files = True
+    _table: RecordTable | None = None
+    _orders: dict[int | None, "_Order"] | None = None
+    _counted = 0
+
+    def __init__(
+        self,
+        name: str,
+        format: RecordFormat,
+        spans: Sequence[Span],
+        *,
+        cycle_length: int = 1,
+        block_length: int = 1,
+        parallel: bool = False,
+        seed: Seed | None = None,
+        with_ids: bool = False,
+    ) -> None:
+        """`seed`, of kind `name`, shuffles the spans. `with_ids` yields `(id, record)`."""
+        super().__init__(seed=seed)
+        self.name = name
+        self.format = format
+        self.spans = list(spans)
+        self.cycle_length = max(1, min(cycle_length, len(self.spans)))
+        self.block_length = block_length if self.cycle_length > 1 else 1
+        self.parallel = parallel
+        self.with_ids = with_ids
+
+    def describe(self) -> str:
+        settings = [self.format.describe(), f"files={len(self.spans)}"]
+        if self.cycle_length > 1:
+            settings.append(f"cycle_length={self.cycle_length}, block_length={self.block_length}")
+        cuts = [
+            (n, s.start, s.stop) for n, s in enumerate(self.spans) if s.start or s.stop != s.length
+        ]
+        if cuts:
+            settings.append(f"slices={cuts}")
+        if self.seed is not None:
+            settings.append(
+                f"shuffled with seed={self.seed.given}" + ", fixed" * (not self.seed.reshuffles)
+            )
+        return f"{self.name}({', '.join(settings)}{', with ids' * self.with_ids})"
+
+    def file_digests(self) -> list[tuple[str, bytes]]:
+        paths = [span.path for span in self.spans]
+        return list(zip(paths, file_digests(paths), strict=True))
+
+    def compute_spec(self) -> Nest:
+        record = TensorSpec((), bytes)
+        return (record, record) if self.with_ids else record
+
+    def open(self, context: Context) -> Cursor[Any]:
+        return FilesCursor(self, context)
+
+    def span_order(self, context: Context) -> Indices:
+        order = np.arange(len(self.spans))
+        if self.seed is not None:
+            kernels.permute(context.key(self.seed), len(order), order)
+        return order
+
+    def elements(self, path: str, numbers: Sequence[int], records: list[bytes]) -> list[Any]:
+        if not self.with_ids:
+            return records
+        prefix = os.fsencode(path).rpartition(b"/")[2]
+        return [(b"%b__%d" % (prefix, n), data) for n, data in zip(numbers, records, strict=True)]
+
+    @property
+    def table(self) -> RecordTable:
+        if self._table is None:
+            lengths: Any = [span.length for span in self.spans]
+            paths = [span.path for span in self.spans]
+            self._table = RecordTable(self.format, paths, None if None in lengths else lengths)
+        return self._table
+
+    def _span_lengths(self) -> list[int]:
+        lengths = zip(self.spans, self.table.lengths, strict=True)
+        return [len(range(length)[span.start : span.stop]) for span, length in lengths]
+
+    def cardinality(self, needed: int = 0) -> int:
+        if any(span.length is None for span in self.spans):
+            if not needed:
+                return UNKNOWN_CARDINALITY
+            if needed <= _FEW_RECORDS and self._table is None:
+                return self._count_by_reading(needed)
+        try:
+            return sum(self._span_lengths())
+        except ValueError as refusal:
+            raise NotIndexableError(str(refusal)) from None
+
+    def _count_by_reading(self, needed: int) -> int:
+        if self._counted < needed:
+            count = 0
+            for span in self.spans:
+                reader = self.format.open(span.path)
+                while count < needed and (block := reader.read_block()):
+                    count += len(block.records)
+            self._counted = count
+        return self._counted
+
+    def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
+        key = None if self.seed is None else context.key(self.seed)
+        orders = self._orders = self._orders or {}
+        order = orders.get(key)
+        if order is None:
+            spans = self.span_order(context)
+            lengths = np.array(self._span_lengths())[spans].tolist()
+            firsts = np.cumsum([0, *self.table.lengths])[:-1] + [span.start for span in self.spans]
+            order = _Order(CycleOrder(lengths, self.cycle_length, self.block_length), firsts[spans])
+            self._orders = {**dict(list(orders.items())[-1:]), key: order}
+        sources, numbers = order.cycle.places(indices)
+        addresses: list[Address] = (order.firsts[sources] + numbers).tolist()
+        return addresses
+
+    def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        by_number = bool(addresses) and isinstance(addresses[0], int)
+        with reading():
+            yield from (self._fetch_numbered if by_number else self._fetch_placed)(addresses)
+
+    def _fetch_numbered(self, numbers: Sequence[int]) -> Fetched:
+        for start in range(0, len(numbers), _FETCHED_RECORDS):
+            part = numbers[start : start + _FETCHED_RECORDS]
+            values: list[Any] = self.table.read(np.array(part, np.int64))
+            if self.with_ids:
+                places = zip(map(self.table.locate, part), values, strict=True)
+                values = [self.elements(at[0], [at[1]], [record])[0] for at, record in places]
+            yield range(start, start + len(part)), values
+
+    def _fetch_placed(self, addresses: Sequence[bytes]) -> Fetched:
+        places = np.frombuffer(b"".join(addresses), _PLACE)
+        order = np.lexsort((places["offset"], places["span"]))
+        ordered = places[order]
+        is_new = np.diff(ordered["span"]) | np.diff(ordered["offset"] // _FETCHED_BYTES)
+        for part in np.split(order, np.flatnonzero(is_new) + 1) if len(order) else ():
+            path, numbers = self.spans[places["span"][part[0]]].path, places["number"][part]
+            records = self.format.read_at(path, numbers, places["offset"][part])
+            yield part.tolist(), self.elements(path, numbers.tolist(), records)
+
+    def locate(self, address: Address, row: int | None = None) -> str | None:
+        if address is None:
+            return None
+        if isinstance(address, int):
+            bounds = np.cumsum([0, *self.table.lengths])
+            span = int(bounds.searchsorted(address, side="right")) - 1
+            number = address - bounds[span]
+        else:
+            span, number, _ = np.frombuffer(address, _PLACE)[0]
+        return f"record {number} of {self.spans[span].path}"
+
+
+class _Order(NamedTuple):
+    cycle: CycleOrder
+    firsts: Indices
+    """For each source of the cycle, the table's number for its first record."""
+
+
+class FilesCursor(CycleCursor):
+    saved = ("opened",)
+    opened = 0
+
+    def __init__(self, stage: Files, context: Context) -> None:
+        super().__init__(stage, context, stage.cycle_length, stage.block_length, stage.parallel)
+        self.order: list[int] = stage.span_order(context).tolist()
+
+    def next_source(self) -> tuple[Any, Cursor[Any]] | None:
+        if self.opened == len(self.order):
+            return None
+        number = self.order[self.opened]
+        self.opened += 1
+        return number, SpanCursor(self.stage, self.slot_context, number)
+
+    def reopen(self, keys: list[Any]) -> list[Cursor[Any]]:
+        return [SpanCursor(self.stage, self.slot_context, number) for number in keys]
+
+
+class SpanCursor(Cursor[Files]):
+    def __init__(self, stage: Files, context: Context, number: int) -> None:
+        super().__init__(stage, context)
+        self.number = number
+        self.span = stage.spans[number]
+        self.reader = stage.format.open(self.span.path)
+        self.block = Backlog()
+        self.finished = False
+
+    def produce(self, limit: int) -> Chunk:
+        while not self.block.entries:
+            if self.finished:
+                return Chunk([], [])
+            try:
+                with reading():
+                    self._read_block()
+            except (FileNotFoundError, IsADirectoryError, PermissionError):
+                self.finished = True  # Unlike other failures to read, these would only recur.
+                raise
+            except DataLossError as error:
+                self.finished = self.finished or self.reader.finished
+                # A bad record before the span is another reader's concern.
+                if self.finished or self.reader.number > self.span.start:
+                    raise annotated(error, self.stage.name, None) from None
+        return self.block.pop(limit)
+
+    def _read_block(self) -> None:
+        path, start, stop, length = self.span
+        if stop != length and stop is not None and self.reader.number >= stop:
+            self.finished = True
+            return
+        block = self.reader.read_block()
+        if block is None or (length is not None and block.first >= length):
+            self.finished = True
+            if length not in (None, self.reader.number):
+                found = f"only {self.reader.number}" if block is None else "more"
+                raise DataLossError(
+                    f"{path} should hold {length} records, but has {found}", path=path
+                )
+            return
+        end = block.first + len(block.records)
+        if stop is not None and block.first < stop < end:
+            # The reader must not stand past records that are still to be judged.
+            self.reader = self.stage.format.open(path, stop, block.offsets[stop - block.first])
+        numbers = range(max(start, block.first), end if stop is None else min(stop, end))
+        kept = slice(numbers.start - block.first, numbers.stop - block.first)
+        places = np.empty(len(numbers), _PLACE)
+        places["span"] = self.number
+        places["number"] = np.arange(numbers.start, numbers.stop)
+        places["offset"] = block.offsets[kept]
+        values = self.stage.elements(path, numbers, block.records[kept])
+        self.block.append(Chunk(values, places.view(f"V{_PLACE.itemsize}").tolist()))
+
+    def save(self) -> Snapshot:
+        number, offset = self.reader.number, self.reader.offset
+        if self.block.entries:
+            chunk: Any = self.block.entries[0][0]
+            _, number, offset = np.frombuffer(chunk.addresses[self.block.offset], _PLACE)[0].item()
+        finished = self.finished or (self.reader.finished and not self.block.entries)
+        return {"stage": self.stage.name, "number": number, "offset": offset, "finished": finished}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.reader = self.stage.format.open(self.span.path, state["number"], state["offset"])
+        self.finished = state["finished"]

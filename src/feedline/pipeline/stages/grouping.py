@@ -1,0 +1,238 @@
+"""`group_by_window` and `bucket_by_sequence_length`: elements collected under keys."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from feedline.pipeline import arguments
+from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
+from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import LOOKAHEAD, Cursor
+from feedline.pipeline.failures import annotated
+from feedline.pipeline.functions import Function, call, label
+from feedline.pipeline.held import hold_groups, recall_groups
+from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
+from feedline.pipeline.stages.elements import dataset_of_elements
+from feedline.values import nest
+from feedline.values.batching import batch_spec, stack
+from feedline.values.nest import Nest
+from feedline.values.padding import Padding
+from feedline.values.specs import DatasetSpec, TensorSpec
+
+
+class Grouping(Unary):
+    """Yields a group when it is full, and at the end the others by key. Its address is
+    `(key, its elements' addresses)`."""
+
+    key_function: Function
+    max_open_groups: int | None = None
+    drop_remainder = False
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.key_function)
+
+    def key_of(self, value: Any) -> int:
+        raise NotImplementedError
+
+    def size_of(self, key: int) -> int:
+        raise NotImplementedError
+
+    def finish(self, key: int, values: list[Any]) -> Any:
+        raise NotImplementedError
+
+    def open(self, context: Context) -> Cursor[Any]:
+        return GroupingCursor(self, context)
+
+    def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        for places, groups in fetch_groups(self.input, context, [at[1] for at in addresses]):
+            pairs = zip(places, groups, strict=True)
+            yield places, [self.finish(addresses[place][0], group) for place, group in pairs]
+
+    def locate(self, address: Address, row: int | None = None) -> str | None:
+        first = address and self.input.locate(address[1][0])
+        return first and f"the group that starts with {first}"
+
+
+class GroupingCursor(UnaryCursor[Grouping]):
+    def __init__(self, stage: Grouping, context: Context) -> None:
+        super().__init__(stage, context)
+        self.groups: dict[int, tuple[list[Any], list[Address], int]] = {}
+        """The values, addresses and full size of each open group, oldest first."""
+
+    def produce(self, limit: int) -> Chunk:
+        pieces: list[Piece] = []
+        while not pieces:
+            chunk = self.input.read(LOOKAHEAD)
+            if not chunk.values:
+                for key in [] if self.stage.drop_remainder else sorted(self.groups):
+                    self._flush(key, pieces)
+                break
+            chunk.protect_unaddressed()
+            self._sort(chunk, pieces)
+        return self.emit(pieces, limit)
+
+    def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
+        stage, groups, key_of = self.stage, self.groups, self.stage.key_of
+        for value, address in zip(chunk.values, chunk.addresses, strict=True):
+            try:
+                key = key_of(value)
+                group = groups.get(key)
+                if group is None:
+                    group = [], [], stage.size_of(key)
+                    if len(groups) == stage.max_open_groups:
+                        self._flush(next(iter(groups)), pieces)
+                    groups[key] = group
+            except Exception as error:
+                pieces.append(annotated(error, stage.label, stage.input.locate(address)))
+                continue
+            values, addresses, size = group
+            values.append(value)
+            addresses.append(address)
+            if len(values) == size:
+                self._flush(key, pieces)
+
+    def _flush(self, key: int, pieces: list[Piece]) -> None:
+        values, addresses, _ = self.groups.pop(key)
+        address = None if None in addresses else (key, tuple(addresses))
+        try:
+            add_element(pieces, self.stage.finish(key, values), address)
+        except Exception as error:
+            pieces.append(annotated(error, self.stage.label, self.stage.locate(address)))
+
+    def save(self) -> Snapshot:
+        groups = hold_groups(Chunk(values, at) for values, at, _ in self.groups.values())
+        return {**super().save(), "keys": tuple(self.groups), "groups": groups}
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        chunks = recall_groups(self.stage.input, self.context, state["groups"])
+        for key, chunk in zip(state["keys"], chunks, strict=True):
+            # An edited size function must not leave a group that can never be full.
+            size = max(self.stage.size_of(key), len(chunk) + 1)
+            self.groups[key] = chunk.values, chunk.addresses, size
+
+
+def _as_integer(value: Any, source: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        if isinstance(value, np.bool_):
+            return int(value)
+        raise TypeError(f"{source} must return one integer, not {value!r}") from None
+
+
+class Windows(Grouping):
+    """The first half of `group_by_window`: yields `(key, dataset)` for a `flat_map` to reduce."""
+
+    name = "group_by_window"
+    shown = ("window_size", "max_open_groups")
+
+    def __init__(
+        self,
+        source: Stage,
+        key_function: Function,
+        window_size: int | None,
+        size_function: Function | None,
+        max_open_groups: int | None,
+    ) -> None:
+        super().__init__(source)
+        if (window_size is None) == (size_function is None):
+            raise ValueError("pass either window_size or window_size_func")
+        self.key_function = arguments.function("key_func", key_function)
+        self.size_function = size_function and arguments.function("window_size_func", size_function)
+        self.window_size = arguments.optional_count("window_size", window_size)
+        self.max_open_groups = arguments.optional_count("max_open_groups", max_open_groups)
+
+    def compute_spec(self) -> Nest:
+        return TensorSpec((), np.int64), DatasetSpec(self.input.spec)
+
+    def key_of(self, value: Any) -> int:
+        return _as_integer(call(self.key_function, value), "key_func")
+
+    def size_of(self, key: int) -> int:
+        if self.size_function is None:
+            return self.window_size or 1
+        size = _as_integer(self.size_function(np.int64(key)), "window_size_func")
+        return arguments.integer(f"the window size for key {key}", size, at_least=1)
+
+    def finish(self, key: int, values: list[Any]) -> Any:
+        return np.int64(key), dataset_of_elements(values)
+
+
+class Buckets(Grouping):
+    name = "bucket_by_sequence_length"
+    shown = ("boundaries", "sizes", "padding", "to_boundary", "drop_remainder")
+
+    def __init__(
+        self,
+        source: Stage,
+        length_function: Function,
+        boundaries: Sequence[int],
+        sizes: Sequence[int],
+        padding: Padding | None,
+        to_boundary: bool,
+        drop_remainder: bool,
+    ) -> None:
+        super().__init__(source)
+        self.key_function = arguments.function("element_length_func", length_function)
+        self.boundaries = [arguments.integer("a bucket boundary", each) for each in boundaries]
+        self.sizes = [arguments.integer("a bucket's batch size", each, 1) for each in sizes]
+        if len(self.sizes) != len(self.boundaries) + 1:
+            raise ValueError("bucket_batch_sizes needs one more entry than bucket_boundaries")
+        if any(first >= second for first, second in pairwise(self.boundaries)):
+            raise ValueError(f"bucket_boundaries must increase, but are {self.boundaries}")
+        self.padding = padding
+        self.to_boundary = bool(to_boundary) and padding is not None
+        self.drop_remainder = bool(drop_remainder)
+        self.bucket_paddings: dict[int, Padding] = {}
+
+    def compute_spec(self) -> Nest:
+        size = self.sizes[0] if self.drop_remainder and len(set(self.sizes)) == 1 else None
+        if self.padding is None:
+            return batch_spec(self.input.spec, size)
+        return self.padding.spec(self.input.spec, size)
+
+    def key_of(self, value: Any) -> int:
+        length = _as_integer(call(self.key_function, value), "element_length_func")
+        bucket = bisect_right(self.boundaries, length)
+        if self.to_boundary and bucket == len(self.boundaries):
+            raise ValueError(
+                f"with pad_to_bucket_boundary, a length must be below the last boundary, "
+                f"{self.boundaries[-1:]}, but is {length}"
+            )
+        return bucket
+
+    def size_of(self, key: int) -> int:
+        return self.sizes[key]
+
+    def finish(self, key: int, values: list[Any]) -> Any:
+        if self.padding is None:
+            return stack(values)
+        if not self.to_boundary:
+            return self.padding(values)
+        if key not in self.bucket_paddings:
+            shapes = self._shapes(self.boundaries[key] - 1, values[0])
+            self.bucket_paddings[key] = Padding(shapes, self.padding.padding_values)
+        return self.bucket_paddings[key](values)
+
+    def _shapes(self, length: int, element: Nest) -> Nest:
+        """The padded shapes with `length` for every size that is left open.
+
+        tf.data takes those from the static type. Without `padded_shapes`, it is the first
+        dimension of each leaf that is as long as the element.
+        """
+        element_length = call(self.key_function, element)
+
+        def shape_of(path: nest.Path, leaf: Any) -> list[int | None]:
+            shape = self.padding.shape_at(path) if self.padding else None
+            if shape is not None:
+                return [length if size is None else size for size in shape]
+            sizes: list[int | None] = [None] * np.ndim(leaf)
+            return [length, *sizes[1:]] if sizes and len(leaf) == element_length else sizes
+
+        return nest.map_with_paths(shape_of, element)

@@ -1,0 +1,161 @@
+"""`interleave` and `flat_map`: datasets made by a function, read in turn."""
+
+from collections.abc import Callable
+from typing import Any
+
+from feedline.errors import CheckpointError, SpecError
+from feedline.pipeline import arguments
+from feedline.pipeline.chunk import Address, Chunk, Snapshot
+from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.failures import raise_annotated
+from feedline.pipeline.functions import Function, call, infer, label
+from feedline.pipeline.handle import stage_of
+from feedline.pipeline.held import Outer
+from feedline.pipeline.options import AUTOTUNE
+from feedline.pipeline.planner import plan
+from feedline.pipeline.randomness import Seed
+from feedline.pipeline.stage import Fetched, Stage
+from feedline.pipeline.stages.cycle import AUTOMATIC_CYCLE_LENGTH, CycleCursor
+from feedline.pipeline.stages.expanding import Expanding, lends_address, outer_of
+from feedline.pipeline.stages.slicing import require_same_order_on_all_ranks
+from feedline.values.nest import Nest
+from feedline.values.specs import DatasetSpec
+
+
+class Interleave(Expanding):
+    shown = ("cycle_length", "block_length")
+    seed: Seed
+
+    def __init__(
+        self,
+        name: str,
+        source: Stage,
+        function: Function,
+        cycle_length: int | None = 1,
+        block_length: int | None = 1,
+        parallel_calls: int | None = None,
+        signature: Nest = None,
+    ) -> None:
+        super().__init__(source, seed=Seed("nested", None, source.seeds))
+        self.name = name
+        self.function = arguments.function("map_func", function)
+        cycle = arguments.count_or_autotune("cycle_length", cycle_length)
+        self.cycle_length = AUTOMATIC_CYCLE_LENGTH if cycle is None or cycle == AUTOTUNE else cycle
+        block_length = 1 if block_length is None else block_length
+        self.block_length = arguments.integer("block_length", block_length, at_least=1)
+        calls = arguments.count_or_autotune("num_parallel_calls", parallel_calls)
+        self.parallel = calls not in (None, 1)
+        self.signature = signature
+        self.infers_spec = signature is None
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.function)
+
+    def compute_spec(self) -> Nest:
+        if self.signature is not None:
+            return self.signature
+        run: Callable[[Nest], Nest] = lambda element: call(self.function, element)  # noqa: E731
+        spec = infer(self.label, self.function, run, self.input.spec)
+        if not isinstance(spec, DatasetSpec):
+            raise SpecError(f"the function of {self.name} must return a Dataset, not {spec!r}")
+        return spec.element_spec
+
+    def open(self, context: Context) -> Cursor[Any]:
+        return InterleaveCursor(self, context)
+
+    def expand(self, context: Context, outer: Outer, value: Any) -> tuple[Stage, Context]:
+        """The plan that the function makes of an outer element, and the context to run it in."""
+        try:
+            inner = stage_of(call(self.function, value), f"what {self.label} returns")
+            if inner.seeds:
+                if context.is_divided:
+                    require_same_order_on_all_ranks(inner, "a later shard or distribute")
+                context = context.in_nested(self.seed, outer.position, inner.seeds)
+            elif context.meters is not None:
+                context = context._replace(meters=None)
+        except Exception as error:
+            raise_annotated(error, self.label, self.input.locate(outer.address))
+        running = plan(inner) if inner.needs_planning and context.run.uses_planner else inner
+        if inner.reads_files:
+            if outer.digest not in (None, outer.digest and running.files_digest()):
+                names = [name for stage in inner.walk() for name, _ in stage.file_digests()]
+                raise CheckpointError(f"changed since the state was saved: {', '.join(names[:3])}")
+            outer.origin = running
+        return running, context
+
+    def fetch_inner(
+        self, context: Context, outer: Outer, value: Any, addresses: list[Address]
+    ) -> Fetched:
+        inner, context = self.expand(context, outer, value)
+        return inner.fetch(context, addresses)
+
+
+class InterleaveCursor(CycleCursor):
+    saved = ("input", "position")
+    position = 0
+
+    def __init__(self, stage: Interleave, context: Context) -> None:
+        super().__init__(stage, context, stage.cycle_length, stage.block_length, stage.parallel)
+        self.input = stage.input.open(context)
+
+    def next_source(self) -> tuple[Any, Cursor[Any]] | None:
+        chunk = self.input.read(1)
+        if not chunk.values:
+            return None
+        outer, value = outer_of(chunk, self.position)
+        self.position += 1
+        return outer, NestedCursor(self.stage, self.slot_context, outer, value)
+
+    def defer(self, error: Exception) -> None:
+        self.input.unread([error])
+
+    def reopen(self, keys: list[Any]) -> list[Cursor[Any]]:
+        values = dict(self.stage.fetch_outer(self.context, keys))
+        return [NestedCursor(self.stage, self.slot_context, key, values[key]) for key in keys]
+
+
+class NestedCursor(Cursor[Interleave]):
+    """One nested dataset. The function is called at the first read, so on the reading thread."""
+
+    inner: Cursor[Any] | None = None
+    has_failed = False
+
+    def __init__(self, stage: Interleave, context: Context, outer: Outer, value: Any) -> None:
+        super().__init__(stage, context)
+        self.outer = outer
+        self.value = value
+        self.lends_address = lends_address(outer)
+
+    def _open_inner(self) -> Cursor[Any]:
+        self.has_failed = True
+        stage, context = self.stage.expand(self.context, self.outer, self.value)
+        self.inner, self.value, self.has_failed = stage.open(context), None, False
+        return self.inner
+
+    def produce(self, limit: int) -> Chunk:
+        if self.has_failed:
+            return Chunk([], [])
+        inner = self.inner or self._open_inner()
+        try:
+            chunk = inner.read(limit)
+        except Exception as error:
+            place = self.stage.input.locate(self.outer.address)
+            raise_annotated(error, self.stage.label, place)
+        if not chunk.values:
+            return chunk
+        return chunk.labelled(self.outer) if self.lends_address else Chunk.unaddressed(chunk.values)
+
+    def save(self) -> Snapshot:
+        inner = self.inner and self.inner.snapshot()
+        return {"stage": self.stage.name, "inner": inner, "has_failed": self.has_failed}
+
+    def load(self, state: dict[str, Any]) -> None:
+        if state["inner"] is not None:
+            self._open_inner().restore(state["inner"])
+        self.has_failed = state["has_failed"]
+
+    def close(self) -> None:
+        if self.inner is not None:
+            self.inner.close()

@@ -1,0 +1,166 @@
+"""`prefetch`: a task on the pool reads ahead until the buffer is full, and then ends."""
+
+import threading
+import time
+from typing import Any
+
+from feedline.pipeline.chunk import Backlog, Chunk, Piece, Snapshot
+from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.parallel import Pace
+from feedline.pipeline.pool import Cancelled, Task
+from feedline.pipeline.stage import Indices, Stage, Unary
+
+_MOST_ELEMENTS = 4096
+
+
+class Prefetch(Unary):
+    name = "prefetch"
+    ignores_values = True
+
+    def __init__(self, source: Stage, buffer_size: int | None) -> None:
+        super().__init__(source)
+        self.buffer_size = buffer_size
+        """None sizes the buffer by bytes."""
+
+    def describe(self) -> None:
+        return None
+
+    def open(self, context: Context) -> Cursor[Any]:
+        source = self.input.open(context)
+        return PrefetchCursor(self, context, source, self.buffer_size, context.run.buffer_bytes)
+
+    def cardinality(self, needed: int = 0) -> int:
+        return self.input.cardinality(needed)
+
+    def addresses_at(self, context: Context, indices: Indices) -> list[Any]:
+        return self.input.addresses_at(context, indices)
+
+
+class PrefetchCursor(Cursor[Any]):
+    """Has no state of its own: its snapshot is its input's, as of the last element delivered."""
+
+    def __init__(
+        self, stage: Stage, context: Context, source: Cursor[Any], size: int | None, budget: int
+    ) -> None:
+        super().__init__(stage, context)
+        self.input = source
+        self.size = size
+        self.budget = budget
+        self.pace = Pace(self.run, None)
+        # Guards all that follows. Only the producer touches the input, and never under the lock.
+        self.changed = threading.Condition()
+        self.buffer = Backlog()
+        self.end_of_buffer: Snapshot = None
+        self.task: Task[None] | None = None
+        self.is_producing = False
+        self.has_ended = False
+        self.is_closed = False
+        self.interruption: BaseException | None = None
+
+    def produce(self, limit: int) -> Chunk:
+        while True:
+            with self.changed:
+                while not self.buffer.entries and self._expects_more():
+                    self.changed.wait()
+                if self.buffer.entries:
+                    try:
+                        return self.buffer.pop(limit)
+                    finally:
+                        self._resume()
+                if self.interruption is not None:
+                    raise self.interruption
+                if self.has_ended:
+                    return Chunk([], [])
+            self._produce(once=True)
+
+    def start(self) -> None:
+        with self.changed:
+            self._resume()
+
+    def _expects_more(self) -> bool:
+        """Whether a thread is at work for the reader. If none can be had, the reader must work."""
+        self._resume()
+        if self.task is not None and not self.task.has_thread and self.task.cancel():
+            self.task = None
+        return self.task is not None
+
+    def _capacity(self) -> int:
+        by_bytes = int(self.budget / self.pace.element_bytes)
+        return self.size or max(2, min(by_bytes, _MOST_ELEMENTS))
+
+    def _room(self) -> int:
+        entries = self.buffer.entries
+        # After an error the producer waits: the reader may not want to go on, or to retry.
+        at_error = bool(entries) and not isinstance(entries[-1][0], Chunk)
+        if at_error or self.has_ended or self.is_closed or self.interruption:
+            return 0
+        return max(0, self._capacity() - self.buffer.elements)
+
+    def _resume(self) -> None:
+        # A buffer that sizes itself refills in long stretches, to wake a thread less often.
+        if self.task is None and self._room() >= (1 if self.size else self._capacity() // 4 or 1):
+            if self.end_of_buffer is None:
+                self.end_of_buffer = self.input.mark()
+            self.task = self.run.submit(self._produce)
+
+    def _produce(self, once: bool = False) -> None:
+        with self.changed:
+            room = self._room()
+            self.is_producing = room > 0
+        try:
+            while room:
+                piece = self._read(min(room, self.pace.size))
+                position = self.input.mark()
+                with self.changed:
+                    self.has_ended = isinstance(piece, Chunk) and not piece.values
+                    self.buffer.append(piece, self.end_of_buffer)
+                    self.end_of_buffer = position
+                    self.changed.notify()
+                    room = 0 if once else self._room()
+        except BaseException as interruption:
+            self.interruption = interruption
+        finally:
+            self._stop_producing()
+
+    def _read(self, limit: int) -> Piece:
+        start = time.perf_counter()
+        try:
+            chunk = self.input.read(limit)
+        except Exception as error:
+            return error
+        if chunk.values:
+            self.pace.weigh(chunk.values[0])
+            self.pace.record(len(chunk.values), time.perf_counter() - start)
+        return chunk
+
+    def _stop_producing(self) -> None:
+        with self.changed:
+            must_close = self.is_closed and self.is_producing
+            self.task, self.is_producing = None, False
+            self.changed.notify()
+        if must_close:
+            self.input.close()
+
+    def save(self) -> Snapshot:
+        with self.changed:
+            if self.buffer.entries:
+                return self.buffer.position()
+            return self.input.snapshot() if self.end_of_buffer is None else self.end_of_buffer
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.input.restore(snapshot)
+
+    def close(self) -> None:
+        with self.changed:
+            self.is_closed = True
+            self.interruption = Cancelled()
+            if self.task is not None and self.task.cancel():
+                self.task = None
+            self.changed.notify()
+            if self.is_producing:
+                return  # The producer closes the input when it stops.
+        self.input.close()
+
+    def buffer_use(self) -> tuple[int, int]:
+        return self.buffer.elements, self._capacity()

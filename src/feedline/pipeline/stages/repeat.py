@@ -1,0 +1,106 @@
+"""`repeat`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.pipeline.chunk import Address, Chunk
+from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.stage import (
+    ALL,
+    INFINITE_CARDINALITY,
+    Fetched,
+    Indices,
+    Positional,
+    Stage,
+    group_by_label,
+    placed,
+)
+
+
+class Repeat(Positional):
+    """Addresses name their pass only if the input is random, as otherwise all passes are alike."""
+
+    name = "repeat"
+    shown = ("count",)
+
+    def __init__(self, source: Stage, count: int | None) -> None:
+        super().__init__(source)
+        self.count = count
+
+    def in_pass(self, context: Context, number: int) -> Context:
+        return context.in_pass(number, self.count) if self.seeds else context
+
+    def open(self, context: Context) -> Cursor[Any]:
+        return RepeatCursor(self, context)
+
+    def cardinality(self, needed: int = 0) -> int:
+        if self.count == 0:
+            return 0
+        each = self.input.cardinality(needed and (-(-needed // self.count) if self.count else 1))
+        if each <= 0:
+            return each
+        return INFINITE_CARDINALITY if self.count is None else each * self.count
+
+    def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
+        each = self.input.cardinality(ALL)
+        passes, indices = np.divmod(indices, each if each > 0 else ALL)
+        if not self.seeds:
+            return self.input.addresses_at(context, indices)
+        addresses: list[Address] = [None] * len(indices)
+        for number in np.unique(passes).tolist():
+            places = np.flatnonzero(passes == number)
+            found = self.input.addresses_at(self.in_pass(context, number), indices[places])
+            for place, address in zip(places.tolist(), found, strict=True):
+                addresses[place] = (number, address)
+        return addresses
+
+    def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        if not self.seeds:
+            yield from self.input.fetch(context, addresses)
+            return
+        for number, (places, inner) in group_by_label(addresses).items():
+            yield from placed(self.input.fetch(self.in_pass(context, number), inner), places)
+
+    def locate(self, address: Address, row: int | None = None) -> str | None:
+        return super().locate(address[1] if self.seeds and address else address, row)
+
+
+class RepeatCursor(Cursor[Repeat]):
+    saved = ("input", "passes", "pass_is_empty")
+    passes = 0
+    pass_is_empty = True
+
+    def __init__(self, stage: Repeat, context: Context) -> None:
+        super().__init__(stage, context)
+        self._open_pass()
+
+    def _open_pass(self) -> None:
+        self.input = self.stage.input.open(self.stage.in_pass(self.context, self.passes))
+
+    def produce(self, limit: int) -> Chunk:
+        count = self.stage.count
+        while self.passes != count:
+            chunk = self.input.read(limit)
+            if chunk.values:
+                self.pass_is_empty = False
+                return chunk.labelled(self.passes) if self.stage.seeds else chunk
+            # As in tf.data, repeating nothing for ever ends at once.
+            if self.passes + 1 == count or (count is None and self._never_yields()):
+                break
+            self.input.close()
+            self.passes += 1
+            self.pass_is_empty = True
+            self._open_pass()
+        return Chunk([], [])
+
+    def _never_yields(self) -> bool:
+        # A later pass of a random input may be empty by chance.
+        return self.pass_is_empty and (self.passes == 0 or not self.stage.seeds)
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.passes = state["passes"]
+        self._open_pass()
+        super().load(state)

@@ -1,0 +1,70 @@
+"""`from_tensor_slices`: row numbers, and a lookup that the planner can move behind a batch."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from feedline.pipeline.context import Context
+from feedline.pipeline.digest import digest_of
+from feedline.pipeline.stages.indexed import RowNumbers
+from feedline.pipeline.stages.one_to_one import OneToOne
+from feedline.values import nest
+from feedline.values.elements import normalize, owned, shared
+from feedline.values.nest import Nest
+from feedline.values.rows import num_rows, take_rows, unbatch_spec, unstack
+from feedline.values.specs import merge_specs, spec_of
+
+
+class Slices(OneToOne):
+    name = "from_tensor_slices"
+    parallel_calls = None
+
+    def __init__(self, tensors: Nest) -> None:
+        self.columns = shared(nest.map_structure(_as_column, normalize(tensors)))
+        super().__init__(RowNumbers(num_rows(self.columns)))
+        self.holds_objects = any(map(_holds_objects, nest.flatten(self.columns)))
+
+    def describe(self) -> str:
+        return f"{self.name}(rows={num_rows(self.columns)}, data={digest_of(self.columns)})"
+
+    def compute_spec(self) -> Nest:
+        return nest.map_structure(_row_spec, self.columns)
+
+    def apply(self, context: Context, value: Any) -> Any:
+        return self.apply_all(context, [value])[0]
+
+    def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
+        rows = separate_rows(take_rows(self.columns, values))
+        return [shared(normalize(row)) for row in rows] if self.holds_objects else rows
+
+    def apply_batch(self, context: Context, values: list[Any]) -> Any:
+        if self.holds_objects:
+            return super().apply_batch(context, values)
+        return take_rows(self.columns, values)
+
+
+def separate_rows(batch: Nest, start: int = 0, stop: int | None = None) -> list[Nest]:
+    """Rows with memory of their own, so that one in a buffer does not keep the others alive."""
+    if type(batch) is np.ndarray and batch.ndim == 1:
+        return list(batch[start:stop])
+    return [owned(row) for row in unstack(shared(batch), start, stop)]
+
+
+def _as_column(leaf: Any) -> Any:
+    if isinstance(leaf, list):
+        return np.fromiter(leaf, object, len(leaf))
+    # Columns of a data frame and other libraries' tensors.
+    is_foreign = not isinstance(leaf, np.ndarray | np.generic) and hasattr(leaf, "__array__")
+    return normalize(np.asarray(leaf)) if is_foreign else leaf
+
+
+def _holds_objects(column: Any) -> bool:
+    is_list = isinstance(column, np.ndarray) and column.dtype == object and column.ndim == 1
+    return is_list and len(column) > 0 and not isinstance(column[0], bytes)
+
+
+def _row_spec(column: Any) -> Nest:
+    if _holds_objects(column):
+        return functools.reduce(merge_specs, (spec_of(normalize(item)) for item in column))
+    return unbatch_spec(spec_of(column))

@@ -1,0 +1,153 @@
+"""Elements kept in files, for `Dataset.save`, `Dataset.load` and a file `cache`.
+
+A store is TFRecord files of encoded elements, and a manifest that names them. The manifest is
+written last, so a store that has one is whole.
+"""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from feedline.errors import DataLossError, SpecError
+from feedline.io import gfile
+from feedline.io.files import atomic_write, read_file
+from feedline.io.records import TFRecordFormat, TFRecordWriter
+from feedline.pipeline.context import Context
+from feedline.pipeline.stage import INFINITE_CARDINALITY, Stage
+from feedline.pipeline.stages.elements import dataset_of_elements
+from feedline.pipeline.stages.files import Files, Span
+from feedline.pipeline.stages.one_to_one import OneToOne
+from feedline.values.codec import decode_value, encode_value
+from feedline.values.dataset_value import DatasetValue
+from feedline.values.nest import Nest
+from feedline.values.specs import merge_specs, spec_of
+
+FORMAT = "feedline.elements"
+VERSION = 1
+
+
+class Manifest(NamedTuple):
+    shards: list[Span]
+    spec: Nest
+    content: str
+    """What the writer says the elements are."""
+
+
+def read_manifest(prefix: str) -> Manifest:
+    path = f"{prefix}.json"
+    text = read_file(path)
+    try:
+        fields = json.loads(text)
+        if (fields["format"], fields["version"]) != (FORMAT, VERSION):
+            raise ValueError(
+                f"it is {fields['format']} {fields['version']}, not {FORMAT} {VERSION}"
+            )
+        shards = [
+            Span(f"{prefix}-{_plain_name(shard['suffix'])}", 0, shard["length"], shard["length"])
+            for shard in fields["shards"]
+        ]
+        return Manifest(shards, decode_value(bytes.fromhex(fields["spec"])), fields["content"])
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise DataLossError(
+            f"{path} is not a manifest that can be read: {error}", path=path
+        ) from None
+
+
+def _plain_name(name: str) -> str:
+    if name != os.path.basename(name):
+        raise ValueError(f"{name!r} is in another folder")
+    return name
+
+
+class StoreWriter:
+    def __init__(self, prefix: str, compression: str | None = None) -> None:
+        self.prefix = prefix
+        self.compression = compression
+        self.token = os.urandom(6).hex()
+        self.writers: dict[int, TFRecordWriter] = {}
+        self.lengths: dict[int, int] = {}
+
+    def _suffix(self, shard: int) -> str:
+        return f"{self.token}-{shard:05}.tfrecord"
+
+    def write(self, element: Nest, shard: int = 0) -> None:
+        if shard not in self.writers:
+            path = f"{self.prefix}-{self._suffix(shard)}"
+            self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
+        self.writers[shard].write(encode_value(element, _elements_of))
+        self.lengths[shard] += 1
+
+    def commit(self, spec: Nest = None, content: str = "") -> None:
+        for writer in self.writers.values():
+            writer.close()
+        shards = [
+            {"suffix": self._suffix(n), "length": self.lengths[n]} for n in sorted(self.lengths)
+        ]
+        fields = {"format": FORMAT, "version": VERSION, "shards": shards, "content": content}
+        with atomic_write(f"{self.prefix}.json") as file:
+            file.write(json.dumps({**fields, "spec": encode_value(spec).hex()}, indent=1).encode())
+
+    def abort(self) -> None:
+        for writer in self.writers.values():
+            writer.abort()
+
+
+def _elements_of(value: Any) -> list[Any]:
+    if not isinstance(value, DatasetValue):
+        raise TypeError(f"a {type(value).__name__} cannot be stored as data")
+    if getattr(value, "cardinality")() == INFINITE_CARDINALITY:  # noqa: B009
+        raise TypeError("an endless nested dataset cannot be stored")
+    return [element for element in value]  # noqa: C416  # `list` would ask for the length.
+
+
+class Decode(OneToOne):
+    name = "load"
+
+    def __init__(self, source: Stage, spec: Nest) -> None:
+        super().__init__(source)
+        self.stored_spec = spec
+
+    def describe(self) -> None:
+        return None
+
+    def compute_spec(self) -> Nest:
+        if self.stored_spec is None:
+            raise SpecError("the type of the stored elements is unknown: pass element_spec=")
+        return self.stored_spec
+
+    def apply(self, context: Context, value: Any) -> Any:
+        return decode_value(value, dataset_of_elements)
+
+
+def stored_elements(shards: list[Span], spec: Nest) -> Stage:
+    """Several shards are read in turn, an element from each."""
+    return Decode(Files("load", TFRecordFormat(), shards, cycle_length=len(shards)), spec)
+
+
+def save_elements(
+    prefix: str,
+    elements: Iterable[Nest],
+    shard_of: Callable[[Nest], int],
+    compression: str | None,
+    spec: Nest,
+) -> None:
+    """Replaces the store at `prefix`. Its type is `spec`, widened to fit what was written."""
+    previous = read_manifest(prefix).shards if gfile.exists(f"{prefix}.json") else []
+    writer = StoreWriter(prefix, compression)
+    has_type = True
+    try:
+        for element in elements:
+            writer.write(element, shard_of(element))
+            try:
+                spec = has_type and (
+                    spec_of(element) if spec is None else merge_specs(spec, spec_of(element))
+                )
+            except SpecError:
+                has_type = False
+        writer.commit(spec if has_type else None)
+    finally:
+        writer.abort()
+    for shard in previous:
+        if gfile.exists(shard.path):
+            gfile.remove(shard.path)
