@@ -22,7 +22,7 @@ template <typename Sample>
 class RowStretcher {
  public:
   // Vectors read and write up to this many floats past the end of a row.
-  static constexpr size_t kSlack = 8;
+  static constexpr size_t kSlack = 4;
 
   RowStretcher(const Picture<const Sample>& in, const Positions& columns,
                [[maybe_unused]] bool portable)
@@ -63,34 +63,27 @@ class RowStretcher {
 #if defined(__x86_64__)
   // Eight bytes hold a pixel and the one after it. The columns near the row's end have no eight.
   void plan_rgb(size_t row_size) {
-    size_t count = 0;
-    while (count < columns_.size() && columns_.low[count] * 3 + 8 <= row_size) ++count;
-    for (size_t x = 0; x < count / 2 * 2; ++x) {
+    for (size_t x = 0; x < columns_.size() && columns_.low[x] * 3 + 8 <= row_size; ++x) {
       rgb_offsets_.push_back(columns_.low[x] * 3);
       const bool between = columns_.high[x] != columns_.low[x];
-      rgb_fractions_.insert(rgb_fractions_.end(), 4, between ? columns_.fraction[x] : 0.f);
+      rgb_fractions_.push_back(Float4{} + (between ? columns_.fraction[x] : 0.f));
     }
   }
 
-  // Two output pixels a step, one in each half of the register.
-  __attribute__((target("avx2"))) void stretch_rgb(const uint8_t* row, float* out) const {
+  // Only 128 bits wide: 256-bit arithmetic makes many Xeons lower their clock for the next
+  // millisecond, which costs the JPEG decoder more than it saves here.
+  __attribute__((target("avx"))) void stretch_rgb(const uint8_t* row, float* out) const {
     constexpr int kZeroExtend = int(0x80808000);
-    const __m256i lefts =
-        _mm256_or_si256(_mm256_set1_epi32(kZeroExtend), _mm256_setr_epi32(0, 1, 2, 2, 0, 1, 2, 2));
-    const __m256i rights = _mm256_add_epi32(lefts, _mm256_set1_epi32(3));
-    const __m256i packed = _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7);
-    const size_t *offset = rgb_offsets_.data(), *end = offset + rgb_offsets_.size();
-    for (const float* fractions = rgb_fractions_.data(); offset != end;
-         offset += 2, fractions += 8, out += 6) {
-      long long first, second;
-      std::memcpy(&first, row + offset[0], 8);
-      std::memcpy(&second, row + offset[1], 8);
-      const __m256i bytes =
-          _mm256_blend_epi32(_mm256_set1_epi64x(first), _mm256_set1_epi64x(second), 0xF0);
-      const __m256 left = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, lefts));
-      const __m256 right = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, rights));
-      const __m256 value = left + (right - left) * _mm256_loadu_ps(fractions);
-      _mm256_storeu_ps(out, _mm256_permutevar8x32_ps(value, packed));
+    const __m128i lefts = _mm_or_si128(_mm_set1_epi32(kZeroExtend), _mm_setr_epi32(0, 1, 2, 2));
+    const __m128i rights = _mm_add_epi32(lefts, _mm_set1_epi32(3));
+    const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size();
+    const Float4* fractions = rgb_fractions_.data();
+#pragma GCC unroll 4
+    for (size_t x = 0; x < count; ++x) {
+      const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(row + offsets[x]));
+      const Float4 left = _mm_cvtepi32_ps(_mm_shuffle_epi8(bytes, lefts));
+      const Float4 right = _mm_cvtepi32_ps(_mm_shuffle_epi8(bytes, rights));
+      store4(out + 3 * x, lerp(left, right, fractions[x]));
     }
   }
 #endif
@@ -98,7 +91,7 @@ class RowStretcher {
   const size_t channels_;
   const Positions& columns_;
   std::vector<size_t> rgb_offsets_;
-  std::vector<float> rgb_fractions_;
+  std::vector<Float4> rgb_fractions_;
   // The other columns read this stretch of the row, as floats.
   size_t first_sample_ = 0, end_sample_ = 0;
   std::vector<float> floats_;
@@ -152,15 +145,13 @@ void interpolate(const Picture<const Sample>& in, const Positions& rows, const P
     held[y % 2] = y;
     return slot;
   };
-  const auto work = [&] {
-    for (size_t y = 0; y < out.height; ++y) {
-      const float *top = stretched(rows.low[y]), *bottom = stretched(rows.high[y]);
-      const float fraction = rows.fraction[y];
-      float* __restrict row = out.row(y);
-      for (size_t i = 0; i < size; ++i) row[i] = lerp(top[i], bottom[i], fraction);
-    }
-  };
-  vectorized(work, portable);
+  for (size_t y = 0; y < out.height; ++y) {
+    const float *top = stretched(rows.low[y]), *bottom = stretched(rows.high[y]);
+    const float fraction = rows.fraction[y];
+    float* __restrict row = out.row(y);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < size; ++i) row[i] = lerp(top[i], bottom[i], fraction);
+  }
 }
 
 template <typename Sample>
@@ -173,7 +164,13 @@ void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nea
   }
   const Picture<float> inside{out.row(top) + left * out.channels, rows.size(), columns.size(),
                               out.channels, out.row_stride};
-  interpolate(in, rows, columns, inside, false);
+  if (!nearest) return interpolate(in, rows, columns, inside, false);
+  for (size_t y = 0; y < inside.height; ++y) {
+    float* to = inside.row(y);
+    for (const size_t x : columns.low) {
+      to = std::copy_n(in.row(rows.low[y]) + x * in.channels, in.channels, to);
+    }
+  }
 }
 
 template void interpolate(const Picture<const uint8_t>&, const Positions&, const Positions&,

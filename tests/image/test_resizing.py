@@ -108,6 +108,11 @@ def test_crop_and_resize():
     assert image.crop_and_resize(PHOTO[None], [], [], (5, 5)).shape == (0, 5, 5, 3)
 
 
+def test_nearest_crops_keep_infinities():
+    far = np.full((1, 4, 4, 1), np.inf)
+    assert np.isposinf(image.crop_and_resize(far, [[0, 0, 1, 1]], [0], (3, 3), "nearest")).all()
+
+
 def test_warps():
     square = PHOTO[:, :61]
     assert_array_equal(image.rotate(square, np.pi / 2), image.rot90(square))

@@ -60,6 +60,38 @@ def test_damaged_streams(stream, cause):
     assert caught.value.index == 1
 
 
+@pytest.mark.parametrize(
+    "array",
+    [np.arange(6, dtype=">i2").reshape(2, 3).T, np.zeros((0, 3)), np.array([b"a\0", b""], object)],
+)
+def test_tensor_round_trip(array):
+    parsed = codecs.parse_tensor(codecs.serialize_tensor(array), array.dtype.newbyteorder("="))
+    assert (parsed.shape, parsed.tolist()) == (array.shape, array.tolist())
+    assert parsed.flags.writeable
+
+
+def test_a_scalar_tensor_parses_to_a_scalar():
+    assert codecs.parse_tensor(codecs.serialize_tensor("é"), bytes) == "é".encode()
+    assert type(codecs.parse_tensor(codecs.serialize_tensor(7), np.int64)) is np.int64
+
+
+@pytest.mark.parametrize(
+    ("serialized", "cause"),
+    [
+        (b"\xff", "not a serialized tensor"),
+        (codecs.serialize_tensor(1.5), "holds float64, not uint8"),
+        (b'\x08\4\x12\4\x12\2\x08\3"\2ab', "2 bytes for 3 values"),
+        (b"\x08\4\x12\2\x18\1", "unknown or impossible shape"),
+        (b"\x08\4\x12\x09\x12\7\x08\x80\x80\x80\x80\x80\x20", "max_padded_bytes"),
+        (b"\x08\4\x38\1\x38\2", "lists 2 values, not 1"),
+        (b"\x08\4\x38\x80\2", "values that are not uint8"),
+    ],
+)
+def test_malformed_tensors(serialized, cause):
+    with pytest.raises(ParseError, match=cause):
+        codecs.parse_tensor(serialized, np.uint8)
+
+
 def test_inflating_stops_at_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "max_inflated_bytes", 1000)
     assert codecs.decode_compressed(zlib.compress(bytes(1000)), "ZLIB") == bytes(1000)

@@ -150,6 +150,7 @@ def test_any_damage_gives_pixels_or_a_parse_error(format, monkeypatch):
 
 def test_huge_images_are_refused_before_they_are_allocated():
     files = [with_stated_size(JPEG, 60000, 60000), png_file(2**30, 2**30, 6, 16, b"")]
+    files.append(animation("WEBP")[:24] + b"\0\xf0\0" * 2 + animation("WEBP")[30:])
     tracemalloc.start()
     try:
         for file in files:

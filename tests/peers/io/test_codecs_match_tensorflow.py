@@ -165,6 +165,23 @@ def test_decode_compressed():
     check("decode_compressed", [gzip.compress(b"one") + gzip.compress(b"two")], "GZIP")
 
 
+@pytest.mark.parametrize(
+    "dtype", [*map(np.dtype, "?bhilBHILefdFDO"), tf.bfloat16.as_numpy_dtype], ids=str
+)
+def test_tensors(dtype):
+    texts = np.array([b"a\0", b"", b"\xff", b"\xff", b"\xff", b"\xff"], object)
+    values = texts if dtype == texts.dtype else np.array([0, 1, 2, 3, 3, 3]).astype(dtype)
+    for array in (values.reshape(2, 3), values[1:2].reshape(()), values[:0].reshape(0, 2)):
+        serialized = tf.io.serialize_tensor(array).numpy()
+        assert codecs.serialize_tensor(array) == serialized
+        parsed = np.asarray(codecs.parse_tensor(serialized, array.dtype), array.dtype)
+        assert_array_equal(parsed, array, strict=True)
+    for listed in (values[:4], values[2:3]):
+        proto = tf.make_tensor_proto(listed, shape=[2, 3]).SerializeToString()
+        expected = tf.io.parse_tensor(proto, tf.as_dtype(dtype)).numpy()
+        assert_array_equal(codecs.parse_tensor(proto, values.dtype), expected, strict=True)
+
+
 INTEGERS = ["uint8", "int8", "uint16", "int16", "int32", "int64"]
 
 

@@ -12,6 +12,7 @@ from feedline.io.codecs.images import (
 from feedline.io.codecs.jpeg import encode_jpeg
 from feedline.io.codecs.png import encode_png
 from feedline.io.codecs.samples import convert_image_dtype
+from feedline.io.codecs.tensors import parse_tensor, serialize_tensor
 
 __all__ = [
     "ImageInfo",
@@ -27,4 +28,6 @@ __all__ = [
     "encode_png",
     "extract_jpeg_shape",
     "image_info",
+    "parse_tensor",
+    "serialize_tensor",
 ]

@@ -35,7 +35,7 @@ def string_array(strings: object) -> NDArray[Any]:
     return np.asarray(strings, dtype=object)
 
 
-def made_up(shape: tuple[int | None, ...], dtype: DTypeLike, variant: int) -> NDArray[Any]:
+def made_up(shape: tuple[int | None, ...] | None, dtype: DTypeLike, variant: int) -> NDArray[Any]:
     """What a placeholder string decodes to."""
     array: NDArray[Any] = placeholder(TensorSpec(shape, dtype), variant)
     return array

@@ -44,7 +44,7 @@ def image_info(contents: Contents) -> ImageInfo:
     """The format, size, channels and bit depth of an encoded image, from its header alone."""
     file = one_string(contents)
     if (variant := placeholder_variant(file)) is not None:
-        height, width, channels = placeholder_image(variant).shape
+        height, width, channels = placeholder_image(file, variant).shape
         return ImageInfo("png", height, width, channels, 8)
     format = format_of(file)
     try:
@@ -70,5 +70,8 @@ def extract_jpeg_shape(contents: Contents, output_type: DTypeLike = np.int32) ->
     return np.array([height, width, channels], output_type)
 
 
-def placeholder_image(variant: int, channels: int = 0, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
-    return made_up((None, None, channels or (3, 1)[variant % 2]), dtype, variant)
+def placeholder_image(
+    text: bytes, variant: int, channels: int = 0, dtype: DTypeLike = np.uint8
+) -> NDArray[Any]:
+    # Grey for a few texts: channels vary, yet code that needs colour still meets every size.
+    return made_up((None, None, channels or (1 if len(text) < 4 else 3)), dtype, variant)

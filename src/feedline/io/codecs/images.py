@@ -179,7 +179,7 @@ def _decode(
     """With `expand_animations=None`, a file of several frames is an error."""
     _check_channels(channels, (0, 1, 2, 3, 4))
     if (variant := placeholder_variant(file)) is not None:
-        return placeholder_image(variant, channels, dtype)
+        return placeholder_image(file, variant, channels, dtype)
     format = format_of(file)
     if format == "png":
         pixels = png.decode(file, channels, _UINT8 if dtype == _UINT8 else _UINT16)

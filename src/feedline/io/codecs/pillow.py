@@ -21,6 +21,9 @@ def opened(file: bytes, format: str) -> Iterator["ImageFile"]:
     """The file with its header read. Whatever Pillow raises about it becomes a `ParseError`."""
     from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, WebPImagePlugin
 
+    if format == "webp" and file[12:16] == b"VP8X":
+        # Pillow allocates this canvas as it opens the file.
+        check_pixels(*(int.from_bytes(file[at : at + 3], "little") + 1 for at in (27, 24)))
     # Image.open would apply Pillow's pixel limit in place of feedline's.
     reader: Any = {
         "bmp": BmpImagePlugin.BmpImageFile,

@@ -1,0 +1,154 @@
+"""Whole arrays as TensorProto messages, with their dtype and shape."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import ParseError
+from feedline.io.codecs.checks import Contents, check_array_bytes, made_up, one_string
+from feedline.io.messages import Field, build_messages
+from feedline.values.arrays import (
+    Array,
+    DType,
+    as_dtype,
+    bytes_array,
+    dtype_name,
+    dtype_of,
+    filled,
+    storage_dtype,
+    to_array,
+)
+from feedline.values.placeholders import placeholder_variant
+
+# TensorFlow's number for each dtype, and the field that lists its values.
+_TYPES = {
+    "float32": (1, "float_val"),
+    "float64": (2, "double_val"),
+    "int32": (3, "int_val"),
+    "uint8": (4, "int_val"),
+    "int16": (5, "int_val"),
+    "int8": (6, "int_val"),
+    "bytes": (7, "string_val"),
+    "complex64": (8, "scomplex_val"),
+    "int64": (9, "int64_val"),
+    "bool": (10, "bool_val"),
+    "bfloat16": (14, "half_val"),
+    "uint16": (17, "int_val"),
+    "complex128": (18, "dcomplex_val"),
+    "float16": (19, "half_val"),
+    "uint32": (22, "uint32_val"),
+    "uint64": (23, "uint64_val"),
+}
+_LISTS = {
+    "float_val": (5, "float"),
+    "double_val": (6, "double"),
+    "int_val": (7, "int32"),
+    "string_val": (8, "bytes"),
+    "scomplex_val": (9, "float"),
+    "int64_val": (10, "int64"),
+    "bool_val": (11, "bool"),
+    "dcomplex_val": (12, "double"),
+    "half_val": (13, "int32"),
+    "uint32_val": (16, "uint32"),
+    "uint64_val": (17, "uint64"),
+}
+_MAX_RANK = 64
+
+
+@functools.cache
+def _message_class() -> Any:
+    lists = [Field(name, *details, repeated=True) for name, details in _LISTS.items()]
+    messages = {
+        "Dim": [Field("size", 1, "int64")],
+        "Shape": [Field("dim", 2, "Dim", repeated=True), Field("unknown_rank", 3, "bool")],
+        "Tensor": [
+            Field("dtype", 1, "int32"),
+            Field("shape", 2, "Shape"),
+            Field("content", 4, "bytes"),
+            *lists,
+        ],
+    }
+    return build_messages("feedline", messages, module=__name__)["Tensor"]
+
+
+@functools.cache
+def _type_of(dtype: DType) -> tuple[int, str]:
+    name = dtype.name if isinstance(dtype, np.dtype) else dtype_name(dtype)
+    if name not in _TYPES:
+        raise TypeError(f"A TensorProto cannot hold {name}")
+    return _TYPES[name]
+
+
+def serialize_tensor(tensor: Any) -> bytes:
+    """An array, a number or a string as the TensorProto that TensorFlow writes."""
+    array = to_array(tensor)
+    dtype = dtype_of(array)
+    message = _message_class()(dtype=_type_of(dtype)[0])
+    message.shape.SetInParent()
+    for size in array.shape:
+        message.shape.dim.add(size=size)
+    if dtype is bytes:
+        message.string_val.extend(map(bytes, array.flat))
+    else:
+        message.content = array.astype(dtype.newbyteorder("<"), copy=False).tobytes()
+    return bytes(message.SerializeToString())
+
+
+def parse_tensor(serialized: Contents, out_type: DType) -> Any:
+    """The array in a TensorProto, whose dtype must be `out_type`. Rank 0 gives a scalar."""
+    from google.protobuf.message import DecodeError
+
+    data, dtype = one_string(serialized), as_dtype(out_type)
+    number, field = _type_of(dtype)
+    if (variant := placeholder_variant(data)) is not None:
+        return made_up(None, dtype, variant)
+    try:
+        message = _message_class().FromString(data)
+    except DecodeError:
+        raise ParseError(f"These {len(data):,} bytes are not a serialized tensor") from None
+    if message.dtype != number:
+        names = [name for name, (each, _) in _TYPES.items() if each == message.dtype]
+        found = names[0] if names else f"TensorFlow's type {message.dtype}"
+        raise ParseError(f"The serialized tensor holds {found}, not {dtype_name(dtype)}")
+    shape = [dim.size for dim in message.shape.dim[: _MAX_RANK + 1]]
+    if message.shape.unknown_rank or len(shape) > _MAX_RANK or min(shape, default=0) < 0:
+        raise ParseError(f"The serialized tensor has an unknown or impossible shape: {shape}")
+    check_array_bytes(math.prod(filter(None, shape)) * storage_dtype(dtype).itemsize)
+    if content := message.content:
+        values = _from_content(content, dtype, math.prod(shape))
+    else:
+        values = _from_list(list(getattr(message, field)), dtype, math.prod(shape))
+    return values.reshape(shape) if shape else values[0]
+
+
+def _from_content(content: bytes, dtype: DType, count: int) -> Array:
+    if dtype is bytes:
+        raise ParseError("The serialized tensor packs its strings; only string_val is supported")
+    if len(content) != count * dtype.itemsize:
+        raise ParseError(
+            f"The serialized tensor has {len(content):,} bytes for {count:,} values of {dtype}"
+        )
+    stored = np.uint8 if dtype.kind == "b" else dtype.newbyteorder("<")
+    return np.frombuffer(content, stored).astype(dtype)
+
+
+def _from_list(listed: list[Any], dtype: DType, count: int) -> Array:
+    try:
+        if dtype is bytes:
+            values = bytes_array(listed)
+        elif dtype.kind == "c":
+            values = np.array(listed).view(complex).astype(dtype)
+        elif _type_of(dtype)[1] == "half_val":
+            values = np.array(listed, np.uint16).view(dtype)
+        else:
+            values = np.array(listed, dtype)
+    except (OverflowError, ValueError):
+        raise ParseError(f"The serialized tensor lists values that are not {dtype}") from None
+    if len(values) > count:
+        raise ParseError(f"The serialized tensor lists {len(values):,} values, not {count:,}")
+    # The list may leave out the repeats of its last value.
+    whole = filled([count], values.dtype, values[-1] if len(values) else None)
+    whole[: len(values)] = values
+    return whole
