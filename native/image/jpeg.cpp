@@ -63,7 +63,8 @@ JpegHeader read_jpeg_header(std::string_view file) {
         throw std::invalid_argument("its height, width or number of channels is zero");
       }
     }
-    if (marker == kStartOfScan || marker == kEndOfImage) {
+    if (marker == kEndOfImage) throw std::invalid_argument("it ends before its pixels");
+    if (marker == kStartOfScan) {
       if (!header.components) throw std::invalid_argument("it has no frame header");
       return header;
     }
@@ -88,7 +89,7 @@ std::string tidy_jpeg(std::string_view file) {
     if (marker == kJfif && body.size() > 5 && body.substr(0, 4) == "JFIF") {
       tidy[tidy.size() - body.size() + 5] = 1;
     }
-    if (marker == kStartOfScan || marker == kEndOfImage) break;
+    if (marker == kStartOfScan) break;
   }
   return tidy += file;
 }

@@ -118,6 +118,7 @@ def test_noise_encodes_with_every_jpeg_option():
         (b"", "empty"),
         (b"<html>404</html>", "start with b'<html>"),
         (JPEG[:100], "cut short in its header"),
+        (JPEG[: JPEG.index(b"\xff\xda")] + b"stray\xff\xd9", "ends before its pixels"),
         (with_stated_size(JPEG, 0, 5), "zero"),
         (PNG[:-20], "cut short"),
         (PNG[:17] + b"\1" + PNG[18:], "IHDR chunk is damaged"),
