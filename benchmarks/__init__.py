@@ -1,0 +1,1 @@
+"""feedline beside TensorFlow: `python -m benchmarks [workload ...]`."""

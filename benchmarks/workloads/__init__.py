@@ -1,0 +1,1 @@
+"""One workload a module; `benchmarks.harness` says what each defines."""

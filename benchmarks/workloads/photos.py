@@ -1,0 +1,58 @@
+"""500x375 JPEGs of about 100 kB: one function parses, decodes and resizes to 224x224; batch 64."""
+
+import numpy as np
+
+UNIT, TARGET, TOLERANCE = "images", 1.5, 1e-6
+IMAGES, DISTINCT = 5_120, 64
+
+
+def picture(rng):
+    """Noise whose power falls with frequency, as a photograph's does."""
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(500), np.fft.fftfreq(375))) + 0.004
+    planes = np.fft.irfft2(np.fft.rfft2(rng.normal(size=(4, 375, 500))) / frequency, (375, 500))
+    pixels = (planes[0] + 0.4 * planes[1:]).transpose(1, 2, 0)
+    return (128 + 45 * (pixels - pixels.mean()) / pixels.std()).clip(0, 255).astype(np.uint8)
+
+
+def prepare(folder):
+    import feedline as fl
+
+    rng = np.random.default_rng(0)
+    jpegs = [fl.io.encode_jpeg(picture(rng), quality=94) for _ in range(DISTINCT)]
+    with fl.io.TFRecordWriter(folder / "photos") as writer:
+        for number in range(IMAGES):
+            example = {"image": jpegs[number % DISTINCT], "label": number % 1000}
+            writer.write(fl.io.serialize_example(example))
+
+
+def pipeline(records, io, image, string, int64, autotune):
+    spec = {"image": io.FixedLenFeature([], string), "label": io.FixedLenFeature([], int64)}
+
+    def load(record):
+        example = io.parse_single_example(record, spec)
+        pixels = io.decode_jpeg(example["image"], channels=3)
+        return image.resize(pixels, (224, 224)), example["label"]
+
+    return records.map(load, autotune).batch(64).prefetch(autotune).__iter__
+
+
+def feedline(folder):
+    import feedline as fl
+
+    records = fl.TFRecordDataset(folder / "photos")
+    return pipeline(records, fl.io, fl.image, bytes, np.int64, fl.AUTOTUNE)
+
+
+def tensorflow(folder):
+    import tensorflow as tf
+
+    records = tf.data.TFRecordDataset(str(folder / "photos"))
+    return pipeline(records, tf.io, tf.image, tf.string, tf.int64, tf.data.AUTOTUNE)
+
+
+def count(batch):
+    return len(batch[1])
+
+
+def checksum(batch):
+    return float(np.sum(np.asarray(batch[0]), dtype=np.float64)) + int(np.sum(batch[1]))
