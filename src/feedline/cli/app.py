@@ -1,0 +1,45 @@
+"""The `feedline` command and its list of subcommands."""
+
+import io
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+import feedline
+from feedline.cli.ending import ends_cleanly
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_COMMANDS: dict[str, Callable[..., None]] = {}
+
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(ends_cleanly(_command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"feedline {feedline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """See, check and convert TFRecord files and TFDS folders."""
+
+
+def main() -> None:
+    """Runs the command line of this process, and exits."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="feedline")

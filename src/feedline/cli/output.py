@@ -1,0 +1,79 @@
+"""What the commands print: text that a terminal cannot act on, and strict JSON."""
+
+import base64
+import json
+import math
+import re
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")]
+
+_NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
+
+
+def harmless(text: str) -> str:
+    """`text` on one line, with controls and invisible characters spelt as Python spells them."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def say(text: str = "") -> None:
+    """Prints one harmless line on standard output."""
+    print(harmless(text))
+
+
+def note(text: str) -> None:
+    """Prints one harmless line on standard error."""
+    print(harmless(text), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 record" or "12,000 records"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_json(value: Any, indent: int | None = 2) -> None:
+    """Prints `jsonable(value)`; on one line if `indent` is None."""
+    text = json.dumps(jsonable(value), ensure_ascii=False, allow_nan=False, indent=indent)
+    if not (sys.stdout.encoding or "").lower().startswith("utf"):
+        text = json.dumps(json.loads(text), indent=indent)
+    print("\n".join(map(_escape_unprintable, text.split("\n"))))
+
+
+def jsonable(value: Any) -> Any:
+    """`value` in types that strict JSON has, with nothing lost.
+
+    Bytes become text if they are UTF-8, and else `{"base64": ...}`. NaN and the infinities become
+    `{"float": "nan"}`, "inf" and "-inf". A float32 gets the fewest digits that identify it.
+    """
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, float | np.floating):
+        return float(str(value)) if math.isfinite(value) else {"float": str(float(value))}
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biu":
+        return value.tolist()
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return jsonable(value[()])
+    if isinstance(value, Mapping):
+        return {key: jsonable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [jsonable(each) for each in value]
+    return value
+
+
+def _escape_unprintable(line: str) -> str:
+    """JSON allows DEL, the C1 controls and direction marks in a string, and terminals obey them."""
+    if line.isprintable():
+        return line
+    return _NOT_PLAIN_ASCII.sub(
+        lambda found: found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1], line
+    )
