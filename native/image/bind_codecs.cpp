@@ -1,8 +1,10 @@
 #include <cstring>
 #include <stdexcept>
+#include <vector>
 
 #include "image/bindings.h"
 #include "image/jpeg.h"
+#include "image/jpeg_baseline.h"
 #include "image/png.h"
 
 namespace nb = nanobind;
@@ -18,6 +20,36 @@ std::pair<nb::bytes, uint8_t*> blank_bytes(size_t size) {
   PyObject* bytes = PyBytes_FromStringAndSize(nullptr, size);
   if (!bytes) throw nb::python_error();
   return {nb::steal<nb::bytes>(bytes), reinterpret_cast<uint8_t*>(PyBytes_AsString(bytes))};
+}
+
+bool decode_jpeg_window(const nb::bytes& file, size_t top, size_t left,
+                        const Array<uint8_t, 3>& out) {
+  const auto jpeg = read_baseline_jpeg(view(file));
+  if (!jpeg) return false;
+  const Unlocked unlocked(out.size() + 4 * file.size());
+  return decode_baseline_jpeg(*jpeg, top, left,
+                              {out.data(), out.shape(0), out.shape(1), out.shape(2),
+                               ptrdiff_t(out.shape(1) * out.shape(2))});
+}
+
+nb::list decode_jpeg_batch(const nb::tuple& files, const Array<uint8_t, 4>& out) {
+  if (files.size() != out.shape(0)) throw std::invalid_argument("the batch has another size");
+  std::vector<std::string_view> views;
+  for (const nb::handle file : files) views.push_back(view(nb::cast<nb::bytes>(file)));
+  std::vector<size_t> declined;
+  {
+    const Unlocked unlocked(out.size());
+    const size_t height = out.shape(1), width = out.shape(2), channels = out.shape(3);
+    Picture<uint8_t> picture{out.data(), height, width, channels, ptrdiff_t(width * channels)};
+    for (size_t i = 0; i < views.size(); ++i, picture.data = picture.row(height)) {
+      const auto jpeg = read_baseline_jpeg(views[i]);
+      const bool fits = jpeg && jpeg->height == height && jpeg->width == width;
+      if (!fits || !decode_baseline_jpeg(*jpeg, 0, 0, picture)) declined.push_back(i);
+    }
+  }
+  nb::list indices;
+  for (const size_t i : declined) indices.append(i);
+  return indices;
 }
 
 nb::tuple compressed_png(const nb::bytes& file) {
@@ -73,6 +105,9 @@ void bind_codecs(nb::module_& module) {
     const std::string tidy = tidy_jpeg(view(file));
     return nb::bytes(tidy.data(), tidy.size());
   });
+  module.def("decode_jpeg_window", decode_jpeg_window, "file"_a, "top"_a, "left"_a,
+             "out"_a.noconvert());
+  module.def("decode_jpeg_batch", decode_jpeg_batch, "files"_a, "out"_a.noconvert());
   module.def("png_header", [](const nb::bytes& file) {
     const PngHeader header = read_png_header(view(file));
     return nb::make_tuple(header.height, header.width, header.channels(), header.bit_depth);

@@ -2,11 +2,16 @@
 
 #include <optional>
 #include <stdexcept>
+#include <utility>
+
+#include "image/jpeg_baseline.h"
 
 namespace feedline::image {
 namespace {
 
 constexpr uint8_t kEndOfImage = 0xD9, kStartOfScan = 0xDA, kJfif = 0xE0, kAdobe = 0xEE;
+constexpr uint8_t kBaselineFrame = 0xC0, kHuffmanTables = 0xC4, kQuantizationTables = 0xDB;
+constexpr uint8_t kRestartInterval = 0xDD, kComment = 0xFE;
 
 struct Segment {
   uint8_t marker;
@@ -45,7 +50,77 @@ std::optional<Segment> next_segment(std::string_view& rest) {
   }
 }
 
+// The tables that a file has defined so far, by their numbers.
+struct Definitions {
+  std::string_view quantization[4], huffman[2][4];
+
+  bool add_quantization(std::string_view body) {
+    for (; body.size() >= 65 && uint8_t(body[0]) < 4; body.remove_prefix(65)) {
+      quantization[uint8_t(body[0])] = body.substr(1, 64);
+    }
+    return body.empty();
+  }
+
+  bool add_huffman(std::string_view body) {
+    while (body.size() >= 17 && !(body[0] & ~0x13)) {
+      size_t symbols = 0;
+      for (const uint8_t count : body.substr(1, 16)) symbols += count;
+      if (symbols > 256 || 17 + symbols > body.size()) return false;
+      huffman[body[0] >> 4][body[0] & 3] = body.substr(1, 16 + symbols);
+      body.remove_prefix(17 + symbols);
+    }
+    return body.empty();
+  }
+};
+
+bool read_layout(std::string_view frame, std::string_view scan, const Definitions& tables,
+                 BaselineJpeg& jpeg) {
+  const size_t count = frame.size() > 5 ? uint8_t(frame[5]) : 0;
+  if ((count != 1 && count != 3) || frame.size() != 6 + 3 * count || frame[0] != 8) return false;
+  if (scan.size() != 4 + 2 * count || size_t(scan[0]) != count) return false;
+  jpeg.components = count;
+  jpeg.height = read_u16(frame, 1);
+  jpeg.width = read_u16(frame, 3);
+  for (size_t c = 0; c < count; ++c) {
+    const uint8_t id = frame[6 + 3 * c], sampling = frame[7 + 3 * c], table = frame[8 + 3 * c];
+    const uint8_t codes = scan[2 + 2 * c];
+    // Components numbered in any other way may be RGB.
+    if (id - uint8_t(frame[6]) != int(c) || id != uint8_t(scan[1 + 2 * c])) return false;
+    if (sampling != 0x11 && (c > 0 || (sampling != 0x21 && sampling != 0x22))) return false;
+    if (table > 3 || tables.quantization[table].empty() || codes & ~0x33) return false;
+    if (c == 0 && count == 3) jpeg.across = sampling >> 4, jpeg.down = sampling & 3;
+    jpeg.component[c] = {tables.huffman[0][codes >> 4], tables.huffman[1][codes & 3],
+                         tables.quantization[table]};
+  }
+  // libjpeg takes no longer side, and upsamples narrower images in another way.
+  return jpeg.height <= 65500 && jpeg.width <= 65500 && jpeg.width > 4;
+}
+
 }  // namespace
+
+std::optional<BaselineJpeg> read_baseline_jpeg(std::string_view file) {
+  if (file.substr(0, 3) != "\xFF\xD8\xFF") return {};
+  BaselineJpeg jpeg;
+  Definitions tables;
+  std::string_view frame;
+  while (const auto segment = next_segment(file)) {
+    const auto [marker, body] = *segment;
+    bool usual = (marker & 0xF0) == kJfif || marker == kComment;
+    if (marker == kAdobe) usual = body.size() < 12 || body[11] == 1;  // Its code for YCbCr.
+    if (marker == kQuantizationTables) usual = tables.add_quantization(body);
+    if (marker == kHuffmanTables) usual = tables.add_huffman(body);
+    if (marker == kBaselineFrame) usual = std::exchange(frame, body).empty() && !body.empty();
+    if (marker == kRestartInterval && body.size() == 2) {
+      jpeg.restart_interval = read_u16(body, 0);
+    } else if (marker == kStartOfScan && read_layout(frame, body, tables, jpeg)) {
+      jpeg.scan = file;
+      return jpeg;
+    } else if (!usual) {
+      break;
+    }
+  }
+  return {};
+}
 
 JpegHeader read_jpeg_header(std::string_view file) {
   JpegHeader header;

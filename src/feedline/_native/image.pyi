@@ -10,6 +10,12 @@ def jpeg_header(file: bytes, /) -> tuple[int, int, int, int, bool]:
 
 def jpeg_is_complete(file: bytes, /) -> bool: ...
 def tidy_jpeg(file: bytes, /) -> bytes: ...
+def decode_jpeg_window(file: bytes, top: int, left: int, out: NDArray[np.uint8]) -> bool:
+    """Fills `out` from a sound baseline JPEG. False for any other file, or without AVX2."""
+
+def decode_jpeg_batch(files: tuple[bytes, ...], out: NDArray[np.uint8]) -> list[int]:
+    """The same for whole images of one size. Returns the indices of the files it declined."""
+
 def png_header(file: bytes, /) -> tuple[int, int, int, int]:
     """Height, width, channels (a palette's, if there is one) and bit depth."""
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from feedline._native import image as native
 from feedline.errors import ParseError
 from feedline.io.codecs import jpeg, pillow, png
 from feedline.io.codecs.checks import (
@@ -48,13 +49,7 @@ def decode_jpeg(
     cut or damaged file, with grey for what is lost; `acceptable_fraction` has no effect.
     `dct_method` is "INTEGER_FAST", the default, or "INTEGER_ACCURATE", which Pillow uses.
     """
-    if ratio not in (1, 2, 4, 8):
-        raise ValueError(f"ratio must be 1, 2, 4 or 8, not {ratio}")
-    if dct_method not in _DCT_IS_FAST:
-        raise ValueError(f"dct_method must be one of {list(_DCT_IS_FAST)}, not {dct_method!r}")
-    settings = jpeg.Settings(
-        int(ratio), fancy_upscaling, _DCT_IS_FAST[dct_method], try_recover_truncated
-    )
+    settings = _jpeg_settings(ratio, fancy_upscaling, try_recover_truncated, dct_method)
     return _decode(one_string(contents), channels, _UINT8, settings=settings)
 
 
@@ -71,17 +66,15 @@ def decode_and_crop_jpeg(
     """The `[y, x, height, width]` window of what `decode_jpeg` gives."""
     if len(crop_window) != 4:
         raise ValueError(f"crop_window must be [y, x, height, width], not {crop_window}")
-    y, x, height, width = map(operator.index, crop_window)
-    image = decode_jpeg(
-        contents,
-        channels,
-        ratio,
-        fancy_upscaling,
-        try_recover_truncated,
-        acceptable_fraction,
-        dct_method,
-    )
-    if (variant := placeholder_variant(contents)) is not None:
+    y, x, height, width = window = tuple(map(operator.index, crop_window))
+    file = one_string(contents)
+    settings = _jpeg_settings(ratio, fancy_upscaling, try_recover_truncated, dct_method)
+    if settings == jpeg.DEFAULTS and channels in (0, 1, 3) and file.startswith(JPEG_START):
+        cropped = jpeg.decode_window(file, channels, window)
+        if cropped is not None:
+            return cropped
+    image = _decode(file, channels, _UINT8, settings=settings)
+    if (variant := placeholder_variant(file)) is not None:
         return made_up((height, width, image.shape[2]), _UINT8, variant)
     if not (0 <= y < y + height <= image.shape[0] and 0 <= x < x + width <= image.shape[1]):
         raise ParseError(
@@ -119,13 +112,13 @@ def decode_images(
     shape: Sequence[int | None] = (None, None, None),
     dtype: DTypeLike = np.uint8,
 ) -> NDArray[Any]:
-    """Decodes images of one `[height, width, channels]` into one new array, with no copying.
+    """Decodes images of one `[height, width, channels]` into one new array.
 
     The result's leading dimensions are those of `contents`. The first image decides any dimension
     that is None. A `ParseError` has the flat `index` of the image at fault.
     """
     strings, dtype = string_array(contents), np.dtype(dtype)
-    files = [one_string(file) for file in strings.flat]
+    files = tuple(map(one_string, strings.flat))
     if len(shape) != 3:
         raise ValueError(f"shape must be [height, width, channels], not {shape}")
     index = 0
@@ -137,12 +130,12 @@ def decode_images(
         check_pixels(height, width)
         check_array_bytes(math.prod((len(files), height, width, channels, dtype.itemsize)))
         batch = empty_pixels((len(files), height, width, channels), dtype)
-        jpeg_in_place = dtype == _UINT8 and channels in (1, 3) and shape[2] is not None
         png_in_place = dtype in (_UINT8, _UINT16) and shape[2] is not None
-        for index, file in enumerate(files):
-            out = batch[index]
-            if jpeg_in_place and file.startswith(JPEG_START) and jpeg.decode_into(file, out):
-                continue
+        left: Sequence[int] = range(len(files))
+        if dtype == _UINT8 and shape[2] is not None:
+            left = native.decode_jpeg_batch(files, batch)
+        for index in left:
+            file, out = files[index], batch[index]
             if png_in_place and file.startswith(PNG_START) and png.decode_into(file, out):
                 continue
             out[...] = _decode_exactly(file, out.shape, shape[2] or 0, dtype)
@@ -162,6 +155,14 @@ def _decode_exactly(
     if found != shape:
         raise ParseError(f"Expected an image of shape {shape}, but this one has {found}")
     return _decode(file, channels, dtype)
+
+
+def _jpeg_settings(ratio: int, fancy: bool, recover: bool, dct_method: str) -> jpeg.Settings:
+    if ratio not in (1, 2, 4, 8):
+        raise ValueError(f"ratio must be 1, 2, 4 or 8, not {ratio}")
+    if dct_method not in _DCT_IS_FAST:
+        raise ValueError(f"dct_method must be one of {list(_DCT_IS_FAST)}, not {dct_method!r}")
+    return jpeg.Settings(int(ratio), fancy, _DCT_IS_FAST[dct_method], recover)
 
 
 def _check_channels(channels: int, allowed: tuple[int, ...]) -> None:

@@ -1,4 +1,7 @@
-"""JPEG by libjpeg-turbo: simplejpeg has TensorFlow's decoder settings, Pillow its encoder's."""
+"""JPEG. A native decoder takes the usual files, and libjpeg-turbo the rest, with equal pixels.
+
+simplejpeg has TensorFlow's settings for libjpeg-turbo's decoder, and Pillow those for its encoder.
+"""
 
 import re
 import threading
@@ -42,23 +45,24 @@ def decode(file: bytes, channels: int, settings: Settings = DEFAULTS) -> NDArray
     if stored == 4:
         inks = _decompress(file, "CMYK", np.empty((*size, 4), np.uint8), settings)
         return _from_inks(inks if adobe else ~inks, channels)
-    space = "GRAY" if channels == 1 else "RGBA" if channels == 4 else "RGB"
-    return _decompress(file, space, np.empty((*size, channels), np.uint8), settings)
+    out = np.empty((*size, channels), np.uint8)
+    if settings == DEFAULTS and native.decode_jpeg_window(file, 0, 0, out):
+        return out
+    return _decompress(file, {1: "GRAY", 4: "RGBA"}.get(channels, "RGB"), out, settings)
 
 
-def decode_into(file: bytes, out: NDArray[Any]) -> bool:
-    """Decodes a clean grey or colour file of `out`'s size in place; False for any other."""
-    import simplejpeg
-
-    height, width, channels = out.shape
+def decode_window(file: bytes, channels: int, window: tuple[int, ...]) -> NDArray[Any] | None:
+    """Decodes little more than `[y, x, height, width]`. None if the native decoder declines."""
+    y, x, height, width = window
     try:
-        header = native.jpeg_header(file)
-        if header[0] != height or header[1] != width or header[2] == 4 or channels == 4:
-            return False
-        simplejpeg.decode_jpeg(file, "GRAY" if channels == 1 else "RGB", fastdct=True, buffer=out)
+        whole_height, whole_width, stored, _, _ = native.jpeg_header(file)
     except ValueError:
-        return False
-    return True
+        return None
+    check_pixels(whole_height, whole_width)
+    if not (0 <= y < y + height <= whole_height and 0 <= x < x + width <= whole_width):
+        return None
+    out = np.empty((height, width, channels or stored), np.uint8)
+    return out if native.decode_jpeg_window(file, y, x, out) else None
 
 
 def _decompress(file: bytes, space: str, out: NDArray[Any], settings: Settings) -> NDArray[Any]:

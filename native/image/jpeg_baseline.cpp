@@ -1,0 +1,192 @@
+#include "image/jpeg_baseline.h"
+
+#include <algorithm>
+
+#include "image/jpeg_huffman.h"
+#include "image/jpeg_pixels.h"
+#include "image/vectors.h"
+
+namespace feedline::image {
+
+#if defined(__x86_64__)
+namespace {
+
+// The last two MCU rows of one component: upsampling looks one sample up and down.
+class Plane {
+ public:
+  Plane() = default;
+  Plane(size_t rows, size_t width)
+      : stride(width + 2 * kPixelStep), mask_(2 * rows - 1), samples_(2 * rows * stride) {}
+
+  uint8_t* row(size_t y) { return &samples_[(y & mask_) * stride]; }
+
+  size_t stride = 0;
+
+ private:
+  size_t mask_ = 0;
+  std::vector<uint8_t> samples_;
+};
+
+struct Tables {
+  HuffmanTable dc[3], ac[3];
+};
+
+class Decoder {
+ public:
+  Decoder(const BaselineJpeg& jpeg, size_t top, size_t left, const Picture<uint8_t>& out)
+      : jpeg_(jpeg),
+        out_(out),
+        top_(top),
+        left_(left),
+        luma_blocks_(jpeg.across * jpeg.down),
+        planes_in_use_(out.channels == 1 ? 1 : jpeg.components),
+        mcus_across_((jpeg.width - 1) / (8 * jpeg.across) + 1),
+        mcus_down_((jpeg.height - 1) / (8 * jpeg.down) + 1),
+        interval_size_(jpeg.restart_interval ? jpeg.restart_interval : mcus_across_ * mcus_down_),
+        left_in_interval_(interval_size_),
+        coded_(jpeg.scan),
+        line_size_(jpeg.width + 4 * kPixelStep),
+        chroma_(2 * line_size_, 128),
+        rgb_(3 * line_size_),
+        scratch_(line_size_) {
+    for (size_t c = 0; c < planes_in_use_; ++c) {
+      multipliers_[c] = Multipliers(jpeg.component[c].quantization);
+      planes_[c] = Plane(c ? 8 : 8 * jpeg.down, (mcus_across_ + 1) * (c ? 8 : 8 * jpeg.across));
+    }
+  }
+
+  bool run() {
+    if (coded_.intervals() != (mcus_across_ * mcus_down_ - 1) / interval_size_ + 1) return false;
+    if (!load_tables()) return false;
+    const size_t mcu_height = 8 * jpeg_.down, mcu_width = 8 * jpeg_.across;
+    // Upsampling reaches two pixels beyond the window.
+    const size_t right = left_ + out_.width + 2, bottom = top_ + out_.height;
+    BitReader bits(coded_.begin(0));
+    for (size_t row = 0, y = top_; y < bottom; ++row) {
+      const size_t row_end = (row + 1) * mcu_height;
+      for (size_t column = 0; column < mcus_across_; column += 2) {
+        if (!read_mcus(bits, std::min<size_t>(2, mcus_across_ - column))) return false;
+        const bool seen = row_end + 2 > top_ && (column + 2) * mcu_width + 2 > left_ &&
+                          column * mcu_width < right;
+        transform_mcus(row, column, seen ? planes_in_use_ : 0);
+      }
+      // The last line of an MCU row waits for the chroma below it.
+      const size_t ready = row + 1 == mcus_down_ ? bottom : std::min(bottom, row_end - 1);
+      for (; y < ready; ++y) write_line(y);
+    }
+    return bottom < jpeg_.height || bits.bits_before(coded_.end(interval_)) < 8;
+  }
+
+ private:
+  bool load_tables() {
+    static thread_local const auto tables = std::make_unique<Tables>();
+    for (size_t c = 0; c < jpeg_.components; ++c) {
+      const auto& own = jpeg_.component[c];
+      const size_t slot = c == 2 && own.ac_table == jpeg_.component[1].ac_table &&
+                                  own.dc_table == jpeg_.component[1].dc_table
+                              ? 1
+                              : c;
+      dc_tables_[c] = &tables->dc[slot];
+      ac_tables_[c] = &tables->ac[slot];
+      if (!tables->dc[slot].load(own.dc_table, false)) return false;
+      if (!tables->ac[slot].load(own.ac_table, true)) return false;
+    }
+    return true;
+  }
+
+  bool read_mcus(BitReader& bits, size_t count) {
+    for (size_t mcu = 0; mcu < count; ++mcu, --left_in_interval_) {
+      if (left_in_interval_ == 0) {
+        if (bits.bits_before(coded_.end(interval_)) >= 8) return false;
+        bits = BitReader(coded_.begin(++interval_));
+        left_in_interval_ = interval_size_;
+        std::fill_n(dc_, 3, 0);
+      }
+      for (size_t block = 0; block < luma_blocks_ + jpeg_.components - 1; ++block) {
+        const size_t c = component_of(block);
+        int16_t* out = blocks_[block].values + 8 * mcu;
+        if (!read_block(bits, *dc_tables_[c], *ac_tables_[c], dc_[c], out)) return false;
+      }
+      if (bits.bits_before(coded_.end(interval_)) < 0) return false;
+    }
+    return true;
+  }
+
+  size_t component_of(size_t block) const {
+    return block < luma_blocks_ ? 0 : block - luma_blocks_ + 1;
+  }
+
+  // Turns the two MCUs just read into samples, for the first `planes` components.
+  void transform_mcus(size_t row, size_t column, size_t planes) {
+    BlockPair* blocks = blocks_;
+    for (size_t c = 0; c < jpeg_.components; ++c) {
+      const size_t height = c ? 8 : 8 * jpeg_.down, width = c ? 8 : 8 * jpeg_.across;
+      for (size_t y = 0; y < height; y += 8) {
+        for (size_t x = 0; x < width; x += 8, ++blocks) {
+          if (c >= planes) {
+            *blocks = {};
+            continue;
+          }
+          uint8_t* first = planes_[c].row(row * height + y) + column * width + x;
+          inverse_dct(*blocks, multipliers_[c], first, first + width, planes_[c].stride);
+        }
+      }
+    }
+  }
+
+  void write_line(size_t y) {
+    const uint8_t* pixels = planes_[0].row(y) + left_;
+    if (out_.channels == 3) {
+      ycbcr_to_rgb(pixels, chroma_line(1, y) + left_, chroma_line(2, y) + left_, out_.width,
+                   rgb_.data());
+      pixels = rgb_.data();
+    }
+    std::memcpy(out_.row(y - top_), pixels, out_.row_size());
+  }
+
+  // At full width. For a grey file it stays neutral.
+  const uint8_t* chroma_line(size_t c, size_t y) {
+    uint8_t* line = &chroma_[(c - 1) * line_size_];
+    if (jpeg_.components == 1) return line;
+    if (jpeg_.across == 1) return planes_[c].row(y);
+    const size_t near = y / jpeg_.down, last = (jpeg_.height - 1) / 2;
+    const size_t far = y % 2 ? std::min(near + 1, last) : near - (near > 0);
+    upsample(planes_[c].row(near), jpeg_.down == 2 ? planes_[c].row(far) : nullptr, left_ / 2,
+             (left_ + out_.width + 1) / 2, (jpeg_.width + 1) / 2, &scratch_[kPixelStep], line);
+    return line;
+  }
+
+  const BaselineJpeg& jpeg_;
+  const Picture<uint8_t>& out_;
+  const size_t top_, left_, luma_blocks_, planes_in_use_, mcus_across_, mcus_down_;
+  const size_t interval_size_;
+  size_t interval_ = 0, left_in_interval_;
+  const CodedBytes coded_;
+  const HuffmanTable *dc_tables_[3], *ac_tables_[3];
+  uint16_t dc_[3] = {};
+  BlockPair blocks_[6] = {};
+  Multipliers multipliers_[3];
+  Plane planes_[3];
+  const size_t line_size_;
+  std::vector<uint8_t> chroma_, rgb_;
+  std::vector<int16_t> scratch_;
+};
+
+}  // namespace
+
+bool decode_baseline_jpeg(const BaselineJpeg& jpeg, size_t top, size_t left,
+                          const Picture<uint8_t>& out) {
+  const auto fits = [](size_t start, size_t size, size_t whole) {
+    return size > 0 && start < whole && size <= whole - start;
+  };
+  return has_avx2() && __builtin_cpu_supports("bmi2") && (out.channels == 1 || out.channels == 3) &&
+         fits(top, out.height, jpeg.height) && fits(left, out.width, jpeg.width) &&
+         Decoder(jpeg, top, left, out).run();
+}
+#else
+bool decode_baseline_jpeg(const BaselineJpeg&, size_t, size_t, const Picture<uint8_t>&) {
+  return false;
+}
+#endif
+
+}  // namespace feedline::image
