@@ -109,6 +109,7 @@ void insert(KeyIndex& index, const PackedKeys& packed, Array<int64_t> rows,
   const KeyHash hasher(seed);
   index.insert(keys, rows.data(), [&](size_t i, size_t row) {
     for (size_t v = 0; v < variables.size(); ++v) {
+      variables[v]->prefetch(row + 8);  // New rows mostly come in order.
       const size_t dim = variables[v]->row_bytes() / sizeof(float);
       if (v == 0 && scale != 0) {
         fill_uniform(keys.hash(i, hasher), scale, variables[v]->floats(row), dim);

@@ -8,7 +8,9 @@ namespace feedline::tables {
 namespace {
 
 // Keys are handled in blocks so that their cache misses overlap.
-constexpr size_t kBlock = 64;
+constexpr size_t kBlock = 256;
+// Below this many slots (32 MB), short probes and few rebuilds are worth more than the memory.
+constexpr size_t kSmallSlots = size_t{1} << 22;
 constexpr size_t kMaxSlots = size_t{1} << 32;
 
 uint64_t make_slot(uint32_t tag, size_t row) { return uint64_t{tag} << 32 | (row + 1); }
@@ -78,19 +80,25 @@ void KeyIndex::find(const Keys& keys, int64_t* rows) const {
   check_kind(keys);
   uint32_t tags[kBlock];
   int64_t likely[kBlock];
+  size_t matched[kBlock];
   for (size_t start = 0; start < keys.size; start += kBlock) {
     const size_t count = std::min(kBlock, keys.size - start);
     prefetch(keys, start, count, tags);
-    // The first slot with a key's tag is almost always its own.
+    // The first slot with a key's tag is almost always its own. Keys that have one are listed
+    // without a branch, which a mix of old and new keys would mispredict.
+    size_t matches = 0;
     for (size_t i = 0; i < count; ++i) {
       size_t at = home(tags[i]);
-      while (slots_[at] != 0 && tag_in(slots_[at]) != tags[i]) at = after(at);
-      likely[i] = row_in(slots_[at]);
-      if (likely[i] >= 0) __builtin_prefetch(&entry(likely[i]));
+      while (std::min<uint64_t>(slots_[at], tag_in(slots_[at]) ^ tags[i]) != 0) at = after(at);
+      rows[start + i] = likely[matches] = row_in(slots_[at]);
+      matched[matches] = i;
+      matches += slots_[at] != 0;
     }
-    for (size_t i = 0; i < count; ++i) {
-      const bool settled = likely[i] < 0 || holds(likely[i], keys, start + i);
-      rows[start + i] = settled ? likely[i] : row_in(slots_[probe(keys, start + i, tags[i])]);
+    for (size_t m = 0; m < matches; ++m) __builtin_prefetch(&entry(likely[m]));
+    for (size_t m = 0; m < matches; ++m) {
+      const size_t i = matched[m];
+      if (holds(likely[m], keys, start + i)) continue;
+      rows[start + i] = row_in(slots_[probe(keys, start + i, tags[i])]);
     }
   }
 }
@@ -101,7 +109,7 @@ void KeyIndex::insert(const Keys& keys, int64_t* rows,
   uint32_t tags[kBlock];
   for (size_t start = 0; start < keys.size; start += kBlock) {
     const size_t count = std::min(kBlock, keys.size - start);
-    if ((size_ + count) * 5 > capacity_ * 4) grow();
+    if (size_ + count > (capacity_ < kSmallSlots ? capacity_ / 2 : capacity_ / 5 * 4)) grow();
     prefetch(keys, start, count, tags);
     for (size_t i = start; i < start + count; ++i) {
       uint64_t& slot = slots_[probe(keys, i, tags[i - start])];
@@ -146,7 +154,7 @@ size_t KeyIndex::new_row(const Keys& keys, size_t i) {
 void KeyIndex::grow() {
   if (capacity_ == kMaxSlots) throw std::length_error("a table holds at most 3.4 billion keys");
   const size_t capacity =
-      std::min(kMaxSlots, capacity_ < (size_t{1} << 21) ? capacity_ * 2 : capacity_ / 5 * 7);
+      std::min(kMaxSlots, capacity_ < kSmallSlots ? capacity_ * 4 : capacity_ / 5 * 7);
   slots_ = allocate_pages<uint64_t>(capacity, true);
   capacity_ = capacity;
   uint64_t moving[kBlock];

@@ -71,7 +71,7 @@ class KeyIndex {
 
   bool holds_strings_;
   KeyHash hasher_;
-  size_t capacity_ = 512;
+  size_t capacity_ = 1024;
   Pages<uint64_t> slots_;
   std::vector<Pages<Entry>> chunks_;
   size_t size_ = 0;

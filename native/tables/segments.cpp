@@ -30,7 +30,10 @@ void Segments::throw_out_of_range(int64_t row) const {
 
 void Segments::gather(const int64_t* rows, size_t count, bool allow_absent, uint8_t* out) const {
   for (size_t i = 0; i < count; ++i, out += row_bytes_) {
-    if (i + kRowsAhead < count) prefetch(rows[i + kRowsAhead]);
+    if (i + kRowsAhead < count) {
+      prefetch(rows[i + kRowsAhead]);
+      prefetch_bytes(out + kRowsAhead * row_bytes_);
+    }
     if (allow_absent && rows[i] == -1) {
       std::memset(out, 0, row_bytes_);
     } else {

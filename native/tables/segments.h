@@ -33,9 +33,7 @@ class Segments {
 
   // Starts loading a row, if it exists. Always inlined: GCC drops calls that only prefetch.
   __attribute__((always_inline)) void prefetch(int64_t row) const {
-    if (static_cast<uint64_t>(row) >= size()) return;
-    const uint8_t* start = at(row);
-    for (size_t i = 0; i < row_bytes_ && i < 512; i += 64) __builtin_prefetch(start + i);
+    if (static_cast<uint64_t>(row) < size()) prefetch_bytes(at(row));
   }
 
   // With `allow_absent`, row -1 reads as zeros.
@@ -44,6 +42,9 @@ class Segments {
   void scatter(const int64_t* rows, size_t count, const uint8_t* values) const;
 
  private:
+  __attribute__((always_inline)) void prefetch_bytes(const uint8_t* row) const {
+    for (size_t i = 0; i < row_bytes_ && i < 512; i += 64) __builtin_prefetch(row + i);
+  }
   [[noreturn]] void throw_out_of_range(int64_t row) const;
 
   size_t segment_rows_;
