@@ -146,6 +146,8 @@ void interpolate(const Picture<const Sample>& in, const Positions& rows, const P
     return slot;
   };
   for (size_t y = 0; y < out.height; ++y) {
+    // A new image is seldom in the cache: fetch its row while the inputs are stretched.
+    for (size_t i = 0; i < size; i += 16) __builtin_prefetch(out.row(y) + i, 1, 2);
     const float *top = stretched(rows.low[y]), *bottom = stretched(rows.high[y]);
     const float fraction = rows.fraction[y];
     float* __restrict row = out.row(y);
