@@ -23,6 +23,7 @@ __all__ = [
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
     "CheckpointError",
+    "CsvDataset",
     "DataLossError",
     "Dataset",
     "DatasetSpec",
@@ -30,6 +31,7 @@ __all__ = [
     "FixedLengthRecordDataset",
     "Iterator",
     "Options",
+    "ParquetDataset",
     "ParseError",
     "Processor",
     "RaggedTensor",
@@ -48,6 +50,10 @@ __all__ = [
 ]
 
 _SUBPACKAGES = ["experimental", "image", "strings", "tables", "testing", "torch", "train"]
+_TABLE_SOURCES = {
+    "CsvDataset": f"{__name__}.pipeline.csv_dataset",
+    "ParquetDataset": f"{__name__}.pipeline.parquet_dataset",
+}
 
 if TYPE_CHECKING:
     from feedline import experimental as experimental
@@ -57,7 +63,9 @@ if TYPE_CHECKING:
     from feedline import testing as testing
     from feedline import torch as torch
     from feedline import train as train
+    from feedline.pipeline.csv_dataset import CsvDataset
+    from feedline.pipeline.parquet_dataset import ParquetDataset
 else:
     __getattr__, __dir__ = lazy.attributes(
-        __name__, {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
+        __name__, {name: f"{__name__}.{name}" for name in _SUBPACKAGES} | _TABLE_SOURCES
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
+from feedline.pipeline.csv_dataset import CsvDataset
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.options import AUTOTUNE
 from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
@@ -11,6 +12,7 @@ __all__ = [
     "AUTOTUNE",
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
+    "CsvDataset",
     "assert_cardinality",
     "bucket_by_sequence_length",
     "cardinality",

@@ -27,7 +27,13 @@ _CODECS = [
 if TYPE_CHECKING:
     from feedline.io import gfile as gfile
     from feedline.io.codecs import *  # noqa: F403
+    from feedline.io.tabular.csv_parser import decode_csv as decode_csv
 else:
     __getattr__, __dir__ = lazy.attributes(
-        __name__, {"gfile": f"{__name__}.gfile", **dict.fromkeys(_CODECS, f"{__name__}.codecs")}
+        __name__,
+        {
+            "gfile": f"{__name__}.gfile",
+            "decode_csv": f"{__name__}.tabular.csv_parser",
+            **dict.fromkeys(_CODECS, f"{__name__}.codecs"),
+        },
     )

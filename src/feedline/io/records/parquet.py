@@ -16,7 +16,7 @@ from feedline.io.records.containers import Container, ContainerFormat, RecentlyU
 _BATCH_BYTES = 1 << 20
 
 # A row group is the least that can be decoded, so random access keeps the latest ones.
-_row_groups: RecentlyUsed[Any] = RecentlyUsed(128 << 20, lambda column: int(column.nbytes))
+_row_groups: RecentlyUsed[Any] = RecentlyUsed(128 << 20, lambda table: int(table.nbytes))
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,14 @@ class ParquetFormat(ContainerFormat):
         return "parquet"
 
     def container(self, file: ByteFile) -> Container:
-        return _ParquetFile(file)
+        return ParquetFile(file)
 
 
-class _ParquetFile(Container):
+class ParquetFile(Container):
+    """A subclass reads other tables by overriding `columns`, `check` and `records`."""
+
+    columns: list[str] | None = None
+
     def __init__(self, file: ByteFile) -> None:
         super().__init__(file)
         self._metadata: Any = None
@@ -38,6 +42,22 @@ class _ParquetFile(Container):
         self._batches: Iterator[Any] | None = None
         self._batch: Any = ()
         self._batch_start = 0
+
+    def check(self, reader: Any) -> None:
+        """Raises unless the schema of a `pyarrow.parquet.ParquetFile` is one to read."""
+        schema = reader.schema
+        flat = len(schema) == 1 and schema.column(0).path == schema.column(0).name
+        if not flat or schema.column(0).physical_type != "BYTE_ARRAY":
+            raise Flaw(f"records need one binary column, but the file has {schema.names}")
+        if str(schema.column(0).logical_type) != "None":
+            raise Flaw(f"the column is {schema.column(0).logical_type}, not binary")
+
+    def records(self, rows: Any, first: int) -> list[Any]:
+        """The records in a pyarrow table or batch, whose first row has the number `first`."""
+        records: list[Any] = rows.column(0).to_pylist()
+        if None in records:
+            raise Flaw("the row is null", first + 1)
+        return records
 
     def length(self) -> int:
         return int(self._bounds()[-1])
@@ -48,9 +68,11 @@ class _ParquetFile(Container):
         records = np.empty(len(wanted), object)
         for group in np.unique(groups).tolist():
             places = groups == group
-            column = _row_groups.get(self, group, partial(self._read_group, group))
-            records[places] = column.take(wanted[places] - bounds[group]).to_pylist()
-        return _without_nulls(records.tolist(), numbers[0])
+            table = _row_groups.get(self, group, partial(self._read_group, group))
+            found = self.records(table.take(wanted[places] - bounds[group]), numbers[0])
+            records[places] = np.fromiter(found, object, len(found))
+        taken: list[bytes] = records.tolist()
+        return taken
 
     def next_records(self, number: int, count: int) -> list[bytes]:
         # Row groups can be gigabytes, so they are decoded a batch at a time.
@@ -66,42 +88,36 @@ class _ParquetFile(Container):
                 if batch is None:
                     raise Flaw("a row group holds fewer rows than the footer states")
                 self._batch_start += len(self._batch)
-                self._batch = batch.column(0)
+                self._batch = batch
         self._batches = batches
-        return _without_nulls(
-            self._batch.slice(number - self._batch_start, count).to_pylist(), number
-        )
+        return self.records(self._batch.slice(number - self._batch_start, count), number)
 
     def _group_batches(self, group: int) -> Iterator[Any]:
         sizes = self._metadata.row_group(group)
         rows = max(1, min(_BATCH_BYTES * sizes.num_rows // max(1, sizes.total_byte_size), 4096))
-        yield from self._open().iter_batches(rows, row_groups=[group], use_threads=False)
+        yield from self._open().iter_batches(rows, [group], self.columns, use_threads=False)
 
     def _read_group(self, group: int) -> Any:
         rows = self._metadata.row_group(group).num_rows
         with self._decoding(int(self._bounds()[group + 1])):
-            column = self._open().read_row_group(group, use_threads=False).column(0)
-        if len(column) != rows:
+            table = self._open().read_row_group(group, self.columns, use_threads=False)
+        if len(table) != rows:
             raise Flaw("a row group holds fewer rows than the footer states")
-        return column
+        return table
 
     def _bounds(self) -> Int64s:
         if self._group_bounds is None:
             with self._decoding(None):
                 reader = self._open()
-                schema, metadata = reader.schema, reader.metadata
-                flat = len(schema) == 1 and schema.column(0).path == schema.column(0).name
-                if not flat or schema.column(0).physical_type != "BYTE_ARRAY":
-                    raise Flaw(f"records need one binary column, but the file has {schema.names}")
-                if str(schema.column(0).logical_type) != "None":
-                    raise Flaw(f"the column is {schema.column(0).logical_type}, not binary")
+                self.check(reader)
+                metadata = reader.metadata
                 rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
             self._metadata = metadata
             self._group_bounds = np.cumsum([0, *rows], dtype=np.int64)
         return self._group_bounds
 
     def _open(self) -> Any:
-        return _pyarrow().parquet.ParquetFile(
+        return require_pyarrow().parquet.ParquetFile(
             SeekableFile(self.file),
             metadata=self._metadata,
             buffer_size=_BATCH_BYTES,
@@ -111,7 +127,7 @@ class _ParquetFile(Container):
 
     @contextmanager
     def _decoding(self, next_number: int | None) -> Iterator[None]:
-        arrow_error = _pyarrow().ArrowException
+        arrow_error = require_pyarrow().ArrowException
         try:
             yield
         except (OSError, arrow_error) as error:
@@ -126,15 +142,10 @@ class _ParquetFile(Container):
             ) from None
 
 
-def _without_nulls(records: list[Any], first: int) -> list[bytes]:
-    if None in records:
-        raise Flaw("the row is null", first + 1)
-    return records
-
-
-def _pyarrow() -> Any:
+def require_pyarrow() -> Any:
+    """The pyarrow package, which is optional."""
     try:
         import pyarrow.parquet
     except ImportError as error:
-        raise ImportError("Parquet files need: pip install pyarrow") from error
+        raise ImportError("Parquet files and table conversion need: pip install pyarrow") from error
     return pyarrow

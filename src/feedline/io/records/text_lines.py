@@ -28,7 +28,7 @@ class TextLineFormat(StreamedFormat):
     def split(self, stream: Stream, offset: int, size: int, max_records: int) -> Split | None:
         limit = limits.max_record_bytes
         if offset == 0 and self.compression_type is None:
-            _check_is_text(bytes(stream.peek(0, 16)))
+            check_is_text(bytes(stream.peek(0, 16)))
         while True:
             data = stream.peek(offset, size)
             lines, offsets = native.split_lines(data, offset, limit, max_records)
@@ -50,7 +50,7 @@ class TextLineFormat(StreamedFormat):
         return line if offset else line.removeprefix(codecs.BOM_UTF8)
 
 
-def _check_is_text(head: bytes) -> None:
+def check_is_text(head: bytes) -> None:
     anyway = 'or pass compression_type="" to read its bytes as they are'
     if compression := other_compression(head):
         raise Flaw(f"this is a {compression} file; unpack it first, {anyway}")

@@ -186,13 +186,18 @@ class Files(Stage):
     def locate(self, address: Address, row: int | None = None) -> str | None:
         if address is None:
             return None
+        path, number = self.place(address)
+        return f"record {number} of {path}"
+
+    def place(self, address: Address) -> tuple[str, int]:
+        """The file of a record, and its number there."""
         if isinstance(address, int):
             bounds = np.cumsum([0, *self.table.lengths])
             span = int(bounds.searchsorted(address, side="right")) - 1
             number = address - bounds[span]
         else:
             span, number, _ = np.frombuffer(address, _PLACE)[0]
-        return f"record {number} of {self.spans[span].path}"
+        return self.spans[span].path, int(number)
 
 
 class _Order(NamedTuple):

@@ -1,0 +1,139 @@
+#include <nanobind/nanobind.h>
+
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+
+#include "csv/fields.h"
+#include "module.h"
+
+namespace nb = nanobind;
+
+namespace feedline::csv {
+namespace {
+
+constexpr size_t kReleaseBytes = 16 << 10;
+constexpr size_t kItemBytes[kTypeCount] = {4, 8, 4, 8, sizeof(PyObject*)};
+
+using View = std::unique_ptr<Py_buffer, void (*)(Py_buffer*)>;
+
+View view_of(nb::handle object, Py_buffer& buffer, int flags) {
+  if (PyObject_GetBuffer(object.ptr(), &buffer, flags) != 0) throw nb::python_error();
+  return View(&buffer, PyBuffer_Release);
+}
+
+std::string_view text_of(nb::handle bytes) {
+  if (!PyBytes_Check(bytes.ptr())) {
+    const std::string found = Py_TYPE(bytes.ptr())->tp_name;
+    throw nb::type_error(("A CSV record is bytes, not " + found).c_str());
+  }
+  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+nb::tuple split(nb::handle data, uint8_t delimiter, bool quotes, bool is_last, bool skip_empty,
+                size_t max_rows) {
+  Py_buffer buffer;
+  const View view = view_of(data, buffer, PyBUF_SIMPLE);
+  const std::string_view text(static_cast<const char*>(buffer.buf), buffer.len);
+  Rows found;
+  {
+    std::optional<nb::gil_scoped_release> unlocked;
+    if (text.size() >= 8 * kReleaseBytes && max_rows > 2) unlocked.emplace();
+    found = split_rows(text, {static_cast<char>(delimiter), quotes}, is_last, skip_empty, max_rows);
+  }
+  nb::list rows, misquoted;
+  std::vector<int64_t> bounds{0}, lines;
+  for (const Row& row : found.rows) {
+    if (row.misquoted) misquoted.append(lines.size());
+    rows.append(bytes_of(row.text));
+    bounds.push_back(row.end);
+    lines.push_back(row.line);
+  }
+  lines.push_back(found.lines);
+  const auto packed = [](const auto& values) { return nb::bytes(&values[0], 8 * values.size()); };
+  return nb::make_tuple(rows, packed(bounds), packed(lines), misquoted);
+}
+
+class Parser {
+ public:
+  Parser(nb::list columns, uint8_t delimiter, bool quotes, nb::bytes missing, size_t width,
+         bool ignores_rest)
+      : layout_{{static_cast<char>(delimiter), quotes},
+                std::string(text_of(missing)),
+                {},
+                width,
+                ignores_rest} {
+    size_t least_field = 0;
+    for (nb::handle column : columns) {
+      const auto field = nb::cast<size_t>(column[0]), type = nb::cast<size_t>(column[1]);
+      std::optional<std::string> fallback;
+      if (!column[2].is_none()) fallback = text_of(column[2]);
+      if (field < least_field || field >= width || type >= kTypeCount ||
+          (fallback && type != kText && fallback->size() != kItemBytes[type])) {
+        throw std::invalid_argument("bad CSV column");
+      }
+      least_field = field + 1;
+      layout_.columns.push_back({field, static_cast<Type>(type), slots_[type]++, fallback});
+    }
+  }
+
+  // A tuple of bytes cannot change, so it can be read without the GIL.
+  nb::object parse(nb::tuple records, nb::list matrices) const {
+    const size_t count = records.size();
+    size_t work = 0;
+    for (nb::handle record : records) work += text_of(record).size();
+    Output output{{}, count, {}};
+    Py_buffer buffers[kTypeCount];
+    std::vector<View> views;
+    for (size_t type = 0; type < kTypeCount; ++type) {
+      if (!slots_[type]) continue;
+      Py_buffer& buffer = buffers[type];
+      views.push_back(view_of(matrices[type], buffer, PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_ND));
+      if (static_cast<size_t>(buffer.len) != slots_[type] * count * kItemBytes[type] ||
+          (std::strcmp(buffer.format, "O") == 0) != (type == kText)) {
+        throw std::invalid_argument("bad output matrix");
+      }
+      output.matrices[type] = buffer.buf;
+    }
+    auto** objects = static_cast<PyObject**>(output.matrices[kText]);
+    std::vector<std::string_view> texts(slots_[kText] * count);
+    output.matrices[kText] = texts.data();
+    std::optional<Refusal> refusal;
+    size_t index = 0;
+    {
+      std::optional<nb::gil_scoped_release> unlocked;
+      if (work >= kReleaseBytes) unlocked.emplace();
+      for (; index < count && !refusal; ++index) {
+        refusal =
+            parse_row(layout_, text_of(PyTuple_GET_ITEM(records.ptr(), index)), index, output);
+      }
+    }
+    if (refusal) {
+      return nb::make_tuple(refusal->reason, index - 1, refusal->field, bytes_of(refusal->text));
+    }
+    for (size_t i = 0; i < texts.size(); ++i) {
+      PyObject* text = PyBytes_FromStringAndSize(texts[i].data(), texts[i].size());
+      if (!text) throw nb::python_error();
+      Py_XSETREF(objects[i], text);
+    }
+    return nb::none();
+  }
+
+ private:
+  Layout layout_;
+  std::array<size_t, kTypeCount> slots_{};
+};
+
+void bind(nb::module_& module) {
+  module.def("split_rows", split);
+  nb::class_<Parser>(module, "Parser")
+      .def(nb::init<nb::list, uint8_t, bool, nb::bytes, size_t, bool>())
+      .def("parse", &Parser::parse);
+}
+
+Submodule submodule("csv", bind);
+
+}  // namespace
+}  // namespace feedline::csv

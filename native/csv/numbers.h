@@ -1,0 +1,16 @@
+// Reads numbers from text, whatever the locale. Spaces around a number are allowed.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace feedline::csv {
+
+enum class Reading { kRead, kNotANumber, kOutOfRange };
+
+Reading read_number(std::string_view text, int32_t& value);
+Reading read_number(std::string_view text, int64_t& value);
+Reading read_number(std::string_view text, float& value);
+Reading read_number(std::string_view text, double& value);
+
+}  // namespace feedline::csv

@@ -1,0 +1,40 @@
+"""The rows and fields of CSV text."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+def split_rows(
+    data: bytes | memoryview,
+    delimiter: int,
+    quotes: bool,
+    is_last: bool,
+    skip_empty: bool,
+    max_rows: int,
+    /,
+) -> tuple[list[bytes], bytes, bytes, list[int]]:
+    """The whole rows, their bounds, their lines, and which of them have broken quotes.
+
+    Bounds and lines are int64 from 0, with one more for what follows the last row.
+    """
+
+class Parser:
+    """A column is (field, type, default). The types are int32, int64, float32, float64, text."""
+
+    def __init__(
+        self,
+        columns: list[tuple[int, int, bytes | None]],
+        delimiter: int,
+        quotes: bool,
+        missing: bytes,
+        width: int,
+        ignores_rest: bool,
+        /,
+    ) -> None: ...
+    def parse(
+        self, records: tuple[bytes, ...], matrices: list[NDArray[Any] | None], /
+    ) -> tuple[str, int, int, bytes] | None:
+        """Fills a matrix of columns by records for each type in use.
+
+        For a bad record it returns the reason, the record, the field and the field's text.
+        """

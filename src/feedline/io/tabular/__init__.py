@@ -1,0 +1,1 @@
+"""Tables in CSV and Parquet files. Only Parquet needs pyarrow."""

@@ -1,0 +1,100 @@
+"""Between pyarrow's arrays and NumPy's. Importing this module needs pyarrow."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.io.records.parquet import require_pyarrow
+from feedline.values.arrays import Array, splits_from_lengths
+
+pa: Any = require_pyarrow()
+pc: Any = import_module("pyarrow.compute")
+
+
+def is_list(kind: Any) -> bool:
+    types = pa.types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_binary(kind: Any) -> bool:
+    is_variable = kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+    return bool(is_variable or pa.types.is_fixed_size_binary(kind))
+
+
+def plain_type(kind: Any) -> Any:
+    """A type for the same values without dictionaries, extensions or maps."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_type(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.list_(plain_type(pa.struct({"key": kind.key_type, "value": kind.item_type})))
+    if is_list(kind):
+        return pa.list_(plain_type(kind.value_type), getattr(kind, "list_size", -1))
+    return kind
+
+
+def plain(column: Any) -> Any:
+    """A column as one array of its `plain_type`."""
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return array.cast(plain_type(array.type))
+
+
+def nulls(array: Any) -> NDArray[np.bool_]:
+    mask: NDArray[np.bool_] = array.is_null().to_numpy(zero_copy_only=False)
+    return mask
+
+
+def row_splits(array: Any) -> Array:
+    """Where each list lies in `array.flatten()`. A null list is empty."""
+    return splits_from_lengths(pc.list_value_length(array).fill_null(0).to_numpy())
+
+
+def lists(values: Any, splits: Array, null_rows: NDArray[np.bool_] | None = None) -> Any:
+    mask = pa.array(null_rows) if null_rows is not None and null_rows.any() else None
+    return pa.ListArray.from_arrays(pa.array(splits, pa.int32()), values, mask=mask)
+
+
+def integer_type(kind: Any) -> Any:
+    """The integers that a date, time or duration is counted in."""
+    return pa.int32() if kind.bit_width == 32 else pa.int64()
+
+
+def numpy_dtype(kind: Any) -> Any:
+    """The dtype of `to_numpy`, with `bytes` for strings."""
+    types = pa.types
+    if types.is_timestamp(kind):
+        return np.dtype(f"datetime64[{kind.unit}]")
+    if types.is_date(kind):
+        return np.dtype("datetime64[D]" if types.is_date32(kind) else "datetime64[ms]")
+    if types.is_time(kind) or types.is_duration(kind):
+        return np.dtype(f"timedelta64[{kind.unit}]")
+    if types.is_boolean(kind) or types.is_integer(kind) or types.is_floating(kind):
+        return np.dtype(kind.to_pandas_dtype())
+    return bytes
+
+
+def to_numpy(array: Any) -> Array:
+    """A flat array, perhaps read-only, with zeros or empty strings for nulls. Decimals are text."""
+    dtype = numpy_dtype(array.type)
+    blank: Any
+    if dtype is bytes:
+        if not (is_text(array.type) or is_binary(array.type)):
+            array = array.cast(pa.string())
+        array, blank = array.cast(pa.large_binary()), b""
+    elif dtype.kind in "mM":
+        array, blank = array.view(integer_type(array.type)), 0
+    else:
+        blank = dtype.type(0)
+    if array.null_count:
+        array = array.fill_null(blank)
+    values: Array = array.to_numpy(zero_copy_only=False)
+    return values if dtype is bytes else values.astype(dtype, copy=False)

@@ -1,0 +1,103 @@
+import gzip
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline.testing import assert_equal, assert_resumable
+
+ROWS = [(n, b"line\nbreak" if n % 3 == 0 else b'say "%d"' % n) for n in range(40)]
+TEXT = b"n,text\n" + b"".join(b'%d,"%b"\n' % (n, s.replace(b'"', b'""')) for n, s in ROWS)
+
+
+def dataset(tmp_path, content=TEXT, **options):
+    (tmp_path / "t.csv").write_bytes(content)
+    return fl.CsvDataset(tmp_path / "t.csv", [np.int64, ""], header=True, **options)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TEXT,
+        TEXT.rstrip(),
+        b"\xef\xbb\xbf" + TEXT.replace(b"n,text", b'"n","te\nxt"'),
+        TEXT.replace(b'"\n', b'"\r\n'),
+        TEXT.replace(b'"\n', b'"\r'),
+        b"\n" + TEXT.replace(b'"\n', b'"\n\n'),
+        gzip.compress(TEXT),
+    ],
+    ids=["clean", "no last line end", "bom", "crlf", "cr", "blank lines", "gzip"],
+)
+def test_files_as_they_are_saved(tmp_path, saved):
+    rows = dataset(tmp_path, saved)
+    assert list(rows) == ROWS
+    assert sorted(rows.shuffle(7, seed=0)) == ROWS
+    if not saved.startswith(b"\x1f"):
+        assert (len(rows), rows[0], rows[39]) == (40, ROWS[0], ROWS[39])
+        assert sorted(rows.global_shuffle(seed=0)) == ROWS
+
+
+def test_batches_and_types(tmp_path):
+    rows = dataset(tmp_path)
+    assert rows.element_spec == (fl.TensorSpec([], np.int64), fl.TensorSpec([], bytes))
+    expected = (np.arange(2), np.array([ROWS[0][1], ROWS[1][1]], object))
+    assert_equal(next(iter(rows.batch(2))), expected)
+
+
+def test_rows_that_span_many_blocks(tmp_path):
+    rows = [(n, b"x\r\n" * (n * 7919 % 50_000 + 1)) for n in range(30)]
+    content = b"n,text\r\n" + b"".join(b'%d,"%b"\r\n' % row for row in rows)
+    assert list(dataset(tmp_path, content)) == rows
+
+
+@pytest.mark.parametrize("content", [b"", b"n,text", b"n,text\n\n"])
+def test_a_file_without_rows(tmp_path, content):
+    rows = dataset(tmp_path, content)
+    assert (list(rows), len(rows)) == ([], 0)
+
+
+def test_an_empty_line_is_a_missing_value_in_a_single_column(tmp_path):
+    (tmp_path / "t.csv").write_text("1\n\n3\n")
+    assert list(fl.CsvDataset(tmp_path / "t.csv", [-1])) == [(1,), (-1,), (3,)]
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_an_error_names_file_line_column_and_cause(tmp_path, batched):
+    good = TEXT + b"\n" + b"1,a\n" * 200_000
+    rows = dataset(tmp_path, good + b"seven,b\n2,c\n")
+    with pytest.raises(fl.ParseError, match="Column 0: 'seven' is not a valid int64") as caught:
+        list(rows.batch(1000) if batched else rows)
+    line = good.count(b"\n") + 1
+    assert f"line {line} of {tmp_path / 't.csv'}" in caught.value.__notes__[0]
+
+
+def test_bad_rows_can_be_skipped(tmp_path):
+    rows = dataset(tmp_path, b'n,text\n1,a\n2\n3,5" nail\n4,d\n')
+    assert list(rows.ignore_errors()) == [(1, b"a"), (4, b"d")]
+
+
+def test_damage_is_not_taken_for_the_end(tmp_path):
+    with pytest.raises(fl.DataLossError, match="cut short"):
+        list(dataset(tmp_path, gzip.compress(TEXT)[:-30]))
+    with pytest.raises(fl.DataLossError, match="header has a quote"):
+        list(dataset(tmp_path, b'"n,text\n1,a\n'))
+    with pytest.raises(fl.ParseError, match="never closed"):
+        list(dataset(tmp_path, b'n,text\n1,"a\n2,b\n'))
+
+
+def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(fl.limits, "max_record_bytes", 20_000)
+    with pytest.raises(fl.DataLossError, match="max_record_bytes"):
+        list(dataset(tmp_path, b'n,text\n1,"' + b"a\n" * 50_000))
+
+
+@pytest.mark.parametrize("content", [TEXT, gzip.compress(TEXT)], ids=["plain", "gzip"])
+def test_resumes_everywhere(tmp_path, content):
+    rows = dataset(tmp_path, content)
+    assert_resumable(lambda: rows.shuffle(9, seed=1).batch(3).prefetch(2))
+
+
+def test_a_state_is_tied_to_the_settings(tmp_path):
+    state = iter(dataset(tmp_path)).state_dict()
+    with pytest.raises(fl.CheckpointError, match="decode_csv"):
+        iter(dataset(tmp_path, na_value="NA")).load_state_dict(state)
