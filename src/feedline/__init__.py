@@ -49,14 +49,26 @@ __all__ = [
     "set_seed",
 ]
 
-_SUBPACKAGES = ["experimental", "image", "strings", "tables", "testing", "torch", "train"]
+_SUBPACKAGES = [
+    "decode",
+    "experimental",
+    "features",
+    "image",
+    "strings",
+    "tables",
+    "testing",
+    "torch",
+    "train",
+]
 _TABLE_SOURCES = {
     "CsvDataset": f"{__name__}.pipeline.csv_dataset",
     "ParquetDataset": f"{__name__}.pipeline.parquet_dataset",
 }
 
 if TYPE_CHECKING:
+    from feedline import decode as decode
     from feedline import experimental as experimental
+    from feedline import features as features
     from feedline import image as image
     from feedline import strings as strings
     from feedline import tables as tables

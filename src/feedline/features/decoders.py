@@ -1,0 +1,99 @@
+"""Replacements for a feature's own decoding."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from feedline.features.columns import decode_rows
+from feedline.values import nest
+from feedline.values.nest import Nest
+
+
+class Decoder:
+    """Subclass it and implement `decode_example`. `self.feature` is the connector it replaces."""
+
+    feature: Any = None
+
+    def setup(self, *, feature: Any) -> None:
+        """Called once, on a copy of the decoder, for each feature that it is given for."""
+        self.feature = feature
+
+    @property
+    def dtype(self) -> Nest:
+        """The dtype of the results, which an empty sequence takes."""
+        return self.feature.dtype
+
+    def decode_example(self, serialized_example: Any) -> Any:
+        """Decodes one stored value, or in a `Sequence` one item."""
+        raise NotImplementedError
+
+    def decode_batch_example(self, serialized_example: Any) -> Any:
+        """Decodes all the items of a `Sequence`."""
+        return decode_rows(self.decode_example, serialized_example, self._result_infos)
+
+    def _result_infos(self) -> Nest:
+        infos = self.feature.get_tensor_info()
+        if nest.is_nested(infos) or nest.is_nested(self.dtype):
+            return infos
+        return dataclasses.replace(infos, dtype=self.dtype)
+
+
+class SkipDecoding(Decoder):
+    """Gives a feature as it is stored: an image as `bytes`, a `Dataset` as a dict of arrays."""
+
+    @property
+    def dtype(self) -> Nest:
+        return nest.map_structure(lambda info: info.dtype, self.feature.get_serialized_info())
+
+    def decode_example(self, serialized_example: Any) -> Any:
+        return serialized_example
+
+
+class FunctionDecoder(Decoder):
+    def __init__(
+        self, function: Callable[..., Any], output_dtype: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
+        self.function, self.output_dtype = function, output_dtype
+        self.args, self.kwargs = args, kwargs
+
+    @property
+    def dtype(self) -> Nest:
+        return super().dtype if self.output_dtype is None else self.output_dtype
+
+    def decode_example(self, serialized_example: Any) -> Any:
+        return self.function(serialized_example, self.feature, *self.args, **self.kwargs)
+
+
+def make_decoder(
+    output_dtype: Any = None,
+) -> Callable[[Callable[..., Any]], Callable[..., Decoder]]:
+    """Decorates `function(stored, feature, *args)`; calling the result with `args` makes a decoder.
+
+    `output_dtype` is the dtype of an empty sequence, if it is not the feature's.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Decoder]:
+        @functools.wraps(function)
+        def make(*args: Any, **kwargs: Any) -> Decoder:
+            return FunctionDecoder(function, output_dtype, *args, **kwargs)
+
+        return make
+
+    return decorate
+
+
+class PartialDecoding:
+    """Reads only some features. The others are not even parsed.
+
+    `features` is a set or list of names, or a dict from names to True, False, a further selection,
+    or the connector that is expected there. `decoders` apply to what is selected.
+    """
+
+    def __init__(self, features: Any, decoders: Any = None) -> None:
+        self.features = features
+        self.decoders = decoders
+
+    def extract_features(self, features: Any) -> Any:
+        """The selected part of a connector."""
+        return features._selected(self.features, ())

@@ -1,0 +1,199 @@
+"""A tree of features and decoders, compiled once into a tree of decodings."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import ParseError
+from feedline.features.columns import UnequalItemsError, decode_ragged, dicts_of, rows_of
+from feedline.features.decoders import Decoder, PartialDecoding, SkipDecoding
+from feedline.features.places import Path, subject, unreadable
+from feedline.features.tensor_info import Sizes, in_sequences, specs_of
+from feedline.pipeline.functions import infer
+from feedline.values import nest
+from feedline.values.arrays import bytes_array, dtype_name
+from feedline.values.batching import map_columns, stack_column
+from feedline.values.elements import normalize
+from feedline.values.nest import Nest
+
+
+class Decoding:
+    """How one feature is decoded. `lengths` are those of the sequences around it."""
+
+    path: Path
+    stored: Nest
+    """The infos of what it reads."""
+    calls_user = False
+    """Whether decoding runs a user's code, which may be neither pure nor thread-safe."""
+    infers_spec = False
+
+    def one(self, stored: Any) -> Any:
+        raise NotImplementedError
+
+    def each(self, columns: Nest, count: int) -> list[Any]:
+        return [self.one(row) for row in rows_of(columns, count)]
+
+    def batch(self, columns: Nest, count: int) -> Any:
+        """What stacking the results of `each` gives."""
+        return map_columns(_stack_with_missing, self.each(columns, count), self.path)
+
+    def spec(self) -> Nest:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """The same in every process, whatever the order of keys."""
+        raise NotImplementedError
+
+
+def _stack_with_missing(path: Path, column: Any, kinds: set[type]) -> Any:
+    return bytes_array(column) if type(None) in kinds else stack_column(path, column, kinds)
+
+
+def compile_decoding(feature: Any, decoders: Any, lengths: Sizes = (), path: Path = ()) -> Decoding:
+    while isinstance(decoders, PartialDecoding):
+        feature, decoders = feature._selected(decoders.features, path), decoders.decoders
+    if not isinstance(decoders, Decoder | dict | None):
+        hint = ": call it to make one" if callable(decoders) else ""
+        raise TypeError(f"{subject(path)}: {decoders!r} is not a decoder or a dict of them{hint}")
+    if not decoders and not is_library_code(feature, "decode_example"):
+        return Leaf(feature, lengths, path)
+    decoding: Decoding = feature._decoding(decoders, lengths, path)
+    return decoding
+
+
+def leaf_decoding(feature: Any, decoder: Any, lengths: Sizes, path: Path) -> Decoding:
+    if isinstance(decoder, dict) and decoder:
+        raise ValueError(f"{subject(path)} is {feature!r}, which has no parts {list(decoder)}")
+    if type(decoder) is SkipDecoding:
+        return AsStored(feature, lengths, path)
+    if isinstance(decoder, Decoder):
+        return Replaced(feature, lengths, path, decoder)
+    return Leaf(feature, lengths, path)
+
+
+def is_library_code(feature: Any, method: str) -> bool:
+    return str(getattr(type(feature), method).__module__).startswith("feedline.")
+
+
+class Leaf(Decoding):
+    """A feature that decodes itself."""
+
+    def __init__(self, feature: Any, lengths: Sizes, path: Path) -> None:
+        self.feature = self.worker = feature
+        self.lengths, self.path = lengths, path
+        self.stored = in_sequences(feature.get_serialized_info(), lengths)
+        methods = ("decode_example", "decode_batch_example")
+        self.calls_user = not all(is_library_code(feature, method) for method in methods)
+
+    def one(self, stored: Any) -> Any:
+        try:
+            if not self.lengths:
+                value = self.worker.decode_example(stored)
+            else:
+                depth = len(self.lengths) - 1
+                value = decode_ragged(self.worker.decode_batch_example, stored, depth)
+        except (ParseError, UnequalItemsError) as error:
+            raise unreadable(self.path, error) from None
+        except Exception as error:
+            error.add_note(subject(self.path))
+            raise
+        return normalize(value) if self.calls_user else value
+
+    def _takes_whole(self, columns: Nest) -> bool:
+        return type(columns) is np.ndarray and not self.lengths and not self.calls_user
+
+    def each(self, columns: Nest, count: int) -> list[Any]:
+        if not self._takes_whole(columns):
+            return super().each(columns, count)
+        try:
+            values: list[Any] = self.feature._decode_each(columns)
+        except ParseError as error:
+            raise unreadable(self.path, error) from None
+        return values
+
+    def batch(self, columns: Nest, count: int) -> Any:
+        if self._takes_whole(columns):
+            try:
+                return self.feature.decode_batch_example(columns)
+            except (ParseError, UnequalItemsError):
+                pass  # Going one by one tells a bad value from values that do not stack.
+        return super().batch(columns, count)
+
+    def spec(self) -> Nest:
+        if not self.lengths:
+            return self.feature.get_tensor_spec()
+        return specs_of(in_sequences(self.feature.get_tensor_info(), self.lengths))
+
+    def describe(self) -> str:
+        return _describe_infos(in_sequences(self.feature.get_tensor_info(), self.lengths))
+
+
+class AsStored(Leaf):
+    def __init__(self, feature: Any, lengths: Sizes, path: Path) -> None:
+        super().__init__(feature, lengths, path)
+        self.calls_user = False
+
+    def one(self, stored: Any) -> Any:
+        return stored
+
+    def each(self, columns: Nest, count: int) -> list[Any]:
+        return rows_of(columns, count)
+
+    def batch(self, columns: Nest, count: int) -> Any:
+        return columns if type(columns) is np.ndarray else Decoding.batch(self, columns, count)
+
+    def spec(self) -> Nest:
+        return specs_of(self.stored)
+
+    def describe(self) -> str:
+        return _describe_infos(self.stored)
+
+
+class Replaced(Leaf):
+    infers_spec = True
+
+    def __init__(self, feature: Any, lengths: Sizes, path: Path, decoder: Decoder) -> None:
+        super().__init__(feature, lengths, path)
+        self.worker = copy.copy(decoder)
+        self.worker.setup(feature=feature)
+        self.calls_user = True
+
+    def spec(self) -> Nest:
+        function = getattr(self.worker, "function", self.worker.decode_example)
+        return infer(f"decode({'/'.join(self.path)})", function, self.one, specs_of(self.stored))
+
+    def describe(self) -> str:
+        return f"decoder({_describe_infos(self.stored)})"
+
+
+class Group(Decoding):
+    def __init__(self, children: dict[str, Decoding], path: Path) -> None:
+        self.children, self.path = children, path
+        self.stored = {key: child.stored for key, child in children.items()}
+        self.calls_user = any(child.calls_user for child in children.values())
+        self.infers_spec = any(child.infers_spec for child in children.values())
+
+    def one(self, stored: Any) -> Any:
+        return {key: child.one(stored[key]) for key, child in self.children.items()}
+
+    def each(self, columns: Nest, count: int) -> list[Any]:
+        lists = {key: child.each(columns[key], count) for key, child in self.children.items()}
+        return dicts_of(lists, count)
+
+    def batch(self, columns: Nest, count: int) -> Any:
+        return {key: child.batch(columns[key], count) for key, child in self.children.items()}
+
+    def spec(self) -> Nest:
+        return {key: child.spec() for key, child in self.children.items()}
+
+    def describe(self) -> str:
+        parts = [f"{key}: {self.children[key].describe()}" for key in sorted(self.children)]
+        return f"{{{', '.join(parts)}}}"
+
+
+def _describe_infos(infos: Nest) -> str:
+    return " ".join(
+        f"{'/'.join(path)}{'=' * bool(path)}{dtype_name(info.dtype)}{list(info.shape)}"
+        for path, info in nest.flatten_with_paths(infos)
+    )
