@@ -18,7 +18,7 @@ def prepare(folder):
     import feedline as fl
 
     rng = np.random.default_rng(0)
-    jpegs = [fl.io.encode_jpeg(picture(rng), quality=94) for _ in range(DISTINCT)]
+    jpegs = [fl.io.encode_jpeg(picture(rng), quality=87) for _ in range(DISTINCT)]
     with fl.io.TFRecordWriter(folder / "photos") as writer:
         for number in range(IMAGES):
             example = {"image": jpegs[number % DISTINCT], "label": number % 1000}
