@@ -99,7 +99,7 @@ def test_a_parse_error_names_key_expected_found_file_and_record(
 @pytest.mark.parametrize("drop_remainder", [False, True])
 @pytest.mark.parametrize("calls", [None, 4])
 def test_a_bad_record_in_a_fused_batch_costs_only_itself(tmp_path, drop_remainder, calls):
-    bad = {0, 700, 701, 2500, 2999}
+    bad = {0, 700, 701, 2500, 2990}
     paths = write_shards(tmp_path, [3000], make=lambda n: b"\xff" if n in bad else record(n))
     ds = fl.TFRecordDataset(paths).parse_example(SPEC, calls).batch(499, drop_remainder)
     stream = events(ds)

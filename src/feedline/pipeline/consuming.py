@@ -46,15 +46,7 @@ def save(
         return arguments.integer("what shard_func returns", shard)
 
     with Iterator(stage) as elements:
-        save_elements(store_prefix(folder), elements, shard_of, compression, _known_spec(stage))
-
-
-def _known_spec(stage: Stage) -> Nest:
-    """The type, if it can be had without calling users' functions on placeholders."""
-    try:
-        return None if any(part.infers_spec for part in stage.walk()) else stage.spec
-    except SpecError:
-        return None
+        save_elements(store_prefix(folder), elements, shard_of, compression, stage.certain_spec())
 
 
 def element_at(stage: Stage, index: SupportsIndex) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, SpecError
 from feedline.pipeline.chunk import Address
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
@@ -44,8 +44,10 @@ class Stage:
     needs_planning = False
     ignores_values = False
     """Whether which elements come out, and in what order, is the same whatever they hold."""
+    signature: Nest = None
+    """The type, if the user declared it."""
     infers_spec = False
-    """Whether finding its type means calling a user's function."""
+    """Whether, without a signature, finding its type means calling a user's function."""
     inputs: tuple["Stage", ...] = ()
 
     _spec: Nest = None
@@ -110,10 +112,24 @@ class Stage:
     def spec(self) -> Nest:
         if self._spec is not None:
             return self._spec
-        spec = self.compute_spec()
+        spec = self.compute_spec() if self.signature is None else self.signature
         if not probing():  # Inside another inference the search is shorter.
             self._spec = spec
         return spec
+
+    def certain_spec(self) -> Nest:
+        """The type if it needs no inference, else None. Running may depend on this one."""
+        waiting = [self]
+        while waiting:
+            stage = waiting.pop()
+            if stage.signature is None:
+                if stage.infers_spec:
+                    return None
+                waiting += stage.inputs
+        try:
+            return self.spec
+        except SpecError:
+            return None
 
     def forget_spec(self) -> None:
         self._spec = None

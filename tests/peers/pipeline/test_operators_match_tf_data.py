@@ -65,6 +65,15 @@ def table(lib):
     return lib.Dataset.from_tensor_slices(columns)
 
 
+def labelled(lib):
+    spec = fl.TensorSpec if lib is FEEDLINE else tf.TensorSpec
+    shapes = {"x": [None], "label": [], "pair": [2]}
+    return lib.Dataset.from_generator(
+        lambda: ({"x": np.arange(n % 4), "label": n, "pair": [n, n]} for n in range(7)),
+        output_signature={key: spec(shape, np.int64) for key, shape in shapes.items()},
+    )
+
+
 CASES = {
     "range": lambda lib: lib.Dataset.range(9, 0, -2, output_type=np.int32),
     "float_range": lambda lib: lib.Dataset.range(1, 5, output_type=np.float32),
@@ -86,13 +95,10 @@ CASES = {
     "ragged": lambda lib: rows(lib).ragged_batch(3),
     "sparse": lambda lib: rows(lib).sparse_batch(3, [4]),
     "bucket": lambda lib: rows(lib).bucket_by_sequence_length(lib.size, [2], [2, 3]),
-    "bucket_with_labels": lambda lib: (
-        rows(lib)
-        .map(lambda x: {"x": x, "label": lib.sum(x), "pair": lib.sum(x) + np.arange(2)})
-        .bucket_by_sequence_length(
-            lambda e: lib.size(e["x"]), [2, 6], [2, 3, 1], pad_to_bucket_boundary=True
-        )
+    "bucket_with_labels": lambda lib: labelled(lib).bucket_by_sequence_length(
+        lambda e: lib.size(e["x"]), [2, 6], [2, 3, 1], pad_to_bucket_boundary=True
     ),
+    "ragged_with_labels": lambda lib: labelled(lib).ragged_batch(3),
     "take_all": lambda lib: lib.Dataset.range(3).take(-1),
     "skip_all": lambda lib: lib.Dataset.range(3).skip(-1),
     "repeat_none": lambda lib: lib.Dataset.range(3).repeat(0),

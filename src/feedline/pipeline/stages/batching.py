@@ -240,12 +240,14 @@ class RaggedBatch(Batch):
     def __init__(self, source: Stage, size: int, drop_remainder: bool, splits_dtype: Any) -> None:
         super().__init__(source, size, drop_remainder)
         self.splits_dtype = np.dtype(splits_dtype).name
+        self.declared = source.certain_spec()
 
     def collate(self, values: list[Any]) -> Any:
-        return batching.ragged_stack(values, self.splits_dtype)
+        return batching.ragged_stack(values, self.splits_dtype, self.declared)
 
     def compute_spec(self) -> Nest:
-        return batching.ragged_batch_spec(self.input.spec, self.static_size, self.splits_dtype)
+        size, is_declared = self.static_size, self.declared is not None
+        return batching.ragged_batch_spec(self.input.spec, size, self.splits_dtype, is_declared)
 
 
 class SparseBatch(Batch):

@@ -151,6 +151,12 @@ class Branches(Stage):
         return branch.locate(address[1], row)
 
 
+def total_cardinality(counts: list[int]) -> int:
+    if INFINITE_CARDINALITY in counts:
+        return INFINITE_CARDINALITY
+    return UNKNOWN_CARDINALITY if UNKNOWN_CARDINALITY in counts else sum(counts)
+
+
 class Concatenate(Branches):
     name = "concatenate"
     ignores_values = True
@@ -166,10 +172,7 @@ class Concatenate(Branches):
         return ConcatenateCursor(self, context)
 
     def cardinality(self, needed: int = 0) -> int:
-        counts = [stage.cardinality(needed) for stage in self.inputs]
-        if INFINITE_CARDINALITY in counts:
-            return INFINITE_CARDINALITY
-        return UNKNOWN_CARDINALITY if UNKNOWN_CARDINALITY in counts else sum(counts)
+        return total_cardinality([stage.cardinality(needed) for stage in self.inputs])
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         addresses: list[Address] = [None] * len(indices)

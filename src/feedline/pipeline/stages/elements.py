@@ -27,7 +27,7 @@ class Elements(Indexed):
     def __init__(self, values: list[Any], spec: Nest = None) -> None:
         self.values = values
         self.length = len(values)
-        self.declared_spec = spec
+        self.signature = spec
 
     def describe(self) -> str:
         return f"{self.name}(count={self.length}, data={digest_of(self.values)})"
@@ -37,8 +37,6 @@ class Elements(Indexed):
         return [shared(values[position]) for position in positions]
 
     def compute_spec(self) -> Nest:
-        if self.declared_spec is not None:
-            return self.declared_spec
         if not self.values:
             raise SpecError("an empty list of elements has no type")
         return functools.reduce(merge_specs, map(spec_of, self.values))

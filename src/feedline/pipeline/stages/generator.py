@@ -30,7 +30,6 @@ class Generator(Stage):
         self.function = arguments.function("generator", function)
         self.args = tuple(normalize(arg) for arg in (() if args is None else args))
         self.signature = signature
-        self.infers_spec = signature is None
 
     @property
     def label(self) -> str:
@@ -40,9 +39,7 @@ class Generator(Stage):
         return f"{self.name}({f'args={digest_of(self.args)}' if self.args else ''})"
 
     def compute_spec(self) -> Nest:
-        if self.signature is None:
-            raise SpecError(f"the type of {self.label} is unknown: pass output_signature=")
-        return self.signature
+        raise SpecError(f"the type of {self.label} is unknown: pass output_signature=")
 
     def open(self, context: Context) -> Cursor[Any]:
         return GeneratorCursor(self, context)

@@ -189,6 +189,7 @@ class Buckets(Grouping):
         self.padding = padding
         self.to_boundary = bool(to_boundary) and padding is not None
         self.drop_remainder = bool(drop_remainder)
+        self.input_spec = source.certain_spec() if self.to_boundary else None
         self.bucket_paddings: dict[int, Padding] = {}
 
     def compute_spec(self) -> Nest:
@@ -216,23 +217,21 @@ class Buckets(Grouping):
         if not self.to_boundary:
             return self.padding(values)
         if key not in self.bucket_paddings:
-            shapes = self._shapes(self.boundaries[key] - 1, values[0])
+            shapes = self._shapes(self.boundaries[key] - 1, values[0], self.padding)
             self.bucket_paddings[key] = Padding(shapes, self.padding.padding_values)
         return self.bucket_paddings[key](values)
 
-    def _shapes(self, length: int, element: Nest) -> Nest:
-        """The padded shapes with `length` for every size that is left open.
+    def _shapes(self, length: int, element: Nest, padding: Padding) -> Nest:
+        """The padded shapes, with `length` for every size that is left open.
 
-        tf.data takes those from the static type. Without `padded_shapes`, it is the first
-        dimension of each leaf that is as long as the element.
+        Where neither `padded_shapes` nor a certain type says, that is an array's first size.
         """
-        element_length = call(self.key_function, element)
 
-        def shape_of(path: nest.Path, leaf: Any) -> list[int | None]:
-            shape = self.padding.shape_at(path) if self.padding else None
-            if shape is not None:
-                return [length if size is None else size for size in shape]
-            sizes: list[int | None] = [None] * np.ndim(leaf)
-            return [length, *sizes[1:]] if sizes and len(leaf) == element_length else sizes
+        def shape_of(path: nest.Path, leaf: Any, spec: Any = None) -> list[int | None]:
+            shape = padding.shape_at(path) or getattr(spec, "shape", None)
+            if shape is None:
+                return [None if axis else length for axis in range(np.ndim(leaf))]
+            return [length if size is None else size for size in shape]
 
-        return nest.map_with_paths(shape_of, element)
+        specs = () if self.input_spec is None else (self.input_spec,)
+        return nest.map_with_paths(shape_of, element, *specs)

@@ -25,6 +25,7 @@ from feedline.values.specs import DatasetSpec
 
 class Interleave(Expanding):
     shown = ("cycle_length", "block_length")
+    infers_spec = True
     seed: Seed
 
     def __init__(
@@ -47,15 +48,12 @@ class Interleave(Expanding):
         calls = arguments.count_or_autotune("num_parallel_calls", parallel_calls)
         self.parallel = calls not in (None, 1)
         self.signature = signature
-        self.infers_spec = signature is None
 
     @property
     def label(self) -> str:
         return label(self.name, self.function)
 
     def compute_spec(self) -> Nest:
-        if self.signature is not None:
-            return self.signature
         run: Callable[[Nest], Nest] = lambda element: call(self.function, element)  # noqa: E731
         spec = infer(self.label, self.function, run, self.input.spec)
         if not isinstance(spec, DatasetSpec):

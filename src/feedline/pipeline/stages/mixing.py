@@ -14,8 +14,8 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import is_bad_data, raise_annotated
 from feedline.pipeline.randomness import Seed, draws, unit_interval
-from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.combining import Branches, BranchesCursor
+from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Stage
+from feedline.pipeline.stages.combining import Branches, BranchesCursor, total_cardinality
 from feedline.values import nest
 from feedline.values.nest import Nest
 
@@ -183,6 +183,13 @@ class Sample(Mixture):
 
     def open(self, context: Context) -> Cursor[Any]:
         return (GuidedSampleCursor if self.weights is None else SampleCursor)(self, context)
+
+    def cardinality(self, needed: int = 0) -> int:
+        pairs = zip(self.branches, self.weights or (), strict=False)
+        counts = [branch.cardinality() for branch, weight in pairs if weight]
+        if not counts or (self.stop_on_empty and set(counts) != {INFINITE_CARDINALITY}):
+            return UNKNOWN_CARDINALITY
+        return total_cardinality(counts)
 
 
 class SampleCursor(MixtureCursor):

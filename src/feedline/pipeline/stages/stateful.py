@@ -131,16 +131,13 @@ class Process(Unary):
         super().__init__(source)
         self.factory = arguments.function("make_processor", factory)
         self.signature = signature
-        self.infers_spec = signature is None
 
     @property
     def label(self) -> str:
         return label(self.name, self.factory)
 
     def compute_spec(self) -> Nest:
-        if self.signature is None:
-            raise SpecError(f"the type of {self.label} is unknown: pass output_signature=")
-        return self.signature
+        raise SpecError(f"the type of {self.label} is unknown: pass output_signature=")
 
     def open(self, context: Context) -> Cursor[Any]:
         return ProcessCursor(self, context)

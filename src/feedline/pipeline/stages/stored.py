@@ -106,15 +106,13 @@ class Decode(OneToOne):
 
     def __init__(self, source: Stage, spec: Nest) -> None:
         super().__init__(source)
-        self.stored_spec = spec
+        self.signature = spec
 
     def describe(self) -> None:
         return None
 
     def compute_spec(self) -> Nest:
-        if self.stored_spec is None:
-            raise SpecError("the type of the stored elements is unknown: pass element_spec=")
-        return self.stored_spec
+        raise SpecError("the type of the stored elements is unknown: pass element_spec=")
 
     def apply(self, context: Context, value: Any) -> Any:
         return decode_value(value, dataset_of_elements)
