@@ -1,7 +1,7 @@
 """What stages hand to each other: runs of elements, each with the address it came from."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -12,6 +12,10 @@ Address = Any
 
 Snapshot = Any
 """Where a cursor stood. It never changes once taken, and is encoded only when a state is saved."""
+
+
+def has_unaddressed(addresses: Sequence[Address]) -> bool:
+    return not all(addresses) and None in addresses  # `all` is several times quicker than `in`.
 
 
 class Chunk:
@@ -47,17 +51,17 @@ class Chunk:
 
     def labelled_each(self, labels: Iterable[Any]) -> "Chunk":
         pairs = zip(labels, self.addresses, strict=False)
-        if None in self.addresses:
+        if has_unaddressed(self.addresses):
             return Chunk(self.values, [None if pair[1] is None else pair for pair in pairs])
         return Chunk(self.values, list(pairs))
 
     def joint_address(self) -> Address:
         """The address of one element made of all of these."""
-        return None if None in self.addresses else tuple(self.addresses)
+        return None if has_unaddressed(self.addresses) else tuple(self.addresses)
 
     def protect_unaddressed(self) -> None:
         """Makes read-only the elements that a snapshot will keep by value."""
-        if None in self.addresses:
+        if has_unaddressed(self.addresses):
             pairs = zip(self.values, self.addresses, strict=True)
             self.values = [shared(value) if at is None else value for value, at in pairs]
 

@@ -6,7 +6,6 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from feedline.errors import SpecError
 from feedline.io.files import PathArg
 from feedline.pipeline import arguments
 from feedline.pipeline.context import Context, Run

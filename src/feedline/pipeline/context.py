@@ -36,6 +36,7 @@ class Run(pool.Owner):
         self.buffer_bytes = budget // max(buffers, 1) if budget else _BUFFER_BYTES
         self.uses_planner = options.planner is not False
         self.skipped_errors = 0
+        self.whole_caches: dict[Any, Any] = {}
         self._resources: dict[Any, Any] = {}
         self._lock = threading.RLock()
 

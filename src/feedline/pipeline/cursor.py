@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
 from feedline.errors import CheckpointError
-from feedline.pipeline.chunk import Backlog, Chunk, Piece, Snapshot, advanced
+from feedline.pipeline.chunk import Backlog, Chunk, Piece, Snapshot, advanced, has_unaddressed
 from feedline.pipeline.context import Context
 from feedline.pipeline.failures import describe_error, rebuild_error
 from feedline.pipeline.held import Fetcher, hold, recall
@@ -156,7 +156,8 @@ class Cursor(Generic[S]):
         if time.perf_counter() >= self._mark_expires or self.delivered < self._marked_at:
             start = time.thread_time()
             self._marked, self._marked_at = self.snapshot(), self.delivered
-            cost = time.thread_time() - start
+            # The first snapshot says nothing of later costs, and its replay would fill buffers.
+            cost = time.thread_time() - start if self.delivered else 0.0
             self._mark_expires = time.perf_counter() + cost * _SECONDS_PER_SNAPSHOT_SECOND
         return advanced(self._marked, self.delivered - self._marked_at)
 
@@ -243,7 +244,7 @@ def _cursors_in(value: Any) -> list[Cursor[Any]]:
 def _hold_piece(piece: Piece) -> Snapshot:
     if not isinstance(piece, Chunk):
         return describe_error(piece)
-    if None in piece.addresses:
+    if has_unaddressed(piece.addresses):
         # The originals go on to functions that may edit them.
         pairs = zip(piece.values, piece.addresses, strict=True)
         copies = [owned(shared(value)) if at is None else None for value, at in pairs]

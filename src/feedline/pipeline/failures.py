@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NoReturn
 
 from feedline.errors import CheckpointError, FeedlineError
 
-_UNREADABLE = "_feedline_unreadable"
+_UNSKIPPABLE = "_feedline_unskippable"
 
 
 def annotated(error: Exception, stage: str, place: str | None) -> Exception:
@@ -27,18 +27,23 @@ def raise_annotated(error: Exception, stage: str, place: str | None) -> NoReturn
 
 
 @contextmanager
-def reading() -> Iterator[None]:
-    """Marks the OSErrors of a source: failing to read it says nothing about its data."""
+def unskippable(kind: type[Exception] = Exception) -> Iterator[None]:
+    """Marks errors that are no element's fault. The cursor has not moved, so it can be retried."""
     try:
         yield
-    except OSError as error:
-        setattr(error, _UNREADABLE, True)
+    except kind as error:
+        setattr(error, _UNSKIPPABLE, True)
         raise
+
+
+def reading() -> AbstractContextManager[None]:
+    """Failing to read a source says nothing about its data."""
+    return unskippable(OSError)
 
 
 def is_bad_data(error: Exception) -> bool:
     """Whether the error concerns one element or stretch of data, and so may be skipped."""
-    return not (hasattr(error, _UNREADABLE) or isinstance(error, MemoryError | CheckpointError))
+    return not (hasattr(error, _UNSKIPPABLE) or isinstance(error, MemoryError | CheckpointError))
 
 
 def describe_error(error: Exception) -> dict[str, Any]:

@@ -44,6 +44,7 @@ class Pace:
         self._probes = _PROBES if self._automatic else 0
         self._is_sequential = parallel_calls is None
         self._lone_calls = 0
+        self._unweighed = 0
         self._seconds = -1.0
         if self._automatic and self._allowed > 1:
             self._allowed = min(self._allowed + 1, run.max_parallelism)  # One waits, ready.
@@ -96,7 +97,13 @@ class Pace:
         self.size = max(1, int(min(by_time, by_bytes, 4 * self.size, _MAX_TASK_SIZE)))
 
     def weigh(self, *elements: Any) -> None:
-        self.element_bytes = max(sum(map(nbytes, elements)), 0.9 * self.element_bytes, 1.0)
+        """Notes the size of an element. While sizes are steady, most calls are skipped."""
+        self._unweighed -= 1
+        if self._unweighed <= 0:
+            size = max(sum(map(nbytes, elements)), 1.0)
+            is_steady = 0.9 < size / self.element_bytes < 1.1 and size < _TASK_BYTES / 4
+            self._unweighed = 8 if is_steady else 1
+            self.element_bytes = max(size, 0.9 * self.element_bytes)
 
 
 class Job(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError, SpecError
-from feedline.pipeline.chunk import Address
+from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.randomness import Seed
@@ -143,6 +143,10 @@ class Stage:
         With `needed`, files are counted too, and counting may stop once there are that many.
         """
         return UNKNOWN_CARDINALITY
+
+    def all_at_once(self) -> Chunk | None:
+        """All the elements, if that is far quicker than opening a cursor and has no effects."""
+        return None
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         """Computes again the elements that this stage gave these addresses."""

@@ -29,7 +29,8 @@ class Stats:
     def __init__(self, plan: Stage, context: Context) -> None:
         meters: dict[Stage, Meter] = dict(context.meters or {})
         self.skipped_errors = context.run.skipped_errors
-        self.stages = [_stats_of(stage, meter, meters) for stage, meter in meters.items()][::-1]
+        running = [stage for stage in dict.fromkeys([*plan.walk(), *meters]) if stage in meters]
+        self.stages = [_stats_of(stage, meters[stage], meters) for stage in running]
         self.waited_seconds = _read_seconds(plan, meters)
         """How long the consumer has waited for elements."""
         self._spans = [(stage.label, list(meter.spans)) for stage, meter in meters.items()]

@@ -96,6 +96,15 @@ class Batch(Unary):
         plain = not self.steps and not self.parallel_calls
         return BatchCursor(self, context) if plain else FusedBatchCursor(self, context)
 
+    def all_at_once(self) -> Chunk | None:
+        # One batch at most: several could be large, and the reader may want only the first.
+        elements = None if self.function or self.needs_planning else self.inputs[0].all_at_once()
+        if elements is None or len(elements.values) > self.batch_size:
+            return None
+        if len(elements.values) < (self.batch_size if self.drop_remainder else 1):
+            return Chunk([], [])
+        return Chunk([self.collate(elements.values)], [tuple(elements.addresses)])
+
     def cardinality(self, needed: int = 0) -> int:
         count = self.input.cardinality(min(needed * self.batch_size, ALL))
         if count < 0:

@@ -15,8 +15,8 @@ from feedline.io import gfile
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
-from feedline.pipeline.failures import is_bad_data, reading
-from feedline.pipeline.stage import Fetched, Indices, Stage, Unary
+from feedline.pipeline.failures import is_bad_data, unskippable
+from feedline.pipeline.stage import INFINITE_CARDINALITY, Fetched, Indices, Stage, Unary
 from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.stored import StoreWriter, read_manifest, stored_elements
 from feedline.values.elements import shared
@@ -121,6 +121,12 @@ class Cache(Unary):
         drawn = [seed for seed in self.seeds if seed.given is None and seed.kind != "nested"]
         return ",".join(f"{context.seeds[seed][0]:x}" for seed in drawn)
 
+    def _whole(self, context: Context) -> Stage | None:
+        key, found = (self.store, self.content(context)), context.run.whole_caches
+        if key not in found and (whole := self.store.find(key[1])):
+            found[key] = whole[0]
+        return found.get(key)
+
     def open(self, context: Context) -> Cursor[Any]:
         return CacheCursor(self, context)
 
@@ -128,14 +134,21 @@ class Cache(Unary):
         return self.input.cardinality(needed)
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
+        if self._whole(context) is None and self.cardinality() != INFINITE_CARDINALITY:
+            # Otherwise every element would be sought from the start of the input.
+            cursor = self.open(context._replace(meters=None))
+            try:
+                while cursor.discard(LOOKAHEAD):
+                    pass
+            finally:
+                cursor.close()
         addresses: list[Address] = indices.tolist()
         return addresses
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         context = context.in_first_epoch()._replace(meters=None)
-        whole = self.store.find(self.content(context))
-        if whole is not None:
-            yield from whole[0].fetch(context, whole[0].addresses_at(context, np.array(addresses)))
+        if whole := self._whole(context):
+            yield from whole.fetch(context, whole.addresses_at(context, np.array(addresses)))
             return
         places: dict[int, list[int]] = {}
         for place, index in enumerate(addresses):
@@ -178,7 +191,7 @@ class CacheCursor(Cursor[Cache]):
     def _start(self) -> Cursor[Any]:
         context, store = self.context.in_first_epoch(), self.stage.store
         content = self.stage.content(context)
-        with reading():
+        with unskippable():
             whole = store.find(content)
             if whole is None:
                 self.source, self.filling = self.stage.input.open(context), store.fill(content)
@@ -203,7 +216,7 @@ class CacheCursor(Cursor[Cache]):
 
     def _keep(self, source: Cursor[Any], chunk: Chunk, filling: Filling) -> list[Any]:
         try:
-            with reading():
+            with unskippable():
                 if chunk.values:
                     return filling.add(chunk.values)
                 filling.commit()

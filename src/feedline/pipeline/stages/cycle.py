@@ -64,9 +64,7 @@ class CycleCursor(Cursor[Any]):
                 continue
             chunk = slot.read(limit if len(slots) == 1 else min(limit, self.block - self.taken))
             if not chunk.values:
-                slot.close()
-                slots[self.turn] = self.keys[self.turn] = None
-                self.open_count -= 1
+                self.vacate(self.turn)
                 self._pass_turn()
                 continue
             if len(slots) > 1:
@@ -90,15 +88,21 @@ class CycleCursor(Cursor[Any]):
     def _fill(self, place: int) -> Cursor[Any] | None:
         source = None if self.has_no_more else self.next_source()
         self.has_no_more = source is None
-        return None if source is None else self._place(place, *source)
+        return None if source is None else self.occupy(place, *source)
 
-    def _place(self, place: int, key: Any, cursor: Cursor[Any]) -> Cursor[Any]:
+    def occupy(self, place: int, key: Any, cursor: Cursor[Any]) -> Cursor[Any]:
         if self.parallel:
             budget = self.run.buffer_bytes // max(len(self.slots), 8)
             cursor = PrefetchCursor(self.stage, self.slot_context, cursor, None, budget)
         self.keys[place], self.slots[place] = key, cursor
         self.open_count += 1
         return cursor
+
+    def vacate(self, place: int) -> None:
+        slot, self.slots[place], self.keys[place] = self.slots[place], None, None
+        if slot is not None:
+            self.open_count -= 1
+            slot.close()
 
     def _in_turn_order(self) -> list[int]:
         return [*range(self.turn, len(self.slots)), *range(self.turn)]
@@ -152,7 +156,7 @@ class CycleCursor(Cursor[Any]):
         self.turn, self.taken = state["turn"], state["taken"]
         cursors = self.reopen([key for _, key, _ in state["slots"]])
         for (place, key, snapshot), cursor in zip(state["slots"], cursors, strict=True):
-            self._place(place, key, cursor).restore(snapshot)
+            self.occupy(place, key, cursor).restore(snapshot)
 
     def close(self) -> None:
         for slot in self.slots:

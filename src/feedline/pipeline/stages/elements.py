@@ -8,7 +8,9 @@ from typing import Any
 
 from feedline.errors import SpecError
 from feedline.io.files import file_digests
+from feedline.pipeline.chunk import Chunk
 from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import LOOKAHEAD
 from feedline.pipeline.digest import digest_of
 from feedline.pipeline.handle import dataset_of
 from feedline.pipeline.stages.indexed import Indexed
@@ -35,6 +37,11 @@ class Elements(Indexed):
     def values_at(self, context: Context, positions: Sequence[int]) -> list[Any]:
         values = self.values
         return [shared(values[position]) for position in positions]
+
+    def all_at_once(self) -> Chunk | None:
+        if len(self.values) > LOOKAHEAD:
+            return None
+        return Chunk(list(map(shared, self.values)), list(range(len(self.values))))
 
     def compute_spec(self) -> Nest:
         if not self.values:

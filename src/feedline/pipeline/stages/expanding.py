@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from feedline.pipeline.chunk import Address, Chunk
+from feedline.pipeline.chunk import Address
 from feedline.pipeline.context import Context
 from feedline.pipeline.held import Outer, Stored
 from feedline.pipeline.stage import Fetched, Unary, group_by_label, placed
@@ -39,9 +39,8 @@ class Expanding(Unary):
         return inside or self.input.locate(outer.address)
 
 
-def outer_of(chunk: Chunk, position: int) -> tuple[Outer, Any]:
-    """The outer element that a chunk of one holds, and its value."""
-    value, address = chunk.values[0], chunk.addresses[0]
+def outer_of(value: Any, address: Address, position: int = 0) -> tuple[Outer, Any]:
+    """An element as an outer one, and its value, made read-only if a state will hold that."""
     if address is not None:
         return Outer(position, address), value
     value = shared(value)

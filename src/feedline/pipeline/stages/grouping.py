@@ -152,7 +152,8 @@ class Windows(Grouping):
         return TensorSpec((), np.int64), DatasetSpec(self.input.spec)
 
     def key_of(self, value: Any) -> int:
-        return _as_integer(call(self.key_function, value), "key_func")
+        key = call(self.key_function, value)
+        return int(key) if type(key) is np.int64 else _as_integer(key, "key_func")
 
     def size_of(self, key: int) -> int:
         if self.size_function is None:

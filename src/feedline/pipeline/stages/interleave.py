@@ -5,10 +5,10 @@ from typing import Any
 
 from feedline.errors import CheckpointError, SpecError
 from feedline.pipeline import arguments
-from feedline.pipeline.chunk import Address, Chunk, Snapshot
+from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
-from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.failures import raise_annotated
+from feedline.pipeline.cursor import LOOKAHEAD, Cursor
+from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, call, infer, label
 from feedline.pipeline.handle import stage_of
 from feedline.pipeline.held import Outer
@@ -61,27 +61,29 @@ class Interleave(Expanding):
         return spec.element_spec
 
     def open(self, context: Context) -> Cursor[Any]:
-        return InterleaveCursor(self, context)
+        is_flat = self.cycle_length == 1 and not self.parallel
+        return (FlatMapCursor if is_flat else InterleaveCursor)(self, context)
 
     def expand(self, context: Context, outer: Outer, value: Any) -> tuple[Stage, Context]:
         """The plan that the function makes of an outer element, and the context to run it in."""
-        try:
-            inner = stage_of(call(self.function, value), f"what {self.label} returns")
-            if inner.seeds:
-                if context.is_divided:
-                    require_same_order_on_all_ranks(inner, "a later shard or distribute")
-                context = context.in_nested(self.seed, outer.position, inner.seeds)
-            elif context.meters is not None:
-                context = context._replace(meters=None)
-        except Exception as error:
-            raise_annotated(error, self.label, self.input.locate(outer.address))
-        running = plan(inner) if inner.needs_planning and context.run.uses_planner else inner
+        inner = stage_of(call(self.function, value), "what the function returns")
+        if inner.seeds:
+            if context.is_divided:
+                require_same_order_on_all_ranks(inner, "a later shard or distribute")
+            context = context.in_nested(self.seed, outer.position, inner.seeds)
+        elif context.meters is not None:
+            context = context._replace(meters=None)
+        if inner.needs_planning and context.run.uses_planner:
+            inner = plan(inner)
         if inner.reads_files:
-            if outer.digest not in (None, outer.digest and running.files_digest()):
+            if outer.digest is not None and outer.digest != inner.files_digest():
                 names = [name for stage in inner.walk() for name, _ in stage.file_digests()]
                 raise CheckpointError(f"changed since the state was saved: {', '.join(names[:3])}")
-            outer.origin = running
-        return running, context
+            outer.origin = inner
+        return inner, context
+
+    def blame(self, error: Exception, outer: Outer) -> Exception:
+        return annotated(error, self.label, self.input.locate(outer.address))
 
     def fetch_inner(
         self, context: Context, outer: Outer, value: Any, addresses: list[Address]
@@ -102,7 +104,7 @@ class InterleaveCursor(CycleCursor):
         chunk = self.input.read(1)
         if not chunk.values:
             return None
-        outer, value = outer_of(chunk, self.position)
+        outer, value = outer_of(chunk.values[0], chunk.addresses[0], self.position)
         self.position += 1
         return outer, NestedCursor(self.stage, self.slot_context, outer, value)
 
@@ -112,6 +114,53 @@ class InterleaveCursor(CycleCursor):
     def reopen(self, keys: list[Any]) -> list[Cursor[Any]]:
         values = dict(self.stage.fetch_outer(self.context, keys))
         return [NestedCursor(self.stage, self.slot_context, key, values[key]) for key in keys]
+
+
+class FlatMapCursor(InterleaveCursor):
+    """Passes small nested datasets, such as windows, on whole, without opening a cursor on each."""
+
+    outers_at_once = 1
+
+    def produce(self, limit: int) -> Chunk:
+        pieces: list[Piece] = []
+        while not pieces:
+            if slot := self.slots[0]:
+                chunk = slot.read(limit)
+                if chunk.values:
+                    return chunk
+                self.vacate(0)
+            outers = self.input.read(min(limit, self.outers_at_once))
+            if not outers.values:
+                return outers
+            self._expand(outers, pieces, limit)
+        return self.emit(pieces, limit)
+
+    def _expand(self, outers: Chunk, pieces: list[Piece], limit: int) -> None:
+        """Takes outer elements until one needs a cursor, or `limit` elements are ready."""
+        stage, used = self.stage, 0
+        for value, address in zip(outers.values, outers.addresses, strict=True):
+            outer, value = outer_of(value, address, self.position + used)
+            used += 1
+            try:
+                inner, context = stage.expand(self.slot_context, outer, value)
+                chunk = inner.all_at_once() if address is not None else None
+                if chunk is None:
+                    nested = NestedCursor(stage, self.slot_context, outer, None)
+                    nested.inner = inner.open(context)
+                    self.occupy(0, outer, nested)
+                    break
+            except Exception as error:
+                pieces.append(stage.blame(error, outer))
+                break
+            for element, at in zip(chunk.values, chunk.addresses, strict=True):
+                add_element(pieces, element, (outer, at))
+            limit -= len(chunk.values)
+            if limit <= 0:
+                break
+        self.position += used
+        self.outers_at_once = 1 if self.slots[0] else min(2 * used, LOOKAHEAD)
+        if used < len(outers.values):
+            self.input.unread([outers[used:]])
 
 
 class NestedCursor(Cursor[Interleave]):
@@ -135,12 +184,10 @@ class NestedCursor(Cursor[Interleave]):
     def produce(self, limit: int) -> Chunk:
         if self.has_failed:
             return Chunk([], [])
-        inner = self.inner or self._open_inner()
         try:
-            chunk = inner.read(limit)
+            chunk = (self.inner or self._open_inner()).read(limit)
         except Exception as error:
-            place = self.stage.input.locate(self.outer.address)
-            raise_annotated(error, self.stage.label, place)
+            raise self.stage.blame(error, self.outer)  # noqa: B904  # It is the same error.
         if not chunk.values:
             return chunk
         return chunk.labelled(self.outer) if self.lends_address else Chunk.unaddressed(chunk.values)

@@ -18,6 +18,7 @@ from feedline.pipeline.stage import (
     group_by_label,
     placed,
 )
+from feedline.pipeline.stages.indexed import Indexed
 
 
 class Repeat(Positional):
@@ -34,6 +35,8 @@ class Repeat(Positional):
         return context.in_pass(number, self.count) if self.seeds else context
 
     def open(self, context: Context) -> Cursor[Any]:
+        if isinstance(self.input, Indexed) and self.input.length and not self.seeds:
+            return CyclingCursor(self, context, self.input, self.input.length)
         return RepeatCursor(self, context)
 
     def cardinality(self, needed: int = 0) -> int:
@@ -66,6 +69,23 @@ class Repeat(Positional):
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         return super().locate(address[1] if self.seeds and address else address, row)
+
+
+class CyclingCursor(Cursor[Repeat]):
+    """Repeats a source that is indexed by position, so that a chunk can span many passes."""
+
+    saved = ("position",)
+    position = 0
+
+    def __init__(self, stage: Repeat, context: Context, source: Indexed, length: int) -> None:
+        super().__init__(stage, context)
+        self.source, self.length = source, length
+        self.end = ALL if stage.count is None else stage.count * length
+
+    def produce(self, limit: int) -> Chunk:
+        start, self.position = self.position, min(self.position + limit, self.end)
+        indices = [position % self.length for position in range(start, self.position)]
+        return Chunk(self.source.values_at(self.context, indices) if indices else [], indices)
 
 
 class RepeatCursor(Cursor[Repeat]):

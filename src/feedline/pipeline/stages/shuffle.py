@@ -11,6 +11,7 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.failures import unskippable
 from feedline.pipeline.held import hold, recall
 from feedline.pipeline.randomness import Seed
 from feedline.pipeline.stage import (
@@ -160,15 +161,17 @@ class PermutationCursor(Cursor[Permutation]):
     position = 0
 
     def produce(self, limit: int) -> Chunk:
-        positions = np.arange(self.position, min(self.position + limit, self.stage.length))
-        addresses = self.stage.addresses_at(self.context, positions) if len(positions) else []
+        with unskippable():
+            positions = np.arange(self.position, min(self.position + limit, self.stage.length))
+            addresses = self.stage.addresses_at(self.context, positions) if len(positions) else []
         self.position += len(addresses)
         return Chunk(addresses, addresses.copy())
 
     def discard(self, count: int) -> int:
         if self._front:
             return super().discard(count)
-        count = min(count, self.stage.length - self.position)
+        with unskippable():
+            count = min(count, self.stage.length - self.position)
         self.position += count
         return count
 

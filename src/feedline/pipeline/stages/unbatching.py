@@ -51,7 +51,7 @@ class RowCursor(UnaryCursor[Expanding]):
             if not chunk.values:
                 return False
             try:
-                self._enter(*outer_of(chunk, 0))
+                self._enter(*outer_of(chunk.values[0], chunk.addresses[0]))
             except Exception as error:
                 raise_annotated(error, self.stage.name, self.stage.input.locate(chunk.addresses[0]))
         return True

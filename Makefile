@@ -1,0 +1,68 @@
+# Each target sets up what it needs in a local virtual environment.
+
+PYTHON ?= python3
+PIP = -m pip install --quiet --disable-pip-version-check
+NATIVE := $(shell find native -type f)
+SOURCE := $(shell find src -type f -not -name '*.pyc' -not -name '*.so')
+
+.PHONY: demo test test-peers lint format bench wheel clean
+
+demo: .venv/feedline
+	.venv/bin/python examples/resume_demo.py
+
+test: .venv/feedline .venv/test.installed
+	.venv/bin/python -m pytest --ignore=tests/peers $(ARGS)
+
+test-peers: .venv-peers/feedline
+	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
+
+# mypy needs the types of PyTorch and JAX, so the linters live with the peers.
+lint: .venv-peers/feedline
+	.venv-peers/bin/ruff check .
+	.venv-peers/bin/ruff format --check .
+	.venv-peers/bin/mypy
+	.venv-peers/bin/lint-imports
+	.venv-peers/bin/clang-format --dry-run --Werror $(NATIVE)
+
+format: .venv-peers/installed
+	.venv-peers/bin/ruff check --fix --exit-zero .
+	.venv-peers/bin/ruff format .
+	.venv-peers/bin/clang-format -i $(NATIVE)
+
+bench: .venv-peers/feedline
+	.venv-peers/bin/python -m benchmarks $(ARGS)
+
+wheel: dist/built
+
+clean:
+	rm -rf .venv .venv-* build dist
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt | .venv/bin/python
+	.venv/bin/python $(PIP) -r $<
+	touch $@
+
+# Without build isolation, a change to one C++ file recompiles only that file.
+.venv/feedline: .venv/build.installed pyproject.toml CMakeLists.txt $(NATIVE) $(filter %/__init__.py,$(SOURCE))
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python $(PIP) --no-build-isolation --editable .
+	touch $@
+
+dist/built: .venv/build.installed pyproject.toml CMakeLists.txt $(NATIVE) $(SOURCE)
+	rm -rf dist
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
+	touch $@
+
+# The heavy peers get environments of their own, and test the wheel.
+.PRECIOUS: .venv-%/installed
+.venv-%/installed: requirements/%.txt requirements/test.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python $(PIP) -r $<
+	$(if $(wildcard requirements/$*-no-deps.txt),.venv-$*/bin/python $(PIP) --no-deps -r requirements/$*-no-deps.txt)
+	touch $@
+
+.venv-%/feedline: .venv-%/installed dist/built
+	.venv-$*/bin/python $(PIP) --force-reinstall --no-deps dist/*.whl
+	.venv-$*/bin/python $(PIP) dist/*.whl
+	touch $@

@@ -1,0 +1,152 @@
+import json
+import pickle
+import subprocess
+from collections import OrderedDict
+
+import cloudpickle
+import numpy as np
+import pytest
+from support.pipelines import events, failing_at, plain, python_command, write_shards
+
+import feedline as fl
+from feedline import Dataset
+from feedline.testing import assert_equal, assert_resumable
+
+
+@pytest.fixture(params=["memory", "file", "url"])
+def filename(request, tmp_path):
+    return {"memory": "", "file": tmp_path / "c", "url": f"memory://{tmp_path.name}/c"}[
+        request.param
+    ]
+
+
+def counted(calls, count=5):
+    return Dataset.range(count).map(lambda x: calls.append(x) or x)
+
+
+def test_the_input_is_read_once(filename):
+    calls = []
+    ds = counted(calls).cache(filename)
+    assert plain(ds.repeat(2)) + plain(ds) == [*range(5)] * 3
+    assert sorted(plain(ds.global_shuffle())) == [ds[n] for n in range(5)]
+    assert len(calls) == 5
+
+
+def test_a_partial_cache_is_not_whole(filename, tmp_path):
+    ds = counted([]).cache(filename)
+    assert plain(ds.take(2).repeat(2)) == [0, 1, 0, 1]
+    assert not list(tmp_path.iterdir())
+    assert plain(ds) == [*range(5)]
+
+
+def test_an_epoch_with_errors_is_not_cached(filename):
+    ds = Dataset.range(3).map(failing_at(1)).cache(filename)
+    assert events(ds) == events(ds) == [0, KeyError, 2]
+
+
+def test_two_readers_at_once(filename):
+    ds = counted([]).cache(filename)
+    assert plain(Dataset.zip(ds, ds.skip(1))) == [(n, n + 1) for n in range(4)]
+    assert plain(ds) == [*range(5)]
+
+
+def test_a_killed_writer_leaves_no_cache(tmp_path):
+    code = """
+        import os
+        ds = fl.Dataset.range(5).map(lambda x: x if x < 4 else os._exit(9))
+        list(ds.cache(sys.argv[1]))
+    """
+    assert subprocess.run(python_command(code, tmp_path / "c")).returncode == 9
+    assert plain(counted([]).cache(tmp_path / "c")) == [*range(5)]
+
+
+def test_a_file_cache_serves_the_same_plan_and_data_only(tmp_path):
+    calls = []
+    plain(counted([]).cache(tmp_path))
+    assert plain(counted(calls).cache(tmp_path)) == [*range(5)]
+    assert not calls
+    assert plain(counted(calls, 3).cache(tmp_path)) == [*range(3)]
+    for length in 2, 3:
+        paths = write_shards(tmp_path / "data", [length])
+        assert len(plain(fl.TFRecordDataset(paths).cache(tmp_path))) == length
+
+
+def test_a_cut_cache_file_is_an_error(tmp_path):
+    plain(counted([]).cache(tmp_path))
+    (shard,) = tmp_path.glob("*.tfrecord")
+    shard.write_bytes(shard.read_bytes()[: shard.stat().st_size // 5 * 3])
+    assert events(counted([]).cache(tmp_path)) == [0, 1, 2, fl.DataLossError]
+
+
+def test_a_pickled_plan_leaves_the_cached_elements_behind():
+    ds = Dataset.range(100).map(lambda n: np.full(1000, n)).cache()
+    plain(ds)
+    pickled = cloudpickle.dumps(ds)
+    assert len(pickled) < 5000
+    assert plain(pickle.loads(pickled)) == plain(ds)
+
+
+def test_an_unseeded_cache_follows_a_restore():
+    ds, other = (Dataset.range(30).shuffle(30).cache() for _ in range(2))
+    iterator = iter(ds)
+    next(iterator)
+    plain(other)
+    resumed = iter(other)
+    resumed.load_state_dict(iterator.state_dict())
+    assert plain(resumed) == plain(iterator)
+    assert plain(other) == plain(ds)
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP"])
+def test_save_and_load(tmp_path, compression):
+    def element(n):
+        ragged = fl.RaggedTensor.from_row_lengths(np.arange(n, dtype=np.float16), [n, 0])
+        return OrderedDict(z=(n, b"nul\0"), a=ragged, steps=Dataset.range(n + 1))
+
+    ds = Dataset.range(4).map(element)
+    ds.save(tmp_path, compression)
+    loaded = Dataset.load(tmp_path)
+    assert_equal(list(loaded), list(ds))
+    assert loaded.cardinality() == 4
+    assert loaded.element_spec["z"] == ds.element_spec["z"]
+    assert_resumable(lambda: Dataset.load(tmp_path).shuffle(3))
+
+
+def test_save_replaces_only_when_it_is_complete(tmp_path):
+    Dataset.range(3).save(tmp_path)
+    with pytest.raises(KeyError):
+        Dataset.range(9).map(failing_at(5)).save(tmp_path)
+    assert plain(Dataset.load(tmp_path)) == [0, 1, 2]
+    Dataset.load(tmp_path).map(lambda x: -x).save(tmp_path)
+    assert plain(Dataset.load(tmp_path)) == [0, -1, -2]
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_an_empty_dataset_keeps_its_type(tmp_path):
+    ds = Dataset.range(0).batch(2)
+    ds.save(tmp_path)
+    assert (plain(Dataset.load(tmp_path)), Dataset.load(tmp_path).element_spec) == (
+        [],
+        ds.element_spec,
+    )
+
+
+def test_shards(tmp_path):
+    Dataset.range(6).save(tmp_path, shard_func=lambda x: x % 2)
+    assert plain(Dataset.load(tmp_path)) == [*range(6)]
+    one_by_one = Dataset.load(tmp_path, reader_func=lambda shards: shards.flat_map(lambda s: s))
+    assert plain(one_by_one) == [0, 2, 4, 1, 3, 5]
+
+
+def test_what_cannot_be_saved_or_loaded(tmp_path):
+    with pytest.raises(ValueError, match="endless"):
+        Dataset.counter().save(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        Dataset.load(tmp_path)
+    Dataset.range(2).save(tmp_path)
+    manifest = json.loads((tmp_path / "elements.json").read_text())
+    elsewhere = {"shards": [{"suffix": "/../../other", "length": 1}]}
+    for text in "", "[]", json.dumps(manifest | {"version": 2}), json.dumps(manifest | elsewhere):
+        (tmp_path / "elements.json").write_text(text)
+        with pytest.raises(fl.DataLossError, match=r"elements\.json"):
+            Dataset.load(tmp_path)

@@ -1,0 +1,68 @@
+import json
+import time
+
+import pytest
+from support.pipelines import SPEC, plain, write_shards
+
+import feedline as fl
+from feedline import Dataset
+
+
+def before(x):
+    return x
+
+
+def sleepy(x):
+    time.sleep(0.005)
+    return x
+
+
+def after(x):
+    return x
+
+
+@pytest.mark.parametrize("calls", [None, 2])
+def test_the_report_names_the_slow_stage(calls):
+    ds = Dataset.range(60).map(before).map(sleepy, calls).map(after).shuffle(8).prefetch(4)
+    iterator = iter(ds)
+    plain(iterator)
+    stats = iterator.stats()
+    stages = {stage.name: stage for stage in stats}
+    assert list(stages) == [
+        "range",
+        "map(before)",
+        "map(sleepy)",
+        "map(after)",
+        "shuffle",
+        "prefetch",
+    ]
+    assert {stage.elements for stage in stats} == {60}
+    assert stats.bottleneck == stages["map(sleepy)"]
+    assert stats.bottleneck.seconds >= 0.25
+    assert stats.bottleneck.parallelism == (calls or 1)
+    assert (stages["shuffle"].buffer_size, stages["prefetch"].buffer_size) == (8, 4)
+    (marked,) = [line for line in str(stats).splitlines() if "bottleneck" in line]
+    assert marked.startswith("map(sleepy)")
+
+
+def test_it_shows_the_plan_as_it_runs_and_counts_all_passes(tmp_path):
+    ds = fl.TFRecordDataset(write_shards(tmp_path, [6])).parse_example(SPEC).shuffle(4).repeat(3)
+    iterator = iter(ds.batch(2))
+    assert iterator.stats().bottleneck is None
+    plain(iterator)
+    assert [(stage.name, stage.elements) for stage in iterator.stats()][1:] == [
+        ("shuffle", 18),
+        ("repeat", 18),
+        ("parse_example + batch", 9),
+    ]
+
+
+def test_the_trace_is_in_perfettos_json_format(tmp_path):
+    iterator = iter(Dataset.range(8).map(sleepy, 4))
+    plain(iterator)
+    iterator.stats().export_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    calls = [event for event in events if event["name"] == "map(sleepy)" and event["dur"] >= 5000]
+    assert len(calls) >= 8
+    assert len({event["tid"] for event in calls}) > 1
+    assert {event["ph"] for event in events} == {"X"}
