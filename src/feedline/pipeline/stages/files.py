@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, reading
 from feedline.pipeline.randomness import Seed
 from feedline.pipeline.stage import (
+    ALL,
     UNKNOWN_CARDINALITY,
     Fetched,
     Indices,
@@ -73,6 +75,10 @@ class Files(Stage):
         self.block_length = block_length if self.cycle_length > 1 else 1
         self.parallel = parallel
         self.with_ids = with_ids
+        # An id starts where the paths part, since shards in different folders may share a name.
+        folders = [span.path.split("/")[:-1] for span in self.spans if with_ids]
+        shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+        self.id_start = sum(len(parts[0]) + 1 for parts in shared)
 
     def describe(self) -> str:
         settings = [self.format.describe(), f"files={len(self.spans)}"]
@@ -109,7 +115,7 @@ class Files(Stage):
     def elements(self, path: str, numbers: Sequence[int], records: list[bytes]) -> list[Any]:
         if not self.with_ids:
             return records
-        prefix = os.fsencode(path).rpartition(b"/")[2]
+        prefix = os.fsencode(path[self.id_start :])
         return [(b"%b__%d" % (prefix, n), data) for n, data in zip(numbers, records, strict=True)]
 
     @property
@@ -139,9 +145,9 @@ class Files(Stage):
         if self._counted < needed:
             count = 0
             for span in self.spans:
-                reader = self.format.open(span.path)
-                while count < needed and (block := reader.read_block()):
-                    count += len(block.records)
+                reader, stop = self.format.open(span.path), ALL if span.stop is None else span.stop
+                while count < needed and reader.number < stop and (block := reader.read_block()):
+                    count += len(range(max(block.first, span.start), min(reader.number, stop)))
             self._counted = count
         return self._counted
 
