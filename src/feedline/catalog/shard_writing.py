@@ -1,0 +1,94 @@
+"""Writes a stream of records into shard files of bounded size."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from feedline.io import gfile
+from feedline.io.files import PendingFile, atomic_write
+from feedline.io.records import TFRecordWriter
+
+_ROW_GROUP_BYTES = 8 << 20
+
+
+class WrittenShard(NamedTuple):
+    name: str
+    length: int
+    num_bytes: int
+
+
+def write_shards(
+    records: Iterable[bytes], folder: str, prefix: str, file_format: str, max_bytes: int
+) -> list[WrittenShard]:
+    """Starts a new file whenever the next record would take one past `max_bytes`."""
+    sizes = [[0, 0]]
+
+    def shard_of(record: bytes) -> int:
+        if sizes[-1][0] and sizes[-1][1] + len(record) > max_bytes:
+            sizes.append([0, 0])
+        sizes[-1][0] += 1
+        sizes[-1][1] += len(record)
+        return len(sizes) - 1
+
+    shards = []
+    for index, members in itertools.groupby(records, shard_of):
+        name = f"{prefix}.{index}"
+        WRITERS[file_format](gfile.join(folder, name), members)
+        shards.append(WrittenShard(name, *sizes[index]))
+    return shards
+
+
+def _write_tfrecord(path: str, records: Iterator[bytes]) -> None:
+    with TFRecordWriter(path) as writer:
+        writer.write_many(records)
+
+
+def _write_array_record(path: str, records: Iterator[bytes]) -> None:
+    try:
+        from array_record.python.array_record_module import ArrayRecordWriter
+    except ImportError as error:
+        raise ImportError("ArrayRecord files need: pip install array-record") from error
+    pending = PendingFile(path)
+    try:
+        # Random access is what the format is for, so each record is compressed by itself.
+        writer = ArrayRecordWriter(pending.temporary, "group_size:1")
+        for record in records:
+            writer.write(record)
+        writer.close()
+        pending.commit()
+    finally:
+        pending.discard()
+
+
+def _write_parquet(path: str, records: Iterator[bytes]) -> None:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ImportError("Parquet files need: pip install pyarrow") from error
+    schema = pyarrow.schema([("data", pyarrow.binary())])
+    settings = {"write_page_checksum": True, "write_statistics": False, "use_dictionary": False}
+    with (
+        atomic_write(path) as file,
+        pyarrow.parquet.ParquetWriter(file, schema, **settings) as writer,
+    ):
+        for rows in _row_groups(records):
+            writer.write_table(pyarrow.table({"data": rows}, schema))
+
+
+def _row_groups(records: Iterator[bytes]) -> Iterator[list[bytes]]:
+    rows, size = [], 0
+    for record in records:
+        rows.append(record)
+        size += len(record) + 64
+        if size >= _ROW_GROUP_BYTES:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
+
+
+WRITERS: dict[str, Callable[[str, Iterator[bytes]], None]] = {
+    "tfrecord": _write_tfrecord,
+    "array_record": _write_array_record,
+    "parquet": _write_parquet,
+}

@@ -1,0 +1,100 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.folders import run_python
+
+import feedline as fl
+from feedline.io.records import RecordTable
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "robot_episodes.py"
+
+
+def frame(episode, step):
+    return np.random.default_rng([episode, step]).integers(256, size=(32, 32, 3), dtype=np.uint8)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    step = {"image": fl.features.Image(shape=(32, 32, 3)), "step": np.int32}
+    episodes = (
+        {"steps": [{"image": frame(episode, step), "step": step} for step in range(50)]}
+        for episode in range(20)
+    )
+    features, path = {"steps": fl.features.Dataset(step)}, tmp_path_factory.mktemp("episodes")
+    return fl.build(path, features, {"train": episodes}, max_shard_bytes=1 << 20).data_dir
+
+
+def test_one_step_costs_one_record_and_one_image(folder, monkeypatch):
+    read, decoded, real_read = [], [], RecordTable.read
+
+    def counting_read(table, indices):
+        read.extend(indices)
+        return real_read(table, indices)
+
+    @fl.decode.make_decoder()
+    def counting_decode(encoded, feature):
+        decoded.append(encoded)
+        return feature.decode_example(encoded)
+
+    monkeypatch.setattr(RecordTable, "read", counting_read)
+    episodes = fl.load(folder, "train", decoders={"steps": {"image": counting_decode()}})
+    assert np.array_equal(episodes[7]["steps"][3]["image"], frame(7, 3))
+    assert (read, len(decoded)) == ([7], 1)
+    assert np.array_equal(fl.load(folder, "train")[7]["steps"][3]["image"], frame(7, 3))
+
+
+def test_steps_resume(folder):
+    def make():
+        episodes = fl.load(folder, "train[:6]", shuffle_files=True)
+        steps = episodes.interleave(lambda episode: episode["steps"], 4, num_parallel_calls=2)
+        return steps.shuffle(80, seed=0).batch(16).prefetch()
+
+    fl.testing.assert_resumable(make, positions=[0, 1, 7, 12, 18])
+
+
+def test_mixing_stays_within_its_memory_budget(folder):
+    program = """
+        def steps(split):
+            return fl.load(sys.argv[1], split).repeat().flat_map(lambda episode: episode["steps"])
+        options = fl.Options()
+        options.autotune.ram_budget = 100_000_000
+        sets = [steps(split) for split in fl.even_splits("train", 3)]
+        mixed = fl.Dataset.sample_from_datasets(sets, [3, 2, 1], seed=0).shuffle(2_000, seed=0)
+        before = peak()
+        batches = mixed.take(50_000).batch(100).prefetch().with_options(options)
+        print(sum(len(batch["image"]) for batch in batches), peak() - before)
+    """
+    count, megabytes = map(float, run_python(program, folder).split())
+    assert count == 50_000
+    assert megabytes < 100
+
+
+@pytest.mark.parametrize("data", ["bridge", "made up"])
+def test_the_example_is_killed_and_resumes_exactly(data, tmp_path, request):
+    command = [sys.executable, EXAMPLE, "--batch-size=8", "--save-every=5"]
+    if data == "bridge":
+        command.append(request.getfixturevalue("corpus") / "octo-bridge/bridge_dataset/1.0.0")
+    checkpoint = tmp_path / "input.ckpt"
+    options = {"text": True, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+
+    endless = [*command, "--steps=1000000", f"--checkpoint={checkpoint}"]
+    with subprocess.Popen(endless, stdout=subprocess.PIPE, **options) as process:
+        before = [process.stdout.readline() for _ in range(13)]
+        process.kill()
+        before = ("".join(before) + process.stdout.read()).splitlines()
+    assert process.returncode == -signal.SIGKILL
+    assert checkpoint.stat().st_size < 200_000
+
+    command.append(f"--steps={len(before) + 20}")
+    unbroken = subprocess.check_output(command, **options).splitlines()
+    command.append(f"--checkpoint={checkpoint}")
+    after = subprocess.check_output(command, **options).splitlines()
+    assert len(set(unbroken)) == len(before) + 20
+    assert unbroken[: len(before)] == before
+    assert 20 <= len(after) <= 25
+    assert unbroken[-len(after) :] == after

@@ -1,0 +1,70 @@
+"""Small TFDS folders whose examples are numbered."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+import feedline as fl
+from feedline.catalog.shard_writing import WRITERS
+from feedline.catalog.shards import DEFAULT_TEMPLATE, shard_names
+
+NUMBERED = {"id": np.int64}
+
+
+def numbered(numbers):
+    return ({"id": number} for number in numbers)
+
+
+def ids(dataset):
+    return [int(example["id"]) for example in dataset]
+
+
+def with_shards(folder, file_format="tfrecord", template=DEFAULT_TEMPLATE, **splits):
+    """A folder with shards of just these lengths. Split k numbers its examples from 1000 k."""
+    features = fl.features.FeaturesDict(NUMBERED)
+    folder.mkdir(parents=True, exist_ok=True)
+    features.save_config(folder)
+    entries = []
+    for order, (split, lengths) in enumerate(splits.items()):
+        first = 1000 * order
+        names = shard_names(template, "numbers", split, file_format, len(lengths))
+        for name, length in zip(names, lengths, strict=True):
+            examples = numbered(range(first, first + length))
+            if length:
+                WRITERS[file_format](str(folder / name), map(features.serialize_example, examples))
+            first += length
+        entries.append({"name": split, "shardLengths": lengths, "filepathTemplate": template})
+    info = {"name": "numbers", "version": "1.0.0", "fileFormat": file_format, "splits": entries}
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    return folder
+
+
+def edit_info(folder, **changes):
+    path = folder / "dataset_info.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def names_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
+def run_python(code, *arguments):
+    """The last line that a new interpreter prints. `peak()` there gives its peak memory in MB."""
+    prelude = """
+        import resource, sys
+        import numpy as np
+        import feedline as fl
+        def peak():
+            if sys.platform == "darwin":
+                return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+            # Linux's ru_maxrss starts at the size of the parent.
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3
+    """
+    program = textwrap.dedent(prelude) + textwrap.dedent(code)
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()[-1]
