@@ -50,6 +50,7 @@ __all__ = [
 ]
 
 _SUBPACKAGES = [
+    "catalog",
     "decode",
     "experimental",
     "features",
@@ -60,12 +61,29 @@ _SUBPACKAGES = [
     "torch",
     "train",
 ]
+_FROM_CATALOG = [
+    "DatasetInfo",
+    "InputContext",
+    "ReadConfig",
+    "ReadInstruction",
+    "Split",
+    "as_numpy",
+    "build",
+    "builder",
+    "builder_from_directory",
+    "data_source",
+    "even_splits",
+    "info",
+    "load",
+    "split_for_jax_process",
+]
 _TABLE_SOURCES = {
     "CsvDataset": f"{__name__}.pipeline.csv_dataset",
     "ParquetDataset": f"{__name__}.pipeline.parquet_dataset",
 }
 
 if TYPE_CHECKING:
+    from feedline import catalog as catalog
     from feedline import decode as decode
     from feedline import experimental as experimental
     from feedline import features as features
@@ -75,9 +93,26 @@ if TYPE_CHECKING:
     from feedline import testing as testing
     from feedline import torch as torch
     from feedline import train as train
+    from feedline.catalog import DatasetInfo as DatasetInfo
+    from feedline.catalog import InputContext as InputContext
+    from feedline.catalog import ReadConfig as ReadConfig
+    from feedline.catalog import ReadInstruction as ReadInstruction
+    from feedline.catalog import Split as Split
+    from feedline.catalog import as_numpy as as_numpy
+    from feedline.catalog import build as build
+    from feedline.catalog import builder as builder
+    from feedline.catalog import builder_from_directory as builder_from_directory
+    from feedline.catalog import data_source as data_source
+    from feedline.catalog import even_splits as even_splits
+    from feedline.catalog import info as info
+    from feedline.catalog import load as load
+    from feedline.catalog import split_for_jax_process as split_for_jax_process
     from feedline.pipeline.csv_dataset import CsvDataset
     from feedline.pipeline.parquet_dataset import ParquetDataset
 else:
     __getattr__, __dir__ = lazy.attributes(
-        __name__, {name: f"{__name__}.{name}" for name in _SUBPACKAGES} | _TABLE_SOURCES
+        __name__,
+        {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
+        | dict.fromkeys(_FROM_CATALOG, f"{__name__}.catalog")
+        | _TABLE_SOURCES,
     )
