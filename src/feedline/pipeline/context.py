@@ -40,8 +40,8 @@ class Run(pool.Owner):
         self._resources: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
-    def submit(self, function: Callable[[], T]) -> pool.Task[T]:
-        return self.pool.submit(self, function)
+    def submit(self, work: Callable[[], T], lanes: pool.Lanes | None = None) -> pool.Task[T]:
+        return self.pool.submit(self, work, lanes)
 
     def resource(self, key: Any, make: Callable[[], C]) -> C:
         """Something costly, such as worker processes, that lasts until the run is closed."""

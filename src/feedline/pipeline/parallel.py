@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from feedline.pipeline.chunk import Chunk, Piece, Snapshot
@@ -10,7 +11,7 @@ from feedline.pipeline.context import Run
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import AUTOTUNE
-from feedline.pipeline.pool import Task
+from feedline.pipeline.pool import Lanes, Task
 from feedline.values.elements import nbytes
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ _MAX_TASK_SIZE = 4096
 _CHEAP_SECONDS = 40e-6
 """Below this cost per call, passing the GIL between threads costs more than they gain."""
 _PROBES = 2
+_TASKS_PER_THREAD = 8
 
 
 def width(run: Run, parallel_calls: int | None) -> int:
@@ -32,33 +34,46 @@ def width(run: Run, parallel_calls: int | None) -> int:
 class Pace:
     """Learns what a function costs, to size its tasks and to tell whether threads would pay."""
 
-    def __init__(self, run: Run, parallel_calls: int | None, meter: Meter | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        parallel_calls: int | None,
+        meter: Meter | None = None,
+        max_size: int = _MAX_TASK_SIZE,
+    ) -> None:
         self.size = 1
-        """The elements to put in one task."""
+        """The calls to put in one task."""
         self.element_bytes = 1.0
         self.widest = 1
         self._run = run
         self._meter = meter if parallel_calls else None
-        self._automatic = parallel_calls == AUTOTUNE
-        self._allowed = width(run, parallel_calls)
-        self._probes = _PROBES if self._automatic else 0
+        self._max_size = max_size
+        self._is_automatic = parallel_calls == AUTOTUNE
         self._is_sequential = parallel_calls is None
+        self._allowed = width(run, parallel_calls)
+        self._probes = _PROBES if self._is_automatic else 0
         self._lone_calls = 0
         self._unweighed = 0
         self._seconds = -1.0
-        if self._automatic and self._allowed > 1:
-            self._allowed = min(self._allowed + 1, run.max_parallelism)  # One waits, ready.
+
+    def _tasks_in_budget(self) -> int:
+        return int(self._run.buffer_bytes * self._run.cores / (self.element_bytes * self.size))
 
     def width(self) -> int:
-        """How many tasks to keep going; 1 means to work on the reader's thread."""
+        """How many tasks to run at once; 1 means to work on the reader's thread."""
         if self._probes or 0 <= self._seconds < _CHEAP_SECONDS:
             return 1
         tasks = self._allowed
-        if self._automatic:
-            room = self._run.buffer_bytes * self._run.cores / (self.element_bytes * self.size)
-            tasks = min(tasks, max(2, int(room)))
+        if self._is_automatic:
+            tasks = min(tasks, max(2, self._tasks_in_budget()))
         self.widest = max(self.widest, tasks)
         return tasks
+
+    def depth(self, width: int) -> int:
+        """How many tasks to have in hand, so that the threads go on while the reader is busy."""
+        if self._seconds < 0:
+            return width
+        return max(width, min(_TASKS_PER_THREAD * width, self._tasks_in_budget()))
 
     def is_settled(self) -> bool:
         """Whether a lone call can go untimed. A cheap function is still timed now and then."""
@@ -66,9 +81,7 @@ class Pace:
         is_cheap = not self._probes and 0 <= self._seconds < _CHEAP_SECONDS
         return self._is_sequential or (is_cheap and self._lone_calls % 16 > 0)
 
-    def measure(
-        self, work: Callable[[Chunk], T], chunk: Chunk, calls: int, resize: bool = True
-    ) -> T:
+    def measure(self, work: Callable[[Chunk], T], chunk: Chunk, calls: int) -> T:
         """Runs `work`, which makes that many calls of the function."""
         probing = self._probes > 0
         cpu_start = time.thread_time() if probing else 0.0
@@ -82,8 +95,6 @@ class Pace:
                 self._allowed = min(max(self._allowed, 8), self._run.max_parallelism)
             self._seconds = -1.0  # A first call pays for imports and caches.
         self.record(calls, seconds)
-        if not resize:
-            self.size = 1
         if self._meter is not None:
             self._meter.work_seconds += seconds
             self._meter.add_span(start, seconds)
@@ -94,7 +105,7 @@ class Pace:
         self._seconds = each if self._seconds < 0 else (3 * self._seconds + each) / 4
         by_time = _TASK_SECONDS / max(self._seconds, 1e-9)
         by_bytes = _TASK_BYTES / self.element_bytes
-        self.size = max(1, int(min(by_time, by_bytes, 4 * self.size, _MAX_TASK_SIZE)))
+        self.size = max(1, int(min(by_time, by_bytes, 4 * self.size, self._max_size)))
 
     def weigh(self, *elements: Any) -> None:
         """Notes the size of an element. While sizes are steady, most calls are skipped."""
@@ -115,14 +126,22 @@ class Job(NamedTuple):
 class Jobs:
     """Chunks of an input that are being worked on. For the state, they have not been read yet."""
 
-    def __init__(self, source: Cursor[Any]) -> None:
+    def __init__(self, source: Cursor[Any], pace: Pace) -> None:
         self.source = source
+        self.pace = pace
+        self.lanes = Lanes(1)
         self.pending: deque[Job] = deque()
 
-    def fill(self, count: int, read: Callable[[], Chunk], work: Callable[[Chunk], Any]) -> None:
-        """Starts jobs until there are `count`, the input ends, or it raises."""
-        pending = self.pending
-        while len(pending) < count and (not pending or pending[-1].task is not None):
+    def fill(self, read: Callable[[], Chunk], work: Callable[[Chunk], Any]) -> None:
+        """Starts jobs, if threads pay, until there are enough or the input ends or raises."""
+        width = self.pace.width()
+        if width == 1:
+            return
+        self.lanes.width = width
+        pending, depth = self.pending, self.pace.depth(width)
+        while len(pending) < depth and (not pending or pending[-1].task is not None):
+            if len(pending) > width and pending[0].task and pending[0].task.is_done():
+                return  # The threads have work, and the reader should not wait for more.
             before = self.source.mark()
             try:
                 chunk = read()
@@ -131,7 +150,7 @@ class Jobs:
                 return
             if not chunk.values:
                 return
-            task = self.source.run.submit(lambda chunk=chunk: work(chunk))  # type: ignore[misc]
+            task = self.source.run.submit(partial(work, chunk), self.lanes)
             pending.append(Job(before, chunk, task))
 
     def finish_first(self) -> tuple[Snapshot, Any]:
@@ -167,7 +186,7 @@ def map_in_slices(
     if step >= len(values):
         return [work(values)]
     slices = [values[start : start + step] for start in range(0, len(values), step)]
-    tasks = [run.submit(lambda part=part: work(part)) for part in slices]  # type: ignore[misc]
+    tasks = [run.submit(partial(work, part)) for part in slices]
     try:
         return [task.result() for task in tasks]
     finally:

@@ -30,16 +30,26 @@ class Owner:
     cancelled = False
 
 
-class Task(Generic[T]):
-    __slots__ = ("_done", "_error", "_function", "_pool", "_value", "has_thread", "owner")
+class Lanes:
+    """Lets only `width` of the tasks that share it run at once, in the order of submission."""
 
-    def __init__(self, pool: "Pool", owner: Owner, function: Callable[[], T]) -> None:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.busy = 0
+        self.waiting: deque[Task[Any]] = deque()
+
+
+class Task(Generic[T]):
+    __slots__ = ("_done", "_error", "_function", "_pool", "_value", "has_thread", "lanes", "owner")
+
+    def __init__(self, pool: "Pool", owner: Owner, lanes: Lanes, work: Callable[[], T]) -> None:
         self._pool = pool
-        self._function: Any = function
+        self._function: Any = work
         self._error: BaseException | None = None
         self._done = threading.Lock()
         self._done.acquire()
         self.owner = owner
+        self.lanes = lanes
         self.has_thread = True
 
     def run(self) -> None:
@@ -49,14 +59,19 @@ class Task(Generic[T]):
             self._error = error
         finally:
             self._function = None
+            self._pool.leave_lane(self)
             self._done.release()
+
+    def is_done(self) -> bool:
+        return not self._done.locked()
 
     def cancel(self) -> bool:
         """Withdraws the task if no thread has started it."""
         return self._pool.withdraw(self)
 
     def result(self) -> T:
-        if self.cancel():
+        """Tasks that share lanes must be waited for in the order of submission."""
+        if self._pool.claim(self):
             self.run()
         with self._done:
             error, self._error = self._error, None
@@ -75,30 +90,62 @@ class Pool:
         self._submitted = threading.Condition(self._lock)
         self._finished = threading.Condition(self._lock)
         self._queue: deque[Task[Any]] = deque()
-        self._running: dict[threading.Thread, Owner] = {}
+        self._running: dict[threading.Thread, Task[Any]] = {}
         self._threads: set[threading.Thread] = set()
 
-    def submit(self, owner: Owner, function: Callable[[], T]) -> Task[T]:
-        task = Task(self, owner, function)
+    def submit(self, owner: Owner, work: Callable[[], T], lanes: Lanes | None = None) -> Task[T]:
+        task = Task(self, owner, lanes or Lanes(1), work)
         with self._lock:
-            self._queue.append(task)
-            if len(self._queue) + len(self._running) <= len(self._threads):
-                self._submitted.notify()
-            else:
-                task.has_thread = len(self._threads) < MAX_THREADS and self._start_thread()
+            task.lanes.waiting.append(task)
+            self._admit(task.lanes)
         return task
+
+    def claim(self, task: Task[Any]) -> bool:
+        """Takes a task that no thread has started, for the caller to run."""
+        with self._lock:
+            if task in self._queue:
+                self._queue.remove(task)
+            elif task in task.lanes.waiting:
+                task.lanes.waiting.remove(task)
+                task.lanes.busy += 1
+            else:
+                return False
+            return True
 
     def withdraw(self, task: Task[Any]) -> bool:
         with self._lock:
-            waiting = task in self._queue
-            if waiting:
-                self._queue.remove(task)
-            return waiting
+            is_claimed = self.claim(task)
+            if is_claimed:
+                self.leave_lane(task)
+            return is_claimed
+
+    def leave_lane(self, task: Task[Any]) -> None:
+        with self._lock:
+            thread = threading.current_thread()
+            is_free = self._running.get(thread) is task
+            if is_free:
+                del self._running[thread]
+                self._finished.notify_all()
+            task.lanes.busy -= 1
+            self._admit(task.lanes, is_free)
+
+    def _admit(self, lanes: Lanes, caller_is_free: bool = False) -> None:
+        while lanes.waiting and lanes.busy < lanes.width:
+            task = lanes.waiting.popleft()
+            lanes.busy += 1
+            self._queue.append(task)
+            if caller_is_free:
+                caller_is_free = False  # It takes the next task itself, and so wakes no other.
+            elif len(self._queue) + len(self._running) <= len(self._threads):
+                self._submitted.notify()
+            else:
+                task.has_thread = len(self._threads) < MAX_THREADS and self._start_thread()
 
     def join(self, owner: Owner) -> None:
         """Waits for the owner's running tasks, and then for the threads if they have no work."""
         with self._lock:
-            self._finished.wait_for(lambda: owner not in self._running.values(), _PATIENCE_SECONDS)
+            is_over = lambda: all(t.owner is not owner for t in self._running.values())  # noqa: E731
+            self._finished.wait_for(is_over, _PATIENCE_SECONDS)
             if self._running or self._queue:
                 return
             leaving, self._threads = self._threads, set()
@@ -109,8 +156,8 @@ class Pool:
     def shut_down(self) -> None:
         """A thread that returns from native code while Python finalizes can abort the process."""
         with self._lock:
-            for owner in [*self._running.values(), *(task.owner for task in self._queue)]:
-                owner.cancelled = True
+            for task in [*self._running.values(), *self._queue]:
+                task.owner.cancelled = True
             self._finished.wait_for(lambda: not (self._running or self._queue), _PATIENCE_SECONDS)
 
     def _start_thread(self) -> bool:
@@ -130,12 +177,9 @@ class Pool:
 
     def _next_task(self, thread: threading.Thread) -> Task[Any] | None:
         with self._lock:
-            if self._running.pop(thread, None) is not None:
-                self._finished.notify_all()
             while thread in self._threads:
                 if self._queue:
-                    task = self._queue.popleft()
-                    self._running[thread] = task.owner
+                    task = self._running[thread] = self._queue.popleft()
                     return task
                 if not self._submitted.wait(_IDLE_SECONDS) and not self._queue:
                     self._threads.discard(thread)

@@ -164,13 +164,11 @@ class FusedBatchCursor(BatchCursor):
 
     def __init__(self, stage: Batch, context: Context) -> None:
         super().__init__(stage, context)
-        self.pace = Pace(self.run, stage.parallel_calls, self.meter)
-        self.jobs = Jobs(self.input)
+        self.pace = Pace(self.run, stage.parallel_calls, self.meter, max_size=1)
+        self.jobs = Jobs(self.input, self.pace)
 
     def produce(self, limit: int) -> Chunk:
-        tasks = self.pace.width()
-        if tasks > 1:
-            self.jobs.fill(tasks, self._read_full_group, self._measured)
+        self.jobs.fill(self._read_full_group, self._measured)
         if self.jobs.pending:
             try:
                 batch: Chunk = self.jobs.finish_first()[1]
@@ -194,7 +192,7 @@ class FusedBatchCursor(BatchCursor):
         return Chunk([], [])
 
     def _measured(self, chunk: Chunk) -> Chunk:
-        batch = self.pace.measure(self._assemble, chunk, 1, resize=False)
+        batch = self.pace.measure(self._assemble, chunk, 1)
         self.pace.weigh(batch.values[0])
         return batch
 

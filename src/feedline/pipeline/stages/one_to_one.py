@@ -96,15 +96,14 @@ class OneToOneCursor(UnaryCursor[OneToOne]):
     def __init__(self, stage: OneToOne, context: Context) -> None:
         super().__init__(stage, context)
         self.pace = Pace(self.run, stage.parallel_calls, self.meter)
-        self.jobs = Jobs(self.input)
+        self.jobs = Jobs(self.input, self.pace)
         self.ready = Backlog()
 
     def produce(self, limit: int) -> Chunk:
         if self.ready.entries:
             return self.ready.pop(limit)
-        tasks = self.pace.width()
-        if tasks > 1:
-            self.jobs.fill(tasks, lambda: self.input.read(self.pace.size), self._measured)
+        if self.stage.parallel_calls:
+            self.jobs.fill(lambda: self.input.read(self.pace.size), self._measured)
         if not self.jobs.pending:
             return self._produce_here(limit)
         before, pieces = self.jobs.finish_first()
