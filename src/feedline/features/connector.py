@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn
@@ -65,7 +66,8 @@ class FeatureConnector:
     def __init_subclass__(cls, tfds_module: str | None = None) -> None:
         module = TFDS_PACKAGE + tfds_module if tfds_module else cls.__module__
         cls._class_name = f"{module}.{cls.__name__}"
-        _classes.update(dict.fromkeys([cls._class_name, *vars(cls).get("ALIASES", [])], cls))
+        names = [cls._class_name] if tfds_module else []
+        _classes.update(dict.fromkeys([*names, *vars(cls).get("ALIASES", [])], cls))
 
     # Types
 
@@ -148,9 +150,9 @@ class FeatureConnector:
     def from_json(value: Json, connectors: Connectors | None = None) -> "FeatureConnector":
         """The connector that the contents of a features.json describe, of any age.
 
-        Nothing is imported: a class that this process has not defined becomes an
-        `UnknownFeature`. `connectors` maps a class name in the JSON, or a feature's path such as
-        "steps/depth", to the class or the connector to use for it.
+        Nothing is imported: a class that no imported module defines becomes an `UnknownFeature`.
+        `connectors` maps a class name in the JSON, or a feature's path such as "steps/depth", to
+        the class or the connector to use for it.
         """
         built: FeatureConnector = json_form.read(value, _Builder(connectors or {}))
         return built
@@ -240,7 +242,7 @@ class FeatureConnector:
 
 
 class UnknownFeature(FeatureConnector):
-    """Stands for a class that features.json names and this process has not defined."""
+    """Stands for a class that features.json names and no imported module defines."""
 
     def __init__(self, class_name: str, source: Json, path: Path = ()) -> None:
         self.class_name, self._source, self._path = class_name, source, path
@@ -273,7 +275,14 @@ class UnknownFeature(FeatureConnector):
         return {"class_name": self.class_name}
 
 
-del _classes[UnknownFeature._class_name]
+def _defined_class(name: str) -> type[FeatureConnector] | None:
+    """One of the library's connectors, or one in a module that is already imported."""
+    if name in _classes:
+        return _classes[name]
+    module, _, attribute = name.rpartition(".")
+    found = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+    is_connector = isinstance(found, type) and issubclass(found, FeatureConnector)
+    return found if is_connector and not found.__module__.startswith("feedline.") else None
 
 
 class _Builder:
@@ -284,7 +293,7 @@ class _Builder:
                 raise TypeError(f"connectors[{name!r}] must be a FeatureConnector, not {given!r}")
 
     def __call__(self, node: json_form.Node) -> FeatureConnector:
-        chosen = self.connectors.get(node.class_name, _classes.get(node.class_name))
+        chosen = self.connectors.get(node.class_name, _defined_class(node.class_name))
         by_path = self.connectors.get("/".join(node.path))
         if by_path is not None and _is_meant_for(by_path, node, chosen):
             chosen = by_path

@@ -1,11 +1,15 @@
 """Replacements for a feature's own decoding."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
+from feedline.errors import SpecError
 from feedline.features.columns import decode_rows
+from feedline.features.tensor_info import TensorInfo, specs_of
+from feedline.pipeline.functions import infer
 from feedline.values import nest
 from feedline.values.nest import Nest
 
@@ -21,7 +25,7 @@ class Decoder:
 
     @property
     def dtype(self) -> Nest:
-        """The dtype of the results, which an empty sequence takes."""
+        """The dtype of the results, for an empty sequence whose type cannot be inferred."""
         return self.feature.dtype
 
     def decode_example(self, serialized_example: Any) -> Any:
@@ -30,9 +34,15 @@ class Decoder:
 
     def decode_batch_example(self, serialized_example: Any) -> Any:
         """Decodes all the items of a `Sequence`."""
-        return decode_rows(self.decode_example, serialized_example, self._result_infos)
+        return decode_rows(self.decode_example, serialized_example, lambda: self._item_infos)
 
-    def _result_infos(self) -> Nest:
+    @functools.cached_property
+    def _item_infos(self) -> Nest:
+        """For an empty sequence, which has no item to show what the decoder returns."""
+        decode, stored = self.decode_example, specs_of(self.feature.get_serialized_info())
+        with contextlib.suppress(SpecError, ValueError, AttributeError):
+            found = infer("decode", getattr(self, "function", decode), decode, stored)
+            return nest.map_structure(lambda spec: TensorInfo(spec.shape, spec.dtype), found)
         infos = self.feature.get_tensor_info()
         if nest.is_nested(infos) or nest.is_nested(self.dtype):
             return infos
@@ -70,7 +80,7 @@ def make_decoder(
 ) -> Callable[[Callable[..., Any]], Callable[..., Decoder]]:
     """Decorates `function(stored, feature, *args)`; calling the result with `args` makes a decoder.
 
-    `output_dtype` is the dtype of an empty sequence, if it is not the feature's.
+    The type of its results is inferred. Where that fails, an empty sequence takes `output_dtype`.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Decoder]:

@@ -1,6 +1,7 @@
 """`Image`: pixels, stored as an image file."""
 
 import io
+import math
 import sys
 from typing import Any, ClassVar
 
@@ -18,6 +19,10 @@ from feedline.values.nest import Nest
 from feedline.values.placeholders import placeholder, placeholder_variant
 
 _CHANNELS = {None: (None, 1, 2, 3, 4), "png": (None, 1, 2, 3, 4), "jpeg": (None, 1, 3)}
+
+# Small images are decoded several to a call, since passing the GIL costs more than copying them.
+_SMALL_IMAGE = 1 << 18
+_AT_ONCE = 32
 
 
 class Image(FeatureConnector, tfds_module="image_feature"):
@@ -124,6 +129,12 @@ class Image(FeatureConnector, tfds_module="image_feature"):
                 raise UnequalItemsError from error
             raise
         return pixels.view(np.float32) if self._is_float else pixels
+
+    def _decode_each(self, column: Array) -> list[Any]:
+        if math.prod(size or math.inf for size in self._file_shape) > _SMALL_IMAGE:
+            return super()._decode_each(column)
+        parts = (column[start : start + _AT_ONCE] for start in range(0, len(column), _AT_ONCE))
+        return [image.copy() for part in parts for image in self._decode_column(part)]
 
     def to_json_content(self) -> Json:
         return {

@@ -71,12 +71,13 @@ class Sequence(Container, tfds_module="sequence_feature"):
         encoded: list[Any] = []
         for item in items:
             try:
-                encoded.append(self.feature.encode_example(item))
-                if _lacks_a_value(encoded[-1]):
+                stored = self.feature.encode_example(item)
+                if _lacks_a_value(stored):
                     raise ValueError("a value in a sequence cannot be missing, even if optional")
             except Exception as error:
                 locate(error, len(encoded))
                 raise
+            encoded.append(stored)
         return encoded
 
     def _decoding(self, decoders: Any, lengths: Sizes, path: Path) -> Decoding:
