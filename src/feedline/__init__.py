@@ -54,6 +54,7 @@ _SUBPACKAGES = [
     "decode",
     "experimental",
     "features",
+    "federated",
     "image",
     "strings",
     "tables",
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     from feedline import decode as decode
     from feedline import experimental as experimental
     from feedline import features as features
+    from feedline import federated as federated
     from feedline import image as image
     from feedline import strings as strings
     from feedline import tables as tables

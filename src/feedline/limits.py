@@ -10,6 +10,9 @@ max_record_bytes = 2**31
 max_inflated_bytes = 2**31
 """One compressed value or saved state, once inflated."""
 
+max_database_bytes = 2**37
+"""One federated SQLite file, once inflated or downloaded into the cache folder."""
+
 max_padded_bytes = 2**33
 """One dense array made by padding, or from a size that the data states."""
 

@@ -1,0 +1,71 @@
+"""A folder of TFRecord collections, as a device would hold them."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+
+from feedline.federated.stores import ExampleStore, UnknownCollectionError, unknown
+from feedline.io.files import PathArg, as_path
+from feedline.io.records import TFRecordFormat
+from feedline.pipeline.dataset import Dataset
+from feedline.pipeline.handle import dataset_of
+from feedline.pipeline.stages.files import Files, Span
+
+_ENDING = re.compile(r"(-\d+-of-\d+)?(\.tfrecords?)?(-\d+-of-\d+)?(\.gz)?$")
+
+
+class FolderStore(ExampleStore):
+    """`app:/x` is the file `x` or `x.tfrecord` under `root`, its shards, or all in the folder `x`.
+
+    A split is found in the same way inside the collection's folder.
+    """
+
+    def __init__(self, root: PathArg, app: str = "") -> None:
+        self.root = os.path.realpath(as_path(root))
+        self.app = app
+        if not os.path.isdir(self.root):
+            raise NotADirectoryError(errno.ENOTDIR, "A store needs a local folder", as_path(root))
+
+    def collection(self, name: str, split: str | None) -> Dataset:
+        paths = [self.root]
+        for part in name.split("/"):
+            paths = self._find(part, paths, f"collection {name!r}")
+        if split is not None:
+            paths = self._find(split, paths, f"split {split!r} of {name!r}")
+        spans = [Span(file) for file in self._files(paths, set())]
+        records: Dataset = dataset_of(Files("TFRecordDataset", TFRecordFormat(None), spans))
+        return records
+
+    def _find(self, part: str, places: list[str], what: str) -> list[str]:
+        """Only what a folder lists is ever opened, so no name is read as a path or a pattern."""
+        entries = [entry for place in places if os.path.isdir(place) for entry in _listed(place)]
+        found = [entry for entry in entries if part in (entry.name, _stem(entry))]
+        if not found:
+            raise unknown(what, places[0], map(_stem, entries))
+        return [self._inside(entry.path) for entry in found]
+
+    def _files(self, paths: list[str], seen: set[str]) -> Iterator[str]:
+        for path in paths:
+            if path not in seen:  # Links may lead to a file twice, or round in a circle.
+                seen.add(path)
+                if os.path.isdir(path):
+                    yield from self._files([self._inside(e.path) for e in _listed(path)], seen)
+                else:
+                    yield path
+
+    def _inside(self, path: str) -> str:
+        target = os.path.realpath(path)
+        if os.path.commonpath([self.root, target]) != self.root:
+            raise UnknownCollectionError(f"{path} is a link that leads out of the store")
+        return target
+
+
+def _listed(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not entry.name.startswith(".")]
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def _stem(entry: os.DirEntry[str]) -> str:
+    return entry.name if entry.is_dir() else _ENDING.sub("", entry.name)

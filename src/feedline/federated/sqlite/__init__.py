@@ -1,0 +1,1 @@
+"""TensorFlow Federated's SQLite files: opening, reading and writing them."""

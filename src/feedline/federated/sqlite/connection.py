@@ -1,0 +1,95 @@
+"""A read-only SQLite file that threads and forked children can share."""
+
+import errno
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+from feedline.errors import DataLossError
+from feedline.federated.sqlite.layout import logs_of
+from feedline.io.files.contents import digest
+from feedline.io.files.local import LocalFile
+
+_NOT_THE_DATA = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+)
+
+# One lock for all files, held over a fork: SQLite has locks of its own that are process-wide, and
+# a child that inherited one of them held would wait for ever.
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+def translated(error: sqlite3.Error, path: str) -> Exception:
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_DATA:
+        return OSError(errno.EIO, str(error), path)
+    return DataLossError(f"{path} cannot be read: {error}", path=path)
+
+
+@contextmanager
+def translating(path: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise translated(error, path) from error
+
+
+class Connection:
+    """Each query runs to its end at once, so a reader holds nothing between two of them."""
+
+    def __init__(self, file: LocalFile, name: str) -> None:
+        """`name` is the user's, for messages."""
+        self.name = name
+        logs = [log for log in logs_of(file.path) if os.path.isfile(log) and os.path.getsize(log)]
+        self.files = [file, *map(LocalFile, logs)]
+        self._versions = self._current_versions()
+        # As immutable, SQLite takes no locks and makes no files beside it, but ignores its logs.
+        self.uri = f"file:{quote(os.fsencode(file.path))}?mode=ro{'' if logs else '&immutable=1'}"
+        self._process = 0
+
+    def _current_versions(self) -> list[tuple[int, int]]:
+        return [((status := os.stat(file.path)).st_size, status.st_mtime_ns) for file in self.files]
+
+    def query(self, sql: str, values: Any = (), collect: Callable[[Any], Any] = list) -> Any:
+        try:
+            with _lock:
+                if self._process != os.getpid():
+                    self._connect()
+                return collect(self._connection.execute(sql, values))
+        except sqlite3.Error as error:
+            raise translated(error, self.name) from error
+        finally:
+            if self._current_versions() != self._versions:
+                raise self.changed()
+
+    def changed(self) -> OSError:
+        return OSError(errno.ESTALE, "The file changed since it was opened", self.name)
+
+    def digest(self) -> bytes:
+        """SQLite counts changes in a file's header, so even a sampled digest sees them."""
+        self.query("SELECT 1")
+        return b"".join(map(digest, self.files))
+
+    def _connect(self) -> None:
+        self._connection = sqlite3.connect(self.uri, uri=True, check_same_thread=False)
+        weakref.finalize(self, _close, self._connection)
+        self._connection.execute("PRAGMA trusted_schema = OFF")
+        self._process = os.getpid()
+
+
+def _close(connection: sqlite3.Connection) -> None:
+    with _lock:
+        connection.close()

@@ -1,0 +1,92 @@
+"""Writes a federated SQLite file, which gets its name only once it is whole."""
+
+import errno
+import lzma
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+from feedline.errors import SpecError
+from feedline.federated.sqlite import layout
+from feedline.io.files import PathArg, PendingFile
+from feedline.values.codec import encode_value
+from feedline.values.nest import Nest
+from feedline.values.specs import merge_specs, spec_of
+
+DEFAULT_SPLIT = "train"
+
+
+class Encoder:
+    """Records are stored as they are, and other elements so that they come back as they went in."""
+
+    def __init__(self) -> None:
+        self.holds_records: bool | None = None
+        self.spec: Nest = None
+        """Covers the elements so far; None if no type does."""
+
+    def encode(self, element: Any) -> bytes:
+        if self.holds_records is None:
+            self.holds_records, self.spec = isinstance(element, bytes), spec_of(element)
+        if self.holds_records:
+            if not isinstance(element, bytes):
+                raise TypeError(f"a file of records cannot also hold a {type(element).__name__}")
+            return element
+        if self.spec is not None and (spec := spec_of(element)) != self.spec:
+            try:
+                self.spec = merge_specs(self.spec, spec)
+            except SpecError:
+                self.spec = None
+        return encode_value(element)
+
+
+class Writer:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+
+    def add_client(self, split: str, client_id: str, records: Iterable[bytes]) -> None:
+        if not isinstance(split, str) or not split:
+            raise ValueError(f"a split needs a name, not {split!r}")
+        rows = ((split, client_id, record) for record in records)
+        count = self.database.executemany("INSERT INTO examples VALUES (?, ?, ?)", rows).rowcount
+        metadata = client_id, split, count
+        self.database.execute("INSERT INTO client_metadata VALUES (?, ?, ?)", metadata)
+
+
+@contextmanager
+def writing(path: PathArg, encoder: Encoder) -> Iterator[Writer]:
+    """`encoder` is the one that made the records."""
+    with ExitStack() as stack:
+        target = plain = PendingFile(path)
+        stack.callback(target.discard)
+        if target.temporary is None:
+            raise OSError(errno.ESPIPE, "A database cannot be written to a stream", target.path)
+        for log in layout.logs_of(os.path.realpath(target.path)):
+            if os.path.isfile(log) and os.path.getsize(log):  # SQLite would apply it to the new.
+                raise OSError(errno.EBUSY, f"Another program is writing it ({log})", target.path)
+        if target.path.endswith(".lzma"):
+            plain = PendingFile(path)
+            stack.callback(plain.discard)
+        try:
+            with closing(sqlite3.connect(str(plain.temporary))) as database:
+                database.executescript(layout.NO_JOURNAL + layout.TABLES)
+                yield Writer(database)
+                _finish(database, encoder)
+        except sqlite3.OperationalError as error:
+            raise OSError(errno.EIO, f"Writing failed: {error}", target.path) from error
+        if plain is not target:
+            with open(str(plain.temporary), "rb") as whole, lzma.open(target.file, "wb") as packed:
+                shutil.copyfileobj(whole, packed)
+        target.commit()
+
+
+def _finish(database: sqlite3.Connection, encoder: Encoder) -> None:
+    if encoder.holds_records is False:
+        table = layout.ELEMENTS_TABLE
+        database.execute(f"CREATE TABLE {table} (version INTEGER, element_spec BLOB)")
+        row = layout.ELEMENTS_VERSION, encode_value(encoder.spec)
+        database.execute(f"INSERT INTO {table} VALUES (?, ?)", row)
+    database.commit()
+    database.executescript(layout.INDEXES)

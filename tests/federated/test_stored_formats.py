@@ -1,0 +1,41 @@
+"""What users have stored, or drawn from a seed, stays the same in every release."""
+
+from pathlib import Path
+
+import pytest
+from support.federated import keys
+
+import feedline as fl
+from feedline import federated
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("after-round", [5, 6, 7, 8]), ("stopped-round", [6, 7, 8])]
+)
+def test_selectors_with_criteria_and_tokens(name, expected):
+    selector = federated.ExampleSelector.FromString((FIXTURES / f"{name}-v1.selector").read_bytes())
+    assert keys(federated.DataSpec(selector).run(federated.FolderStore(FIXTURES))) == expected
+
+
+def test_a_file_of_elements():
+    clients = federated.ClientData.from_sqlite(FIXTURES / "elements-v1.sqlite.lzma")
+    assert list(clients.dataset("b")) == [{"x": 0.5, "user": b"b"}, {"x": 1.5, "user": b"b"}]
+    assert federated.format_spec(clients.element_spec) == "<x=float64,user=str>"
+
+
+def test_seeded_choices(tmp_path):
+    def partition(scheme, *arguments):
+        clients = scheme(fl.Dataset.range(12), tmp_path / "db", 3, *arguments, seed=7)
+        return [list(clients.dataset(client)) for client in clients.client_ids]
+
+    assert partition(federated.partition_iid) == [[4, 6, 8, 11], [1, 5, 9, 10], [0, 2, 3, 7]]
+    shards = partition(federated.partition_by_shards, lambda n: n % 3)
+    assert shards == [[4, 5, 7, 8], [0, 1, 6, 10], [2, 3, 9, 11]]
+    skewed = partition(federated.partition_dirichlet, lambda n: n % 3, 0.5)
+    assert skewed == [[3, 9], [5, 6, 7, 8], [0, 1, 2, 4, 10, 11]]
+
+    clients = federated.ClientData(list("abcdefgh"), lambda _: fl.Dataset.range(1))
+    assert clients.sample(5, 3, seed=7) == ["e", "f", "h"]
+    assert clients.train_test_client_split(2, seed=7)[1].client_ids == ("c", "e")
