@@ -217,7 +217,7 @@ def _check_matches(actual: Any, expected: Any, atol: float, where: str) -> None:
 
 def _holds_rows(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        return value.dtype.kind == "O"
+        return bool(value.dtype == object)
     return isinstance(value, list | tuple | RaggedTensor | Dataset)
 
 
