@@ -529,6 +529,11 @@ class Dataset(DatasetHandle):
         names = dict.fromkeys(stage.label for stage in self._stage.walk())
         return f"<{type(self).__name__}: {' -> '.join(names)}>"
 
+    def _repr_html_(self) -> str:
+        from feedline.pipeline.display import dataset_html
+
+        return dataset_html(type(self).__name__, self._stage)
+
 
 DatasetHandle.front = Dataset
 

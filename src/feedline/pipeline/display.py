@@ -1,0 +1,68 @@
+"""A dataset as a notebook shows it. No data is read and no user's function is called."""
+
+from html import escape
+from itertools import islice
+
+from feedline.errors import SpecError
+from feedline.pipeline.parquet_dataset import ParquetElements
+from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Stage
+from feedline.values import nest
+
+_MOST_ROWS = 100
+_LONGEST_TEXT = 120
+# Only inherited colours, so that it suits any theme.
+_CELL = "text-align:left;padding:2px 16px 2px 0;font-family:monospace"
+
+
+def dataset_html(title: str, stage: Stage) -> str:
+    stages = stage.walk()
+    count = stage.cardinality()
+    length = {
+        INFINITE_CARDINALITY: "endless",
+        UNKNOWN_CARDINALITY: "length unknown until read",
+    }.get(count, f"{count:,} element{'' if count == 1 else 's'}")
+    steps = [(each.label, _settings(each)) for each in stages]
+    return (
+        f"<div><p><strong>{escape(title)}</strong>, {length}</p>"
+        f"{_table(('Stage', 'Settings'), steps)}{_elements(stage, stages)}</div>"
+    )
+
+
+def _settings(stage: Stage) -> str:
+    """Not `describe`, which digests the arrays of a dataset in memory."""
+    settings = [f"{name}={getattr(stage, name)!r}" for name in stage.shown]
+    if stage.seed is not None and stage.seed.given is not None:
+        settings.append(f"seed={stage.seed.given}")
+    return ", ".join(settings)
+
+
+def _elements(stage: Stage, stages: list[Stage]) -> str:
+    is_costly = any(each.infers_spec or isinstance(each, ParquetElements) for each in stages)
+    if is_costly and stage._spec is None:
+        return (
+            "<p>Ask for <code>element_spec</code> to see the type of the elements. Finding it "
+            "calls the pipeline's functions on placeholders, or opens a file.</p>"
+        )
+    try:
+        leaves = nest.flatten_with_paths(stage.spec)
+    except SpecError as error:
+        return f"<p>{_text(str(error))}</p>"
+    rows = [("/".join(map(str, path)) or "(whole)", repr(leaf)) for path, leaf in leaves]
+    return _table(("Element", "Type"), rows)
+
+
+def _table(titles: tuple[str, str], rows: list[tuple[str, str]]) -> str:
+    lines = [_row("th", titles), *(_row("td", row) for row in islice(rows, _MOST_ROWS))]
+    if len(rows) > _MOST_ROWS:
+        lines.append(_row("td", (f"{len(rows) - _MOST_ROWS:,} more", "")))
+    # The classes keep notebooks from typesetting what lies between two dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
+
+
+def _row(cell: str, texts: tuple[str, str]) -> str:
+    cells = "".join(f'<{cell} style="{_CELL}">{_text(text)}</{cell}>' for text in texts)
+    return f"<tr>{cells}</tr>"
+
+
+def _text(text: str) -> str:
+    return escape(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "...")
