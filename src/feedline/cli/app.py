@@ -8,7 +8,13 @@ from typing import Annotated
 import typer
 
 import feedline
+from feedline.cli.checkpoint import checkpoint
 from feedline.cli.ending import ends_cleanly
+from feedline.cli.head import head
+from feedline.cli.index import index
+from feedline.cli.inspect import inspect
+from feedline.cli.verify import verify
+from feedline.cli.view import view
 
 app = typer.Typer(
     add_completion=False,
@@ -17,7 +23,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_COMMANDS: dict[str, Callable[..., None]] = {}
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "inspect": inspect,
+    "head": head,
+    "view": view,
+    "verify": verify,
+    "index": index,
+    "checkpoint": checkpoint,
+}
 
 for _name, _command in _COMMANDS.items():
     app.command(_name)(ends_cleanly(_command))

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -31,6 +31,33 @@ def say(text: str = "") -> None:
 def note(text: str) -> None:
     """Prints one harmless line on standard error."""
     print(harmless(text), file=sys.stderr)
+
+
+def print_facts(facts: Mapping[str, str | None]) -> None:
+    """Prints each fact that has a value, after its name."""
+    known = {name: value for name, value in facts.items() if value}
+    width = max(map(len, known))
+    for name, value in known.items():
+        say(f"{name:<{width}}  {value}")
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Prints one line a row. On a terminal, the last column is cut to fit."""
+    from rich.cells import cell_len, set_cell_size
+    from rich.console import Console
+
+    lines = [list(map(harmless, row)) for row in [titles, *rows]]
+    widths = [min(max(map(cell_len, column)), 60) for column in zip(*lines, strict=True)]
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    for number, (*cells, last) in enumerate(lines):
+        start = "".join(
+            cell + " " * max(2, width + 2 - cell_len(cell))
+            for cell, width in zip(cells, widths, strict=False)
+        )
+        room = max(console.width - cell_len(start), 20)
+        if console.is_terminal and cell_len(last) > room:
+            last = set_cell_size(last, room - 3) + "..."
+        console.print((start + last).rstrip(), style=None if number else "bold")
 
 
 def counted(count: int, noun: str) -> str:

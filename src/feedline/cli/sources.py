@@ -10,10 +10,13 @@ from typing import Annotated
 import typer
 
 from feedline._native import records as native
+from feedline.catalog import DatasetInfo
+from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
 from feedline.io.files import ByteFile, expand_paths, open_file
 from feedline.io.files.threads import concurrently
+from feedline.io.files.urls import is_http
 from feedline.io.records import ArrayRecordFormat, ParquetFormat, RecordFormat, TFRecordFormat
 from feedline.io.records.stream import Stream
 from feedline.io.records.tfrecord import HEADER_BYTES
@@ -35,7 +38,7 @@ _MAGIC: dict[bytes, RecordFormat] = {
     b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ArrayRecordFormat(),
 }
 _SHARD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|array_record)(\.gz|\.z|\.zlib)?$|-\d+-of-\d+$")
-_METADATA = "dataset_info.json"
+_VERSION_URL = re.compile(r".*/(\d+\.\d+\.\d+/?)?")
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,12 @@ class RecordFile:
 
     @cached_property
     def format(self) -> RecordFormat:
-        """TFRecord where the content shows nothing, so that reading it names the cause."""
-        return format_by_content(self.path) or TFRecordFormat()
+        """Where the content shows nothing, a guess, so that reading the file names the cause."""
+        if format := format_by_content(self.path):
+            return format
+        name = self.path.rpartition("/")[2]
+        named = (format for format in _MAGIC.values() if f".{format.describe()}" in name)
+        return next(named, TFRecordFormat())
 
     @property
     def compression(self) -> str:
@@ -71,10 +78,25 @@ class Source:
     """What the PATH arguments of a command stand for."""
 
     files: list[RecordFile]
-    tfds_folder: str | None = None
-    """The version folder, if the arguments were one TFDS dataset."""
+    info: DatasetInfo | None = None
+    """The metadata, if the arguments were one TFDS dataset."""
     skipped: list[str] = field(default_factory=list)
-    """Files of a plain folder that hold no records."""
+    """Files of a plain folder that hold no records, and shards that metadata does not list."""
+    folder: str | None = None
+    """The argument, if it was one folder."""
+
+    @property
+    def tfds_folder(self) -> str | None:
+        """The version folder that `info` describes."""
+        return None if self.info is None else self.info.data_dir
+
+    def split_lengths(self) -> dict[str, int]:
+        """The number of records that the metadata states for each split."""
+        lengths: dict[str, int] = {}
+        for file in self.files:
+            if file.split is not None:
+                lengths[file.split] = lengths.get(file.split, 0) + (file.length or 0)
+        return lengths
 
 
 def resolve(paths: Sequence[str], split: str | None = None) -> Source:
@@ -108,6 +130,8 @@ def _starts_with_frame(file: ByteFile, head: bytes) -> bool:
 
 
 def _is_folder(name: str) -> bool:
+    if is_http(name):  # A web server lists nothing, but can hold a TFDS version folder.
+        return _VERSION_URL.fullmatch(name) is not None
     # Saves a request for each of thousands of remote shards.
     return gfile.isdir(name) if os.path.exists(name) or not _SHARD_NAME.search(name) else False
 
@@ -117,10 +141,12 @@ def _of_file(path: str) -> Source:
 
 
 def _of_folder(folder: str, split: str | None) -> Source:
+    if is_http(folder):
+        return _of_dataset(DatasetInfo(folder.rstrip("/")), split, folder, [])
     datasets, paths = [], []
     for parent, folders, names in gfile.walk(folder, onerror=_raise):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        if _METADATA in names:
+        if INFO_FILE in names:
             datasets.append(parent)
             folders.clear()
         paths += [gfile.join(parent, name) for name in names if not name.startswith(".")]
@@ -128,8 +154,25 @@ def _of_folder(folder: str, split: str | None) -> Source:
         some = ", ".join(each[len(folder) :].lstrip("/") for each in datasets[:5])
         more = ", ..." if len(datasets) > 5 else ""
         raise CommandError(f"{folder} holds {len(datasets)} TFDS datasets; name one: {some}{more}")
-    source = _of_shards(folder, paths)
-    return Source(source.files, datasets[0]) if datasets else source
+    if datasets and (info := DatasetInfo(datasets[0].rstrip("/"))).shards:
+        return _of_dataset(info, split, folder, paths)
+    return _of_shards(folder, paths)
+
+
+def _of_dataset(info: DatasetInfo, split: str | None, folder: str, paths: list[str]) -> Source:
+    if split is not None and split not in info.splits:
+        names = ", ".join(info.splits)
+        raise CommandError(f"{info.data_dir} has no split {split!r}; it has {names}")
+    files = [
+        RecordFile(shard.path, shard.split, shard.length)
+        for shard in info.shards
+        if split in (None, shard.split) and (shard.length or gfile.exists(shard.path))
+    ]
+    if not files:
+        raise CommandError(f"{info.data_dir} holds no records")
+    listed = {shard.path for shard in info.shards}
+    unlisted = [path for path in paths if _SHARD_NAME.search(path) and path not in listed]
+    return Source(files, info, unlisted, folder)
 
 
 def _of_shards(folder: str, paths: list[str]) -> Source:
@@ -145,7 +188,7 @@ def _of_shards(folder: str, paths: list[str]) -> Source:
             skipped.append(path)
     if not files:
         raise CommandError(f"{folder} holds no TFRecord, ArrayRecord or Parquet files")
-    return Source(files, skipped=skipped)
+    return Source(files, skipped=skipped, folder=folder)
 
 
 def _family(path: str) -> str:

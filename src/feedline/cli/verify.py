@@ -1,0 +1,172 @@
+"""`feedline verify`."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+import typer
+
+from feedline.cli.ending import CommandError, explain
+from feedline.cli.output import JsonOption, counted, print_json, say
+from feedline.cli.salvage import Salvage
+from feedline.cli.sources import PathsArgument, RecordFile, Source, SplitOption, resolve
+from feedline.errors import DataLossError
+from feedline.io.files import is_url, open_file
+from feedline.io.progress import progress
+from feedline.io.records import Damage, TFRecordFormat, scan_damage
+from feedline.io.records.tfrecord import FRAME_BYTES
+
+_SHARD = re.compile(r"(.*-)(\d{1,6})(-of-(\d{1,6})(?:\.[^/]*)?)", re.DOTALL)
+_PIECE_BYTES = 512 << 10
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    """One of "damage", "missing", "unreadable" and "count"."""
+    path: str
+    message: str
+    record: int | None = None
+    offset: int | None = None
+    bytes_skipped: int | None = None
+
+
+def verify(
+    paths: PathsArgument,
+    split: SplitOption = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            "--salvage",
+            metavar="OUT",
+            help="Copy every intact record to this new file, or new folder for several files.",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check every checksum, and a folder's shards against its metadata."""
+    source = resolve(paths, split)
+    salvage = None if out is None else Salvage(source, out)
+    problems: list[Problem] = []
+    failures = records = 0
+
+    def report(problem: Problem) -> None:
+        nonlocal failures
+        failures += 1
+        if as_json:
+            problems.append(problem)
+        else:
+            say(problem.message)
+
+    for problem in _gaps(source):
+        report(problem)
+    with salvage or nullcontext(), progress("Verifying", _total_bytes(source)) as advance:
+        for file in source.files:
+            found = _checked(file, advance, report)
+            records += salvage.copy(file, found) if salvage else sum(map(len, found))
+    files = counted(len(source.files), "file")
+    if as_json:
+        print_json(
+            {
+                "ok": not failures,
+                "files": len(source.files),
+                "intact_records": records,
+                "problems": list(map(asdict, problems)),
+                "skipped_files": source.skipped,
+                "salvaged_to": salvage.path if salvage else None,
+            }
+        )
+    else:
+        for path in source.skipped:
+            reason = "the metadata does not list it" if source.info else "it holds no records"
+            say(f"{path}: not checked, as {reason}")
+        if salvage:
+            say(f"Copied {counted(records, 'intact record')} to {salvage.path}")
+        if not failures:
+            say(f"No damage: {counted(records, 'record')} in {files}")
+    if failures:
+        intact = counted(records, "intact record")
+        raise CommandError(f"found {counted(failures, 'problem')} and {intact} in {files}")
+
+
+def _gaps(source: Source) -> Iterator[Problem]:
+    """The shards that a plain folder lacks, going by names such as `train-00001-of-00004`."""
+    if source.folder is None or source.tfds_folder is not None:
+        return
+    sets: dict[tuple[str, int, str, int], set[int]] = {}
+    for file in source.files:
+        if name := _SHARD.fullmatch(file.path):
+            key = name[1], len(name[2]), name[3], int(name[4])
+            sets.setdefault(key, set()).add(int(name[2]))
+    for (stem, width, ending, count), numbers in sets.items():
+        first = int(count in numbers)  # Some writers number their shards from 1.
+        for number in sorted(set(range(first, first + count)) - numbers):
+            path = f"{stem}{number:0{width}}{ending}"
+            yield Problem("missing", path, f"{path}: missing from its set of {count} shards")
+
+
+def _total_bytes(source: Source) -> int | None:
+    """What `_checked` will count, where that is known beforehand."""
+    if not any(is_url(file.path) for file in source.files):
+        with suppress(OSError):
+            if all(_is_tfrecord(file) and not file.compression for file in source.files):
+                return sum(open_file(file.path).size for file in source.files)
+    return None
+
+
+def _is_tfrecord(file: RecordFile) -> bool:
+    return isinstance(file.format, TFRecordFormat)
+
+
+def _checked(
+    file: RecordFile, advance: Callable[[int], None], report: Callable[[Problem], None]
+) -> Iterator[list[bytes]]:
+    """The intact records of a file, in pieces. Everything else is reported."""
+    count, is_damaged = 0, False
+    for found in _scan(file):
+        if isinstance(found, Problem):
+            is_damaged = True
+            report(found)
+            continue
+        count += len(found)
+        advance(sum(map(len, found)) + FRAME_BYTES * len(found))
+        yield found
+    if file.length not in (None, count) and (count or not is_damaged):
+        held = counted(count, "intact record" if is_damaged else "record")
+        message = f"{file.path}: holds {held}, but the metadata says {file.length:,}"
+        report(Problem("count", file.path, message))
+
+
+def _scan(file: RecordFile) -> Iterator[list[bytes] | Problem]:
+    try:
+        yield from _scan_frames(file) if _is_tfrecord(file) else _scan_container(file)
+    except OSError as error:
+        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+        yield Problem(kind, file.path, explain(error))
+
+
+def _scan_frames(file: RecordFile) -> Iterator[list[bytes] | Problem]:
+    records: list[bytes] = []
+    size = 0
+    for found in scan_damage(file.path):
+        if isinstance(found, Damage):
+            yield Problem("damage", file.path, str(found), found.record, found.offset, found.size)
+            continue
+        records.append(found)
+        size += len(found) + FRAME_BYTES
+        if size >= _PIECE_BYTES:
+            yield records
+            records, size = [], 0
+    yield records
+
+
+def _scan_container(file: RecordFile) -> Iterator[list[bytes] | Problem]:
+    reader = file.format.open(file.path)
+    while not reader.finished:
+        try:
+            if block := reader.read_block():
+                yield block.records
+        except DataLossError as error:
+            yield Problem("damage", file.path, str(error), error.record)
