@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -162,8 +162,6 @@ class Iterator:
 
         It never waits for the pipeline, and may be called from a signal handler or another thread.
         """
-        from feedline.pipeline.state import Progress, encode_state
-
         if self._pool is pool.current and self._lock.acquire(blocking=False):
             try:
                 # A position that was restored and not yet read from stays as it was saved.
@@ -171,8 +169,21 @@ class Iterator:
                     self._progress = self._progress[0], self._cursor.snapshot()
             finally:
                 self._lock.release()
-        progress = Progress(list(self._seeds.values()), *self._progress)
-        return encode_state(self._fingerprint(), progress)
+        return self.bookmark()()
+
+    def bookmark(self) -> Callable[[], dict[str, Any]]:
+        """A function that returns the present state, however far the iterator has moved on.
+
+        Taking one costs next to nothing, so code that reads ahead can keep one with each element.
+        """
+        seeds, progress = self._seeds, self._progress
+
+        def state() -> dict[str, Any]:
+            from feedline.pipeline.state import Progress, encode_state
+
+            return encode_state(self._fingerprint(), Progress(list(seeds.values()), *progress))
+
+        return state
 
     def _fingerprint(self) -> "Fingerprint":
         from feedline.pipeline.state import fingerprint
