@@ -179,9 +179,15 @@ class Dataset(DatasetHandle):
         name: str | None = None,
         *,
         output_signature: Nest = None,
+        executor: str = "thread",
     ) -> Self:
-        """Calls `map_func` on each element; a tuple is unpacked into arguments."""
-        return self._then(Map(self._stage, map_func, num_parallel_calls, output_signature, name))
+        """Calls `map_func` on each element; a tuple is unpacked into arguments.
+
+        With `executor="process"`, a function that holds the GIL runs in `num_parallel_calls`
+        worker processes, by default one a core.
+        """
+        settings = num_parallel_calls, output_signature, name, executor
+        return self._then(Map(self._stage, map_func, *settings))
 
     def random_map(
         self,
@@ -191,10 +197,11 @@ class Dataset(DatasetHandle):
         name: str | None = None,
         *,
         output_signature: Nest = None,
+        executor: str = "thread",
     ) -> Self:
         """Calls `map_func(element, rng)`, with a NumPy generator that a restore reproduces."""
-        keys = RandomKeys(self._stage, seed)
-        return self._then(RandomMap(keys, map_func, num_parallel_calls, output_signature, name))
+        settings = num_parallel_calls, output_signature, name, executor
+        return self._then(RandomMap(RandomKeys(self._stage, seed), map_func, *settings))
 
     def parse_example(
         self,

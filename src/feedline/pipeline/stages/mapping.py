@@ -1,20 +1,31 @@
 """`map` and `random_map`: a user's function on each element."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from feedline.pipeline import arguments
 from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.functions import Function, call, infer, label
+from feedline.pipeline.options import AUTOTUNE
+from feedline.pipeline.parallel import Pace, width
 from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
+from feedline.pipeline.stages.one_to_one import OneToOne, OneToOneCursor, Outcomes
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
 from feedline.values.specs import check_value
+
+_NO_CONTEXT: Any = None
+_LONGER_TASKS = 10
+"""How many times longer a task for a process is than one for a thread."""
 
 
 class Map(OneToOne):
     name = "map"
     is_movable = False
+    remote: Callable[[list[Any]], Outcomes] | None = None
+    """What worker processes run, if there are any: this stage, without those before it."""
 
     def __init__(
         self,
@@ -23,12 +34,16 @@ class Map(OneToOne):
         parallel_calls: int | None,
         signature: Nest = None,
         title: str | None = None,
+        executor: str = "thread",
     ) -> None:
         super().__init__(source)
         self.function = arguments.function("map_func", function)
         self.parallel_calls = arguments.count_or_autotune("num_parallel_calls", parallel_calls)
         self.signature = signature
         self.title = title
+        if arguments.choice("executor", executor, "thread", "process") == "process":
+            self.remote = functools.partial(self.with_inputs().outcomes, _NO_CONTEXT)
+            self.parallel_calls = self.parallel_calls or AUTOTUNE
 
     @property
     def label(self) -> str:
@@ -53,6 +68,11 @@ class Map(OneToOne):
         return result
 
     def outcomes(self, context: Context, values: list[Any]) -> Outcomes:
+        if self.remote is not None:
+            from feedline.pipeline.processes import call_in_worker
+
+            limit = width(context.run, self.parallel_calls)
+            return call_in_worker(context.run, self.remote, values, limit, self.label)
         # The function may have effects, so it is called once for each element, come what may.
         results, errors = [], {}
         for value in values:
@@ -62,6 +82,25 @@ class Map(OneToOne):
                 errors[len(results)] = error
                 results.append(None)
         return results, errors
+
+    def open(self, context: Context) -> Cursor[Any]:
+        cursor = OneToOneCursor(self, context)
+        if self.remote is not None:
+            cursor.pace = ProcessPace(
+                context.run, width(context.run, self.parallel_calls), cursor.meter
+            )
+        return cursor
+
+
+class ProcessPace(Pace):
+    """However cheap the function, its calls go out in tasks, as each task costs a round trip."""
+
+    def width(self) -> int:
+        self.widest = self._allowed
+        return 2 * self._allowed  # A worker that finishes finds its next task waiting.
+
+    def record(self, calls: int, seconds: float) -> None:
+        super().record(calls, seconds / _LONGER_TASKS)
 
 
 class RandomMap(Map):
