@@ -13,13 +13,20 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, is_bad_data, raise_annotated
 from feedline.pipeline.functions import Function
-from feedline.pipeline.stage import Fetched, Stage, fetch_groups
+from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor, collated_spec
+from feedline.pipeline.stages.combining import Concatenate, Zip
+from feedline.pipeline.stages.numbering import Numbering
+from feedline.pipeline.stages.one_to_one import OneToOne
+from feedline.pipeline.stages.prefetch import Prefetch
+from feedline.pipeline.stages.shuffle import Shuffle
 from feedline.pipeline.stages.slicing import require_same_order_on_all_ranks
 from feedline.values.batching import batch_spec
 from feedline.values.nest import Nest
 from feedline.values.rows import pad_rows, slice_rows
 from feedline.values.specs import TensorSpec
+
+_STEP_FOR_STEP = (OneToOne, Positional, Prefetch, Numbering, Batch, Zip, Concatenate)
 
 
 class Distribute(Batch):
@@ -40,15 +47,20 @@ class Distribute(Batch):
     ) -> None:
         self.remainder = arguments.choice("remainder", remainder, "short", "drop", "pad")
         super().__init__(source, global_batch_size, remainder == "drop", collate=collate)
-        running_rank, running_size = _running_ranks()
-        if rank is None and world_size not in (None, running_size):
-            raise ValueError(f"world_size is {world_size}, so rank must be given too")
-        size = running_size if world_size is None else world_size
-        self.world_size = arguments.integer("world_size", size, at_least=1)
-        self.rank = arguments.integer("rank", running_rank if rank is None else rank, at_least=0)
-        if self.rank >= self.world_size:
-            raise ValueError(f"rank must be below world_size, {size}, but is {self.rank}")
+        self.follows_framework = rank is None
+        self.rank, self.world_size = _ranks(rank, world_size)
         require_same_order_on_all_ranks(source, self.name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        starting = sys.modules.get("multiprocessing.context")
+        is_for_child = starting is not None and starting.get_spawning_popen() is not None
+        return {**super().__getstate__(), "is_for_child": is_for_child}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """From a checkpoint it runs as the rank that loads it; in a worker, as its parent's."""
+        vars(self).update(state)
+        if self.follows_framework and not state["is_for_child"]:
+            self.rank, self.world_size = _running_ranks()
 
     def share(self, count: int) -> range:
         """This rank's rows of a global batch of `count`. Lower ranks take the odd ones."""
@@ -65,7 +77,17 @@ class Distribute(Batch):
         return (batch, TensorSpec((size,), np.bool_)) if self.remainder == "pad" else batch
 
     def open(self, context: Context) -> Cursor[Any]:
-        return DistributeCursor(self, context.divided())
+        return DistributeCursor(self, self.inner_context(context))
+
+    def inner_context(self, context: Context) -> Context:
+        group = _process_group()
+        if self.follows_framework and group not in (None, (self.rank, self.world_size)):
+            raise RuntimeError(
+                f"distribute was built as rank {self.rank} of {self.world_size}, but "
+                f"torch.distributed now runs as (rank, size) {group}: build the pipeline after "
+                "init_process_group, or pass rank= and world_size="
+            )
+        return context.divided()
 
     def needed_rows(self, count: int) -> slice:
         """An empty slice borrows an element, to learn the structure and types of a batch."""
@@ -73,7 +95,7 @@ class Distribute(Batch):
         return slice(rows.start, rows.stop)
 
     def build(self, context: Context, needed: Chunk, count: int) -> Any:
-        batch = self._process(context, needed)
+        batch = process_rows(self, context, needed)
         rows = len(self.share(count))
         if not rows:
             batch = slice_rows(batch, 0, 0)
@@ -81,20 +103,6 @@ class Distribute(Batch):
             return batch
         size = len(self.share(self.batch_size))
         return batch if rows == size else pad_rows(batch, size), np.arange(size) < rows
-
-    def _process(self, context: Context, chunk: Chunk) -> Any:
-        values, steps = chunk.values, self.steps
-        for number, step in enumerate(steps, 1):
-            if number == len(steps) and step.is_movable and self.stacks:
-                try:
-                    return step.apply_batch(context, values)
-                except Exception as error:
-                    if not is_bad_data(error):
-                        raise
-            values, errors = step.parallel_outcomes(context, values)
-            for index, failure in errors.items():
-                raise annotated(failure, step.label, self.input.locate(chunk.addresses[index]))
-        return self.collate(values)
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         needed = [list(group[self.needed_rows(len(group))]) for group in addresses]
@@ -126,14 +134,67 @@ class DistributeCursor(BatchCursor):
             raise_annotated(error, self.stage.name, None)
         return Chunk([batch], [chunk.joint_address()])
 
+    def discard(self, count: int) -> int:
+        """A step that is passed over is not built, so no rank's bad element can stop a restore."""
+        return super().discard(count) if self._front else int(bool(self._read_group().values))
+
+
+def process_rows(batch: Batch, context: Context, chunk: Chunk) -> Any:
+    """Applies a batch's steps, which may be users' functions, and collates the results."""
+    values = chunk.values
+    for number, step in enumerate(batch.steps, 1):
+        if number == len(batch.steps) and step.is_movable and batch.stacks:
+            try:
+                return step.apply_batch(context, values)
+            except Exception as error:
+                if not is_bad_data(error):
+                    raise
+        values, errors = step.parallel_outcomes(context, values)
+        for index, failure in errors.items():
+            raise annotated(failure, step.label, batch.input.locate(chunk.addresses[index]))
+    return batch.collate(values)
+
+
+def suits_any_rank(stage: Stage) -> bool:
+    """Whether the plan is distributed, and no later stage keeps anything of this rank's slices."""
+    if isinstance(stage, Distribute):
+        return True
+    if isinstance(stage, Shuffle) or not isinstance(stage, _STEP_FOR_STEP):
+        return False
+    return all(map(suits_any_rank, stage.inputs))
+
+
+def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    if rank is None or world_size is None:
+        running_rank, running_size = _running_ranks()
+        if rank is None and world_size not in (None, running_size):
+            raise ValueError(f"world_size is {world_size}, so rank must be given too")
+        rank, world_size = running_rank if rank is None else rank, running_size
+    world_size = arguments.integer("world_size", world_size, at_least=1)
+    rank = arguments.integer("rank", rank, at_least=0)
+    if rank >= world_size:
+        raise ValueError(f"rank must be below world_size, {world_size}, but is {rank}")
+    return rank, world_size
+
+
+def _process_group() -> tuple[int, int] | None:
+    torch = sys.modules.get("torch.distributed")
+    if torch is None or not (torch.is_available() and torch.is_initialized()):
+        return None
+    return torch.get_rank(), torch.get_world_size()
+
+
+def torch_ranks() -> tuple[int, int]:
+    """The process group's rank and size, or before it exists those that torchrun has set."""
+    launched = os.environ.get("RANK", 0), os.environ.get("WORLD_SIZE", 1)
+    return _process_group() or (int(launched[0]), int(launched[1]))
+
 
 def _running_ranks() -> tuple[int, int]:
     """The rank and world size of the framework that is running, without importing one."""
-    torch = sys.modules.get("torch.distributed")
-    if torch is not None and torch.is_available() and torch.is_initialized():
-        return torch.get_rank(), torch.get_world_size()
     jax = sys.modules.get("jax")
-    if jax is not None and (jax.distributed.is_initialized() or "WORLD_SIZE" not in os.environ):
-        return jax.process_index(), jax.process_count()
-    # Set by torchrun, for a pipeline that is built before the process group.
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    if jax is None or _process_group():
+        return torch_ranks()
+    if "WORLD_SIZE" in os.environ and not jax.distributed.is_initialized():
+        return torch_ranks()
+    return jax.process_index(), jax.process_count()
