@@ -1,0 +1,66 @@
+"""Elements as tensors that share their memory."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from feedline.values import nest
+from feedline.values.nest import Nest
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+
+Move = Callable[[torch.Tensor], torch.Tensor]
+
+
+class Ragged(NamedTuple):
+    """An outer ragged dimension. PyTorch's nested tensors have room for only one."""
+
+    values: Any
+    row_splits: torch.Tensor
+
+
+def to_tensors(element: Nest, move: Move = lambda tensor: tensor) -> Nest:
+    """Converts the numeric leaves, passing each dense tensor through `move`."""
+    return nest.map_structure(lambda leaf: _convert(leaf, move), element)
+
+
+def _convert(leaf: Any, move: Move) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return move(leaf)
+    is_array = isinstance(leaf, np.ndarray | np.generic | RaggedTensor | SparseTensor)
+    if not is_array or _torch_dtype(leaf.dtype) is None:
+        return leaf
+    if isinstance(leaf, RaggedTensor):
+        values, splits = _convert(leaf.values, move), move(_dense(leaf.row_splits))
+        if isinstance(leaf.values, RaggedTensor):
+            return Ragged(values, splits)
+        # Without these, PyTorch would fetch them from the device, or pad to the sum of all rows.
+        lengths = np.diff(leaf.row_splits) if len(leaf.row_splits) > 1 else np.zeros(1)
+        return torch.nested.nested_tensor_from_jagged(
+            values, splits, min_seqlen=int(lengths.min()), max_seqlen=int(lengths.max())
+        )
+    if isinstance(leaf, SparseTensor):
+        indices, values = move(_dense(leaf.indices)).T, move(_dense(leaf.values))
+        return torch.sparse_coo_tensor(indices, values, leaf.shape, check_invariants=values.is_cpu)
+    return move(_dense(leaf))
+
+
+@functools.cache
+def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype | None:
+    """NumPy, ml_dtypes and PyTorch agree on the names of the types that they have in common."""
+    found = vars(torch).get(dtype.name)
+    return found if isinstance(found, torch.dtype) else None
+
+
+def _dense(value: Any) -> torch.Tensor:
+    array = np.asarray(value)
+    has_bad_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
+    if has_bad_strides or not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    if array.dtype.type.__module__ == "numpy":
+        return torch.from_numpy(array)
+    dtype: Any = _torch_dtype(array.dtype)
+    return torch.from_numpy(array.view(f"u{array.itemsize}")).view(dtype)

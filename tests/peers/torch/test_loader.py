@@ -1,0 +1,204 @@
+"""`fl.torch.Loader` in one process."""
+
+import collections
+import io
+import itertools
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+from support.pipelines import events, failing_at
+
+import feedline as fl
+from feedline.torch import Loader, Ragged
+
+READING_AHEAD = pytest.mark.parametrize("prefetch", [0, 3])
+
+
+def batches():
+    return fl.Dataset.range(22).shuffle(8, seed=0).batch(4).prefetch()
+
+
+def lists(loader):
+    return [batch.tolist() for batch in loader]
+
+
+def only(element, **options):
+    """The element through a loader, without the copy that `from_tensors` makes."""
+    return next(iter(Loader(fl.Dataset.range(1).map(lambda _: element), **options)))
+
+
+def address(array):
+    return array.__array_interface__["data"][0]
+
+
+def saved(loader):
+    file = io.BytesIO()
+    torch.save({"input": loader.state_dict()}, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)["input"]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *map(np.dtype, "?bBhHiIlLefdFD"),
+        np.dtype(ml_dtypes.bfloat16),
+        np.dtype(ml_dtypes.float8_e5m2),
+    ],
+    ids=str,
+)
+def test_arrays_become_tensors_without_a_copy(dtype):
+    array = np.arange(6).reshape(2, 3).astype(dtype)
+    tensor, scalar = only((array, array[0, 1]))
+    assert str(tensor.dtype) == f"torch.{dtype.name}"
+    assert tensor.data_ptr() == address(array)
+    assert tensor.tolist() == array.tolist()
+    assert (scalar.shape, scalar.dtype, scalar.item()) == ((), tensor.dtype, 1)
+
+
+def test_layouts_that_pytorch_cannot_share_are_copied():
+    fields = np.array([(1, 2), (3, 4)], [("a", "i1"), ("b", "i4")])
+    for array in (np.arange(4)[::-1], np.arange(4, dtype=">i4"), fields["b"], np.zeros((0, 2))):
+        assert only(array).tolist() == array.tolist()
+
+
+def test_ragged_and_sparse_values_share_memory_too():
+    ragged = fl.RaggedTensor.from_row_lengths(np.arange(5.0), [2, 0, 3])
+    sparse = fl.SparseTensor([[0, 1], [2, 0]], [5, 6], [3, 2])
+    deep = fl.RaggedTensor.from_row_lengths(ragged, [1, 2])
+    jagged, coo, outer, empty = only((ragged, sparse, deep, ragged[:0]))
+    assert [row.tolist() for row in jagged.unbind()] == ragged.to_list()
+    assert jagged.values().data_ptr() == address(ragged.values)
+    assert jagged.offsets().data_ptr() == address(ragged.row_splits)
+    assert jagged.to_padded_tensor(0).shape == (3, 3)
+    assert coo.to_dense().tolist() == sparse.to_dense().tolist()
+    assert coo._values().data_ptr() == address(sparse.values)
+    assert coo._indices().data_ptr() == address(sparse.indices)
+    assert type(outer) is Ragged
+    assert (outer.values.is_nested, outer.row_splits.tolist()) == (True, [0, 1, 3])
+    assert empty.size(0) == 0
+
+
+def test_containers_are_kept_and_other_values_pass_through():
+    Pair = collections.namedtuple("Pair", "strings others")
+    strings = np.array([b"\0" * 4096, b"a\0", b"\xff"], object)
+    words = fl.RaggedTensor.from_row_lengths(strings, [1, 2])
+    others = {"one": b"x", "day": np.datetime64("2020-01-01"), "none": None, "set": {1}}
+    pair = only(Pair((strings, words), others), device="cpu")
+    assert type(pair) is Pair
+    assert pair.strings[0].tolist() == strings.tolist()
+    assert pair.strings[1].to_list() == words.to_list()
+    assert pair.others == others
+
+
+def test_editing_a_tensor_leaves_the_source_alone():
+    loader = Loader(fl.Dataset.from_tensors(np.zeros(2)).cache())
+    next(iter(loader)).add_(1)
+    assert lists(loader) == [[0, 0]]
+
+
+def test_tensors_go_to_the_device():
+    moved = only({"array": np.zeros(2), "tensor": torch.zeros(2)}, device="meta", pin_memory=True)
+    assert [tensor.device.type for tensor in moved.values()] == ["meta", "meta"]
+
+
+@READING_AHEAD
+def test_a_loop_over_epochs_resumes_from_every_point(prefetch):
+    def train(loader):
+        """Yields each batch, and None before the first and after each epoch."""
+        yield None
+        for _ in range(loader.epoch, 3):
+            for batch in loader:
+                yield loader.epoch, batch.tolist()
+            yield None
+
+    unbroken = Loader(batches(), prefetch=prefetch)
+    steps, states = zip(*[(step, saved(unbroken)) for step in train(unbroken)], strict=True)
+    dataset = batches()
+    assert [*filter(None, steps)] == [(n, batch) for n in range(3) for batch in lists(dataset)]
+    for place, state in enumerate(states):
+        loader = Loader(batches(), prefetch=2)
+        loader.state_dict()  # As torch.distributed.checkpoint does before it loads.
+        loader.load_state_dict(state)
+        assert loader.state_dict() == state
+        assert tuple(train(loader))[1:] == steps[place + 1 :]
+
+
+@READING_AHEAD
+def test_unseeded_order_survives_a_break_and_a_load_into_a_running_loop(prefetch):
+    def build():
+        return Loader(fl.Dataset.range(50).shuffle(50).batch(5), prefetch=prefetch)
+
+    first, second = build(), build()
+    running = iter(first)
+    next(running)
+    state, rest, following = first.state_dict(), lists(running), lists(first)
+    running = iter(second)
+    lists(itertools.islice(running, 4))
+    second.load_state_dict(state)
+    assert (lists(running), lists(second)) == (rest, following)
+
+    next(iter(second))
+    assert (len(lists(second)), len(second), second.epoch) == (10, 10, 4)
+
+
+@READING_AHEAD
+def test_errors_come_at_their_place(prefetch):
+    loader = Loader(fl.Dataset.range(5).map(failing_at(2)), prefetch=prefetch)
+    assert events(loader) == [0, 1, KeyError, 3, 4]
+    running = iter(loader)
+    next(running)
+    loader.load_state_dict(loader.state_dict())
+    assert events(loader) == [1, KeyError, 3, 4]
+
+
+def test_closing_keeps_the_state():
+    loader, resumed = Loader(batches(), prefetch=3), Loader(batches())
+    next(iter(loader))
+    loader.close()
+    assert "shuffle" in str(loader.stats())
+    resumed.load_state_dict(loader.state_dict())
+    assert lists(resumed) == lists(batches())[1:]
+
+
+def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
+    loader = Loader(batches())
+    ((key, text),) = loader.state_dict().items()
+    other = Loader(fl.Dataset.range(3)).state_dict()
+    for state in ({}, None, {key: text[:-8]}, {key: 5}, other, iter(batches()).state_dict()):
+        with pytest.raises(fl.CheckpointError):
+            loader.load_state_dict(state)
+    assert lists(loader) == lists(batches())
+
+
+def test_only_a_distributed_pipeline_moves_between_ranks(monkeypatch):
+    def loader(finish, rank, size):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", str(size))
+        return Loader(finish(fl.Dataset.range(24), rank, size))
+
+    for finish in (
+        lambda ds, rank, size: ds.filter(lambda x: x % size == rank),
+        lambda ds, rank, size: ds.distribute(12, rank, size).unbatch(),
+    ):
+        state = loader(finish, 1, 4).state_dict()
+        with pytest.raises(fl.CheckpointError, match="rank 1 of 4, and this is rank 1 of 2"):
+            loader(finish, 1, 2).load_state_dict(state)
+
+
+def test_a_state_of_version_1_loads():
+    loader = Loader(fl.Dataset.range(6).shuffle(6, seed=0).distribute(2, 0, 1))
+    loader.load_state_dict(
+        {
+            "all_ranks": (
+                "lQEBAAGHpmZvcm1hdLFmZWVkbGluZS5pdGVyYXRvcqd2ZXJzaW9uAaRwbGFu2X9yYW5nZShzdGFydD0w"
+                "LCBzdGVwPTEsIGxlbmd0aD02LCBkdHlwZV9uYW1lPSdpbnQ2NCcpCnNodWZmbGUoYnVmZmVyX3NpemU9"
+                "Niwgc2VlZD0wKQpkaXN0cmlidXRlKGJhdGNoX3NpemU9MiwgcmVtYWluZGVyPSdzaG9ydCcppWZpbGVz"
+                "xACpZGVsaXZlcmVkAahwb3NpdGlvbsRceAGbNOFIzKSJkxgYm5YWlySmp65KySwuKcpMKi1JXZqZV1Ba"
+                "0gIRX16cUZqWlgMVhCpeWpSYl566oiC/OLMkMz+PbWlKUWJ5HtOSjNSclElTGFiZmA8AAD6YKZyoY2hl"
+                "Y2tzdW3EEOCMUJ1OiqslsRupqC8Mm/8="
+            )
+        }
+    )
+    assert (loader.epoch, lists(loader)) == (1, [[2, 5], [3, 0]])
