@@ -56,6 +56,7 @@ _SUBPACKAGES = [
     "features",
     "federated",
     "image",
+    "jax",
     "strings",
     "tables",
     "testing",
@@ -90,6 +91,7 @@ if TYPE_CHECKING:
     from feedline import features as features
     from feedline import federated as federated
     from feedline import image as image
+    from feedline import jax as jax
     from feedline import strings as strings
     from feedline import tables as tables
     from feedline import testing as testing

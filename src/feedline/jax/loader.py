@@ -1,0 +1,67 @@
+"""`Loader`: a dataset's elements as JAX arrays, sent to their devices ahead of their use."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from feedline.pipeline.dataset import Dataset
+from feedline.pipeline.loader import BaseLoader
+from feedline.values import nest
+from feedline.values.nest import Nest, Path, format_path
+
+
+class Loader(BaseLoader):
+    """Yields a dataset's elements as `jax.Array`s, one epoch a loop, and saves its position.
+
+    `sharding` is a `Sharding` or a device, or a nest of them that matches the top of each element;
+    None means the default device. A sharding that spans processes joins their slices into one
+    global array. Strings, ragged and sparse values and other objects stay on the host.
+    """
+
+    def __init__(self, dataset: Dataset, sharding: Any = None, *, prefetch: int = 2) -> None:
+        super().__init__(dataset, functools.partial(_put, sharding, ()), _as_it_is, prefetch)
+
+    def _ranks(self) -> tuple[int, int]:
+        return jax.process_index(), jax.process_count()
+
+
+def _as_it_is(element: Nest) -> Nest:
+    return element
+
+
+def _put(sharding: Any, path: Path, value: Nest) -> Nest:
+    if nest.is_nested(sharding):
+        nest.check_same_level(value, sharding, path)
+    if nest.is_nested(value):
+        keys = value if isinstance(value, dict) else range(len(value))
+        part = sharding.__getitem__ if nest.is_nested(sharding) else lambda _: sharding
+        return nest.rebuild(value, [_put(part(key), (*path, key), value[key]) for key in keys])
+    if not isinstance(value, np.ndarray | np.generic) or not _is_numeric(value.dtype):
+        return value
+    try:
+        array = _narrowed(np.asarray(value))
+        if isinstance(sharding, jax.sharding.Sharding) and not sharding.is_fully_addressable:
+            return jax.make_array_from_process_local_data(sharding, array)  # type: ignore[no-untyped-call]
+        return jax.device_put(array, sharding)
+    except ValueError as error:
+        error.add_note(f"while sending {format_path(path)} to its devices")
+        raise
+
+
+def _is_numeric(dtype: np.dtype[Any]) -> bool:
+    is_number = jax.numpy.issubdtype(dtype, np.number) and dtype.kind != "m"
+    return bool(is_number or dtype == np.bool_)
+
+
+def _narrowed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Unless 64-bit types are enabled, JAX would wrap large integers without a word."""
+    dtype = np.dtype(jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("=")))
+    narrow = array.astype(dtype, copy=False)
+    if dtype.kind in "iu" and dtype.itemsize < array.itemsize and (narrow != array).any():
+        raise ValueError(
+            f"{array[narrow != array].flat[0]} does not fit in {dtype}, to which JAX narrows "
+            f"{array.dtype}: turn on jax_enable_x64, or reduce the values in a map"
+        )
+    return narrow
