@@ -28,7 +28,7 @@ SPEC = {
 def make_up_records(path):
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=1000)
-    images = rng.normal(0, 0.05, (10, 784))[labels] + rng.normal(0, 0.3, (1000, 784))
+    images = rng.normal(0, 0.15, (10, 784))[labels] + rng.normal(0, 0.3, (1000, 784))
     columns = {"image_floats": images.astype(np.float32), "image_class": labels}
     with fl.io.TFRecordWriter(path) as writer:
         writer.write_many(fl.io.serialize_examples(columns))
