@@ -57,6 +57,78 @@ def test_steps_resume(folder):
     fl.testing.assert_resumable(make, positions=[0, 1, 7, 12, 18])
 
 
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory):
+    f = fl.features
+    step = {
+        "text": f.Text(),
+        "names": f.Tensor(shape=(2,), dtype=bytes),
+        "inner": {"done": np.bool_, "exact": f.Tensor(shape=(2,), dtype=np.float64)},
+        "depth": f.Tensor(shape=(None, None), dtype=np.uint16, encoding="zlib"),
+    }
+
+    def episode(length):
+        steps = [
+            {
+                "text": b"%d\0" % n,
+                "names": [b"a\0", b""],
+                "inner": {"done": n == length - 1, "exact": [0.1, length]},
+                "depth": np.full((2, 3), n, np.uint16),
+            }
+            for n in range(length)
+        ]
+        words = [{"words": [n] * n} for n in range(length)]
+        return {"steps": steps, "numbers": list(range(length)), "ragged": words}
+
+    features = {
+        "steps": f.Dataset(step),
+        "numbers": f.Dataset(np.int32),
+        "ragged": f.Dataset({"words": f.Sequence(np.int32)}),
+    }
+    splits = {"train": map(episode, [3, 0, 7, 1, 40, 5])}
+    return fl.build(tmp_path_factory.mktemp("varied"), features, splits).data_dir
+
+
+@pytest.mark.parametrize(
+    "flatten",
+    [
+        lambda ds: ds.interleave(lambda e: e["steps"], 2, 3, 2).shuffle(9, seed=0).batch(5),
+        lambda ds: ds.flat_map(lambda e: e["steps"]).skip(2).shuffle(9, seed=0),
+        lambda ds: ds.flat_map(lambda e: e["numbers"]).shuffle(9, seed=0).batch(4),
+        lambda ds: ds.flat_map(lambda e: e["ragged"]).shuffle(9, seed=0),
+        lambda ds: (
+            ds.flat_map(lambda e: e["steps"].take(4) if len(e["steps"]) > 5 else e["steps"])
+            .shuffle(9, seed=0)
+            .batch(4)
+        ),
+        lambda ds: (
+            ds.scan(0, lambda n, _: (n + 1, (n, np.zeros(999))))
+            .flat_map(lambda n, _: ds[n]["steps"])
+            .shuffle(9, seed=0)
+        ),
+    ],
+)
+def test_steps_that_are_decoded_late_are_the_same(varied, flatten):
+    expected = list(flatten(fl.Dataset(fl.load(varied, "train"))))
+    fl.testing.assert_equal(list(flatten(fl.load(varied, "train"))), expected)
+    fl.testing.assert_resumable(lambda: flatten(fl.load(varied, "train")), positions=[1, 3])
+
+
+def test_a_bad_image_costs_only_its_step(tmp_path):
+    images = [fl.io.encode_png(frame(0, step)) for step in range(6)]
+    images[4] = images[4][:100]
+    fl.build(tmp_path, {"steps": fl.features.Dataset(bytes)}, {"train": [{"steps": images}]})
+    features = {"steps": fl.features.Dataset(fl.features.Image())}
+    steps = fl.load(tmp_path, "train", features=features).flat_map(lambda e: e["steps"])
+    assert len(list(steps.take(4))) == 4
+    with pytest.raises(fl.ParseError) as caught:
+        list(steps.batch(2))
+    notes = " ".join(caught.value.__notes__)
+    assert "item 4 of 'steps'" in notes
+    assert "record 0 of" in notes
+    assert [len(batch) for batch in steps.shuffle(6).batch(5).ignore_errors()] == [5]
+
+
 def test_mixing_stays_within_its_memory_budget(folder):
     program = """
         def steps(split):
