@@ -102,6 +102,9 @@ class ItemNumbers(RowNumbers):
 class DecodeItems(Decode):
     """Decodes the rows of stored columns whose numbers it is given, and no others."""
 
+    # An interleave has many of these open, and each would read ahead by a whole buffer.
+    parallel_calls = None
+
     def __init__(self, columns: Nest, numbers: ItemNumbers, decoding: Decoding) -> None:
         super().__init__(numbers, decoding)
         self.columns = columns
