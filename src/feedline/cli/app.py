@@ -9,6 +9,7 @@ import typer
 
 import feedline
 from feedline.cli.checkpoint import checkpoint
+from feedline.cli.convert.command import convert
 from feedline.cli.ending import ends_cleanly
 from feedline.cli.head import head
 from feedline.cli.index import index
@@ -30,6 +31,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "verify": verify,
     "index": index,
     "checkpoint": checkpoint,
+    "convert": convert,
 }
 
 for _name, _command in _COMMANDS.items():

@@ -1,5 +1,6 @@
 """Between pyarrow's arrays and NumPy's. Importing this module needs pyarrow."""
 
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
@@ -19,7 +20,7 @@ def is_list(kind: Any) -> bool:
 
 
 def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.json_())
 
 
 def is_binary(kind: Any) -> bool:
@@ -28,8 +29,8 @@ def is_binary(kind: Any) -> bool:
 
 
 def plain_type(kind: Any) -> Any:
-    """A type for the same values without dictionaries, extensions or maps."""
-    if isinstance(kind, pa.BaseExtensionType):
+    """A type for the same values without dictionaries, maps, or extensions other than JSON."""
+    if isinstance(kind, pa.BaseExtensionType) and kind != pa.json_():
         return plain_type(kind.storage_type)
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
@@ -37,6 +38,8 @@ def plain_type(kind: Any) -> Any:
         return pa.struct([(field.name, plain_type(field.type)) for field in kind])
     if pa.types.is_map(kind):
         return pa.list_(plain_type(pa.struct({"key": kind.key_type, "value": kind.item_type})))
+    if kind in (pa.string_view(), pa.binary_view()):
+        return pa.string() if is_text(kind) else pa.binary()
     if is_list(kind):
         return pa.list_(plain_type(kind.value_type), getattr(kind, "list_size", -1))
     return kind
@@ -61,6 +64,26 @@ def row_splits(array: Any) -> Array:
 def lists(values: Any, splits: Array, null_rows: NDArray[np.bool_] | None = None) -> Any:
     mask = pa.array(null_rows) if null_rows is not None and null_rows.any() else None
     return pa.ListArray.from_arrays(pa.array(splits, pa.int32()), values, mask=mask)
+
+
+def with_items(array: Any, items: Any) -> Any:
+    """The lists of `array`, holding `items` in place of `array.flatten()`."""
+    result = lists(items, row_splits(array), nulls(array))
+    if pa.types.is_fixed_size_list(array.type):
+        return result.cast(pa.list_(items.type, array.type.list_size))
+    return result
+
+
+def fields(array: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Takes structs apart. A list of structs becomes a list for each field."""
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from fields(child, (*path, field.name))
+    elif is_list(array.type) and pa.types.is_nested(array.type.value_type):
+        for inner_path, items in fields(array.flatten(), path):
+            yield inner_path, with_items(array, items)
+    else:
+        yield path, array
 
 
 def integer_type(kind: Any) -> Any:

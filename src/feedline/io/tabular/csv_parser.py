@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import pickle
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -61,8 +62,14 @@ def decode_csv(
     means 32 bits. A dtype or an empty array makes the column required. `select_cols` lists the
     fields to read, in rising order. A bad record raises `ParseError`.
     """
-    layout = csv_layout(record_defaults, field_delim, use_quote_delim, na_value, select_cols)
-    return list(parser_for(layout)(records))
+    arguments = record_defaults, field_delim, use_quote_delim, na_value, select_cols
+    return list(_parser_for_arguments(pickle.dumps(arguments))(records))
+
+
+@functools.lru_cache(64)
+def _parser_for_arguments(pickled: bytes) -> "CsvParser":
+    """A pickle is a quick key for lists and arrays, and tells 0 from 0.0 and -0.0."""
+    return parser_for(csv_layout(*pickle.loads(pickled)))
 
 
 def csv_layout(
@@ -104,22 +111,10 @@ def _fields(name: str, given: Sequence[int] | None) -> list[int]:
 def _column(field: int, default: Any) -> Column:
     if type(default) in (list, tuple) and len(default) <= 1:
         default = default[0] if default else np.float32
-    # `decode_csv` comes here on every call, and plain defaults recur. Zeros differ by their repr.
-    if type(default) in (int, float, str, bytes, type):
-        return _plain_column(field, default, repr(default))
-    return _any_column(field, default)
-
-
-@functools.lru_cache(4096)
-def _plain_column(field: int, default: Any, spelling: str) -> Column:
     if type(default) is float:
         default = np.float32(default)
     elif type(default) is int and -(2**31) <= default < 2**31:
         default = np.int32(default)
-    return _any_column(field, default)
-
-
-def _any_column(field: int, default: Any) -> Column:
     if isinstance(default, str | bytes):
         return Column(field, _TYPES.index("bytes"), as_bytes(default))
     is_dtype = isinstance(default, type | np.dtype)

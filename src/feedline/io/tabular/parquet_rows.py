@@ -176,7 +176,7 @@ class _Table(ParquetFile):
 
     def _leaves(self, rows: Any) -> Iterator[tuple[Leaf, Any]]:
         for name in self.columns or rows.schema.names:
-            for path, array in _fields(arrow.plain(rows.column(name)), (name,)):
+            for path, array in arrow.fields(arrow.plain(rows.column(name)), (name,)):
                 shape, kind = [], array.type
                 while arrow.is_list(kind):
                     shape.append(getattr(kind, "list_size", None))
@@ -184,21 +184,6 @@ class _Table(ParquetFile):
                 if None in shape[1:]:
                     shape = [None] * len(shape)
                 yield Leaf(path, tuple(shape), arrow.numpy_dtype(kind)), array
-
-
-def _fields(array: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Takes structs apart. A list of structs becomes a list for each field."""
-    if pa.types.is_struct(array.type):
-        for field, child in zip(array.type, array.flatten(), strict=True):
-            yield from _fields(child, (*path, field.name))
-    elif arrow.is_list(array.type) and pa.types.is_nested(array.type.value_type):
-        for inner_path, inner in _fields(array.flatten(), path):
-            lists = arrow.lists(inner, arrow.row_splits(array), arrow.nulls(array))
-            if pa.types.is_fixed_size_list(array.type):
-                lists = lists.cast(pa.list_(inner.type, array.type.list_size))
-            yield inner_path, lists
-    else:
-        yield path, array
 
 
 def _checked_default(default: Any, leaf: Leaf) -> Any:

@@ -1,0 +1,128 @@
+"""CSV files as a table: one pass finds the types, and the next converts."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from pyarrow import csv
+
+from feedline.cli.convert.csv_columns import ColumnSurvey, column_types
+from feedline.cli.convert.csv_dialect import Dialect, cells_of, dialect_of, misquoted
+from feedline.cli.convert.request import ReadOptions, Report, listing
+from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.convert.text_files import blocks, first_pass
+from feedline.cli.ending import CommandError
+from feedline.cli.output import counted
+from feedline.io.tabular.arrow import pa, pc
+from feedline.io.tabular.csv_parser import quoted
+
+
+class _Cells(NamedTuple):
+    columns: dict[str, Any]
+    lines: list[int]
+    blank_rows: int
+    size: int
+
+
+def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Table:
+    dialects = [dialect_of(path, options, report) for path in paths]
+    names = dialects[0].names
+    for path, dialect in zip(paths, dialects, strict=True):
+        if differing := sorted(set(names).symmetric_difference(dialect.names)):
+            raise CommandError(f"{path} and {paths[0]} differ in columns {listing(differing)}")
+    for name in {*options.text, *options.number}.difference(names):
+        raise CommandError(f"{paths[0]} has no column {name!r}, only {listing(names, 30)}")
+
+    surveys, rows = [ColumnSurvey(name, options) for name in names], 0
+    with first_pass(paths) as advance:
+        for path, dialect in zip(paths, dialects, strict=True):
+            blank_rows = 0
+            for cells in _cells(path, dialect, options):
+                place = partial(_place, path if len(paths) > 1 else None, cells.lines, rows)
+                for survey in surveys if cells.lines else ():
+                    survey.add(cells.columns[survey.name], place)
+                rows += len(cells.lines)
+                blank_rows += cells.blank_rows
+                advance(cells.size)
+            if blank_rows:
+                report.note(f"{path}: skipped {counted(blank_rows, 'blank row')}")
+
+    unnamed = dialects[0].unnamed
+    surveys = [each for each in surveys if not (each.is_empty and each.name in unnamed)]
+    if made_up := [each.name for each in surveys if each.name in unnamed]:
+        report.note(f"columns with no name are called {listing(made_up)}")
+    types = column_types(surveys, {each.delimiter for each in dialects}, options, report)
+    columns = {survey.name: kind for survey, kind in zip(surveys, types, strict=True)}
+    schema = pa.schema([(name, kind.type) for name, kind in columns.items()])
+
+    def batches() -> Iterator[Any]:
+        for path, dialect in zip(paths, dialects, strict=True):
+            for cells in _cells(path, dialect, options):
+                if cells.lines:
+                    arrays = [kind.convert(cells.columns[name]) for name, kind in columns.items()]
+                    yield batch_of(arrays, schema)
+
+    return Table(schema, rows, batches)
+
+
+def _place(path: str | None, lines: list[int], first: int, index: int) -> tuple[int, str]:
+    return first + index, f"line {lines[index]}" + (f" of {path}" if path else "")
+
+
+def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells]:
+    """Every cell as text. Rows are found here, since pyarrow hides broken quotes and lines."""
+    blank = b" \t" + dialect.delimiter.encode()
+    for block in blocks(path, options.encoding, dialect.delimiter, options.quotes):
+        for index in block.misquoted:
+            if block.lines[index] >= dialect.first_line:
+                raise misquoted(path, block.lines[index], block.rows[index].decode())
+        data = [n for n, line in enumerate(block.lines) if line >= dialect.first_line]
+        kept = [n for n in data if block.rows[n].strip(blank)]
+        rows, lines = [block.rows[n] for n in kept], [block.lines[n] for n in kept]
+        text = b"\n".join([b"", *rows, b""])
+        try:
+            columns = _parsed(text, dialect, options) if rows else {}
+        except pa.ArrowInvalid:
+            _check_widths(path, rows, lines, dialect, options)
+            raise
+        yield _Cells(columns, lines, len(data) - len(kept), len(text))
+
+
+def _parsed(text: bytes, dialect: Dialect, options: ReadOptions) -> dict[str, Any]:
+    table = csv.read_csv(
+        pa.py_buffer(text),
+        csv.ReadOptions(column_names=dialect.names, block_size=len(text), use_threads=False),
+        csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char='"' if options.quotes else False,
+            newlines_in_values=True,
+        ),
+        csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(dialect.names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=dialect.quotes_everything,
+        ),
+    )
+    columns = {name: table[name].combine_chunks() for name in dialect.names}
+    if not options.missing:
+        return columns
+    gaps = pa.array([word.strip() for word in options.missing])
+    return {
+        name: pc.if_else(pc.is_in(pc.utf8_trim_whitespace(cells), gaps), None, cells)
+        for name, cells in columns.items()
+    }
+
+
+def _check_widths(
+    path: str, rows: list[bytes], lines: list[int], dialect: Dialect, options: ReadOptions
+) -> None:
+    for row, line in zip(rows, lines, strict=True):
+        count = len(cells_of(row.decode(), dialect.delimiter, options.quotes))
+        if count != len(dialect.names):
+            raise CommandError(
+                f"{path}, line {line}: {quoted(row.decode())} has {counted(count, 'cell')}, but "
+                f"the table has {counted(len(dialect.names), 'column')}; mend or remove the line, "
+                f"or pass --delimiter if {dialect.delimiter!r} is not what parts the cells"
+            ) from None

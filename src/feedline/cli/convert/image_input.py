@@ -1,0 +1,82 @@
+"""A folder of images by class, `class/image` or `split/class/image`, as tables."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from feedline import features
+from feedline.cli.convert.inputs import IMAGE_NAME, files_under
+from feedline.cli.convert.request import ReadOptions, Report, listing
+from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.ending import CommandError
+from feedline.errors import ParseError
+from feedline.io import gfile, image_info, read_file
+from feedline.io.tabular.arrow import pa
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+_BATCH_BYTES = 4 << 20
+_SCHEMA = pa.schema(
+    {"image": pa.binary(), "label": pa.int64(), "label_name": pa.string(), "file": pa.string()}
+)
+
+
+def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str | None, Table]:
+    """Classes are numbered by name over all splits, and the files are stored unchanged."""
+    names = files_under(folder)
+    images = [name for name in names if IMAGE_NAME.search(name)]
+    if others := [name for name in names if not IMAGE_NAME.search(name)]:
+        report.note(f"skipped what is no JPEG, PNG, GIF, BMP or WebP: {listing(others)}")
+    tops = {name.partition("/")[0] for name in images if "/" in name}
+    depth = int(bool(tops) and {top.lower() for top in tops} <= _SPLITS)
+    if depth == 0 and any(top.lower() in _SPLITS for top in tops):
+        raise CommandError(
+            f"{folder}: cannot tell splits from classes among {listing(sorted(tops))}; "
+            "convert one split's folder at a time"
+        )
+    splits: dict[str | None, list[str]] = {}
+    for name in images:
+        if name.count("/") <= depth:
+            raise CommandError(
+                f"{gfile.join(folder, name)} is in no class's folder; images go in "
+                "FOLDER/class/ or FOLDER/split/class/"
+            )
+        splits.setdefault(name.partition("/")[0] if depth else None, []).append(name)
+    classes = sorted({name.split("/")[depth] for name in images})
+    report.note(f"labels count from 0 through {listing(classes)}")
+    connectors = {
+        "image": features.Image(shape=(None, None, 3)),
+        "label": features.ClassLabel(names=classes),
+    }
+    return {
+        split: Table(
+            _SCHEMA,
+            len(names),
+            # Mixed, since no shuffle buffer undoes an order by class.
+            partial(_batches, folder, sorted(names, key=_hash), classes, depth),
+            features=connectors,
+        )
+        for split, names in splits.items()
+    }
+
+
+def _hash(name: str) -> bytes:
+    return hashlib.blake2b(os.fsencode(name), digest_size=8).digest()
+
+
+def _batches(folder: str, names: list[str], classes: list[str], depth: int) -> Iterator[Any]:
+    labels = {name: label for label, name in enumerate(classes)}
+    rows, size = [], 0
+    for count, name in enumerate(names, 1):
+        path, class_name = gfile.join(folder, name), name.split("/")[depth]
+        image = read_file(path)
+        try:
+            image_info(image)
+            rows.append((image, labels[class_name], class_name, name.encode()))
+        except (ParseError, UnicodeEncodeError) as error:
+            raise CommandError(f"{path}: {error}") from None
+        size += len(image)
+        if size >= _BATCH_BYTES or count == len(names):
+            yield batch_of([pa.array(column) for column in zip(*rows, strict=True)], _SCHEMA)
+            rows, size = [], 0

@@ -1,0 +1,125 @@
+"""Tells what the inputs of a conversion are."""
+
+import errno
+import os
+import re
+from enum import StrEnum
+from typing import NamedTuple
+
+from feedline.cli.ending import CommandError
+from feedline.cli.sources import format_by_content
+from feedline.io import gfile
+from feedline.io.files import expand_paths, is_url, open_file
+from feedline.io.records import ParquetFormat, TextLineFormat
+from feedline.io.records.stream import Stream
+
+IMAGE_NAME = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp)$", re.IGNORECASE)
+
+_RECORDS_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|array_record)\b|-\d+-of-\d+(\.gz)?$", re.I)
+
+
+class Kind(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+    PARQUET = "parquet"
+    IMAGES = "images"
+    RECORDS = "records"
+
+
+_BY_SUFFIX = {
+    **dict.fromkeys(["csv", "tsv", "tab", "psv"], Kind.CSV),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], Kind.JSONL),
+    **dict.fromkeys(["parquet", "pq"], Kind.PARQUET),
+}
+
+
+class Inputs(NamedTuple):
+    kind: Kind
+    paths: list[str]
+    """Files, or a folder of images or of records."""
+
+
+def suffix_of(path: str) -> str:
+    """In lower case, and without a compression's."""
+    name = re.sub(r"\.(gz|z|zlib)$", "", path.partition("?")[0].rpartition("/")[2].lower())
+    return name.rpartition(".")[2] if "." in name else ""
+
+
+def files_under(folder: str) -> list[str]:
+    """The sorted paths from `folder`, leaving out hidden ones."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found = []
+    for parent, folders, names in gfile.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        paths = [gfile.join(parent, name) for name in names if not name.startswith(".")]
+        found += [path[len(folder) :].lstrip("/") for path in paths]
+    return sorted(found)
+
+
+def find_inputs(arguments: list[str], kind: Kind | None) -> Inputs:
+    parts = [_of_path(path, kind) for path in expand_paths(arguments)]
+    for part in parts:
+        if part.kind != parts[0].kind or (part.kind is Kind.IMAGES and len(parts) > 1):
+            raise CommandError(
+                f"{parts[0].paths[0]} ({parts[0].kind}) and {part.paths[0]} ({part.kind}) cannot "
+                "be converted together"
+            )
+    return Inputs(parts[0].kind, [path for part in parts for path in part.paths])
+
+
+def _of_path(path: str, kind: Kind | None) -> Inputs:
+    if gfile.isdir(path):
+        return _of_folder(path, kind)
+    if not is_url(path) and os.path.exists(path) and not os.path.isfile(path):
+        raise OSError(errno.ESPIPE, "The input is read twice, so it must be a file", path)
+    if kind is Kind.IMAGES or IMAGE_NAME.search(path):
+        raise CommandError(f"{path} is a file; name the folder that holds the classes' folders")
+    return Inputs(kind or _kind_of_file(path), [path])
+
+
+def _kind_of_file(path: str) -> Kind:
+    if format := format_by_content(path):
+        return Kind.PARQUET if isinstance(format, ParquetFormat) else Kind.RECORDS
+    if suffix_of(path) in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix_of(path)]
+    if _RECORDS_NAME.search(path.rpartition("/")[2]):
+        return Kind.RECORDS
+    file = open_file(path)
+    head = bytes(Stream(file, TextLineFormat().compression_of(file)).peek(0, 64))
+    return Kind.JSONL if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else Kind.CSV
+
+
+def _of_folder(folder: str, kind: Kind | None) -> Inputs:
+    names = files_under(folder)
+    if kind is Kind.RECORDS or any(name.split("/")[-1] == "dataset_info.json" for name in names):
+        return Inputs(Kind.RECORDS, [folder])
+    by_kind: dict[Kind | None, list[str]] = {}
+    for name in names:
+        by_kind.setdefault(_kind_by_name(name), []).append(gfile.join(folder, name))
+    kinds = [kind] if kind else sorted(filter(None, by_kind))
+    if len(kinds) > 1:
+        raise CommandError(f"{folder} holds {' and '.join(kinds)}; choose with --from")
+    if not kinds or kinds[0] is Kind.RECORDS:
+        return Inputs(Kind.RECORDS, [folder])
+    if kinds[0] not in by_kind:
+        raise CommandError(f"{folder} holds no {kinds[0]} files")
+    if kinds[0] is Kind.IMAGES:
+        return Inputs(Kind.IMAGES, [folder])
+    for path in by_kind[kinds[0]]:
+        if partition := re.search(r"/([^/=]+=[^/]*)/", path[len(folder.rstrip("/")) :]):
+            raise CommandError(
+                f"{folder} keeps a column in the names of its folders ({partition[1]}), which "
+                "would be lost; to convert the files without it, name them with a glob"
+            )
+    return Inputs(kinds[0], by_kind[kinds[0]])
+
+
+def _kind_by_name(name: str) -> Kind | None:
+    if IMAGE_NAME.search(name):
+        return Kind.IMAGES
+    if suffix_of(name) in _BY_SUFFIX:
+        return None if suffix_of(name) == "json" else _BY_SUFFIX[suffix_of(name)]
+    return Kind.RECORDS if _RECORDS_NAME.search(name.rpartition("/")[2]) else None

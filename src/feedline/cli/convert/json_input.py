@@ -1,0 +1,204 @@
+"""JSON Lines as a table.
+
+Python's parser reads them: pyarrow's rounds large integers and turns some text into timestamps.
+"""
+
+import base64
+import binascii
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from feedline import limits
+from feedline.cli.convert.exactness import SURE_LENGTH, survives_as_float
+from feedline.cli.convert.request import ReadOptions, Report
+from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.convert.text_files import blocks, first_pass
+from feedline.cli.ending import CommandError
+from feedline.cli.output import jsonable
+from feedline.io.tabular import arrow
+from feedline.io.tabular.arrow import pa
+from feedline.io.tabular.csv_parser import quoted
+from feedline.values.arrays import splits_from_lengths
+
+_MOST_FIELDS = 1000
+"""An object with more keys than this is a lookup table, not a row of fields."""
+_MOST_COLUMNS = 20_000
+
+
+class _Digits(str):
+    """A number that float64 would change, as it was written."""
+
+
+_SCALARS = {
+    frozenset(): pa.string(),
+    frozenset([str]): pa.string(),
+    frozenset([bytes]): pa.binary(),
+    frozenset([str, bytes]): pa.binary(),
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+}
+
+
+class _Shape:
+    """What all the values at one place in the objects have in common."""
+
+    def __init__(self, depth: int = 0) -> None:
+        if depth > limits.max_nesting:
+            raise RecursionError
+        self.depth = depth
+        self.kinds: set[type] = set()
+        self.least = self.most = 0
+        self.item: _Shape | None = None
+        self.fields: dict[str, _Shape] = {}
+
+    def add(self, values: list[Any]) -> None:
+        kinds = set(map(type, values)) - {type(None)}
+        self.kinds |= kinds
+        if int in kinds:
+            integers = [value for value in values if type(value) is int]
+            self.least, self.most = min(self.least, *integers), max(self.most, *integers)
+        if self.kinds == {list}:
+            self.item = self.item or _Shape(self.depth + 1)
+            self.item.add(list(chain.from_iterable(filter(None, values))))
+        elif self.kinds == {dict} and not self.is_too_wide:
+            by_key: dict[str, list[Any]] = {}
+            for key, value in chain.from_iterable(map(dict.items, filter(None, values))):
+                by_key.setdefault(key, []).append(value)
+            for key, children in by_key.items():
+                if key not in self.fields:
+                    self.fields[key] = _Shape(self.depth + 1)
+                self.fields[key].add(children)
+
+    @property
+    def is_too_wide(self) -> bool:
+        return len(self.fields) > (_MOST_FIELDS if self.depth else _MOST_COLUMNS)
+
+    def type(self, key: str, report: Report) -> Any:
+        if self.kinds == {list} and self.item:
+            return pa.list_(self.item.type(key, report))
+        if self.kinds == {dict} and self.fields and not self.is_too_wide:
+            fields = self.fields.items()
+            return pa.struct([(name, each.type(f"{key}/{name}", report)) for name, each in fields])
+        bound = 2**53 if float in self.kinds else 2**63
+        scalar = _SCALARS.get(frozenset(self.kinds))
+        if scalar is not None and -bound <= self.least and self.most < bound:
+            return scalar
+        cause = "its values are of several types"
+        if scalar is not None or _Digits in self.kinds:
+            cause = "it has a number that neither int64 nor float64 keeps"
+        elif self.kinds == {dict}:
+            cause = f"its objects have no keys, or over {_MOST_FIELDS:,}"
+        report.note(f"{key!r} is kept as JSON text, because {cause}")
+        return pa.json_()
+
+
+def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> Table:
+    shape, rows = _Shape(), 0
+    with first_pass(paths) as advance:
+        for path in paths:
+            for objects, size in _objects(path, options):
+                try:
+                    shape.add(objects)
+                except RecursionError:
+                    raise CommandError(f"{path}: {_TOO_DEEP}") from None
+                if shape.is_too_wide:
+                    raise CommandError(f"{path}: the objects have over {_MOST_COLUMNS:,} keys")
+                rows += len(objects)
+                advance(size)
+    schema = pa.schema([(name, each.type(name, report)) for name, each in shape.fields.items()])
+
+    def batches() -> Iterator[Any]:
+        # Rows that each have few of many keys would swell into a huge batch.
+        step = max(1, (1 << 20) // len(schema))
+        for path in paths:
+            for objects, _ in _objects(path, options):
+                for start in range(0, len(objects), step):
+                    rows = _array(objects[start : start + step], pa.struct(list(schema)))
+                    yield batch_of(rows.flatten(), schema)
+
+    return Table(schema, rows, batches)
+
+
+_TOO_DEEP = "a value is nested deeper than feedline.limits.max_nesting"
+
+
+def _objects(path: str, options: ReadOptions) -> Iterator[tuple[list[Any], int]]:
+    decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decode
+    for block in blocks(path, options.encoding):
+        objects = []
+        for row, line in zip(block.rows, block.lines, strict=True):
+            if not row.strip():
+                continue
+            try:
+                value = decode(row.decode())
+                if type(value) is not dict:
+                    raise ValueError(f"{quoted(row.decode())} is not an object")
+                if b"\\ud" in row or b"\\uD" in row:
+                    _as_json(value).encode()
+            except (ValueError, RecursionError) as error:
+                raise CommandError(f"{path}, line {line}: {_cause(error, row)}") from None
+            objects.append(value)
+        yield objects, sum(map(len, block.rows)) + len(block.rows)
+
+
+def _cause(error: Exception, row: bytes) -> str:
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    if isinstance(error, UnicodeEncodeError):
+        return "a string has half of a surrogate pair, which UTF-8 cannot hold"
+    if isinstance(error, json.JSONDecodeError):
+        error = ValueError(f"{error.msg}, at character {error.pos + 1} of {quoted(row.decode())}")
+    return f"{error}; JSON Lines has one whole object on each line"
+
+
+def _number(text: str) -> float | _Digits:
+    is_sure = len(text) <= SURE_LENGTH and "e" not in text and "E" not in text
+    return float(text) if is_sure or survives_as_float(text) else _Digits(text)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Any:
+    """Also reads the forms in which feedline prints bytes, NaN and the infinities."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        repeated = next(key for key, _ in pairs if found.pop(key, pairs) is pairs)
+        raise ValueError(f"the key {quoted(repeated)} comes twice in an object")
+    if len(pairs) == 1:
+        if found.get("float") in ("nan", "inf", "-inf"):
+            return float(found["float"])
+        if type(found.get("base64")) is str:
+            try:
+                data = base64.b64decode(found["base64"], validate=True)
+            except (binascii.Error, ValueError):
+                return found
+            return data if jsonable(data) == found else found
+    return found
+
+
+def _array(values: list[Any], kind: Any) -> Any:
+    if kind == pa.json_():
+        texts = [None if value is None else _as_json(value) for value in values]
+        return pa.array(texts, pa.string()).cast(kind)
+    if not pa.types.is_nested(kind):
+        return pa.array(values, kind)
+    is_null = pa.array([value is None for value in values], pa.bool_())
+    if pa.types.is_struct(kind):
+        objects = [value or {} for value in values]
+        children = [_array([o.get(each.name) for o in objects], each.type) for each in kind]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=is_null)
+    items = _array(list(chain.from_iterable(filter(None, values))), kind.value_type)
+    splits = splits_from_lengths([len(value or ()) for value in values])
+    return arrow.lists(items, splits, is_null.to_numpy(zero_copy_only=False))
+
+
+def _as_json(value: Any) -> str:
+    if type(value) is _Digits:
+        return str(value)
+    if type(value) is list:
+        return f"[{', '.join(map(_as_json, value))}]"
+    if type(value) is dict:
+        return f"{{{', '.join(f'{_as_json(k)}: {_as_json(v)}' for k, v in value.items())}}}"
+    return json.dumps(jsonable(value), ensure_ascii=False)

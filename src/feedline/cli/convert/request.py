@@ -1,0 +1,47 @@
+"""What a conversion is asked to do, and what it reports."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from feedline.cli.ending import CommandError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """None leaves a choice to what the file shows."""
+
+    split: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    quotes: bool = True
+    missing: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
+
+
+@dataclass
+class Report:
+    rows: int = 0
+    files: list[str] = field(default_factory=list)
+    columns: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Each decision that the user did not make, and each value that changed its form."""
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def listing(names: list[str], most: int = 6) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def only_split(splits: list[str | None], folder: str) -> str | None:
+    if len(splits) > 1:
+        names = listing([str(split) for split in splits])
+        raise CommandError(f"{folder} has the splits {names}; choose one with --split")
+    return splits[0]

@@ -1,0 +1,113 @@
+import gzip
+import os
+import subprocess
+import sys
+
+import pytest
+from support.command import facts, failure
+from support.conversion import saved, write_records
+
+import feedline as fl
+
+RECORDS = [b"%d" % n * (n * 37 % 3000) for n in range(1000)]
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write_records(tmp_path / "in.tfrecord", RECORDS)
+
+
+def names(folder):
+    return sorted(os.listdir(folder))
+
+
+def test_resharding_and_recompressing_keep_order_and_bytes(tmp_path, source):
+    report = facts("convert", source, tmp_path / "a" / "data@3.gz")
+    assert names(tmp_path / "a") == [f"data-0000{n}-of-00003.gz" for n in range(3)]
+    shards = [list(fl.TFRecordDataset(path, "GZIP")) for path in report["files"]]
+    assert list(map(len, shards)) == [334, 333, 333]
+    facts("convert", tmp_path / "a", tmp_path / "b", "--shards", 7, "--compression", "zlib")
+    assert list(fl.TFRecordDataset(tmp_path / "b@7", "ZLIB")) == RECORDS
+    assert facts("convert", tmp_path / "b-*", tmp_path / "c.tfrecord")["rows"] == 1000
+    assert (tmp_path / "c.tfrecord").read_bytes() == source.read_bytes()
+
+
+def test_more_shards_than_records(tmp_path):
+    facts("convert", write_records(tmp_path / "in", [b"a", b""]), tmp_path / "out@5")
+    assert list(fl.TFRecordDataset(tmp_path / "out@5")) == [b"a", b""]
+
+
+def test_urls(source):
+    facts("convert", source, "memory://converted/out@2")
+    assert "--overwrite" in failure("convert", source, "memory://converted/out@3")
+    facts("convert", "memory://converted/out-*", "memory://converted/one.tfrecord")
+    assert fl.io.read_file("memory://converted/one.tfrecord") == source.read_bytes()
+    fl.io.gfile.rmtree("memory://converted")
+
+
+def test_nothing_is_replaced_unasked_and_no_old_shard_stays(tmp_path, source):
+    facts("convert", source, tmp_path / "out" / "data@3")
+    before = names(tmp_path / "out")
+    assert "pass --overwrite" in failure("convert", source, tmp_path / "out" / "data@2")
+    assert names(tmp_path / "out") == before
+    saved(tmp_path, "out/data-notes", "keep")
+    facts("convert", source, tmp_path / "out" / "data@1", "--overwrite")
+    assert names(tmp_path / "out") == ["data-00000-of-00001", "data-notes"]
+
+
+def test_the_input_is_never_the_output(tmp_path, source):
+    (tmp_path / "link.tfrecord").symlink_to(source)
+    facts("convert", source, tmp_path / "data@2")
+    for pair in (source, source), (source, "link.tfrecord"), ("data@2", "data@3"):
+        arguments = [tmp_path / each for each in pair]
+        assert "is the input" in failure("convert", *arguments, "--overwrite")
+    assert list(fl.TFRecordDataset(tmp_path / "data@2")) == list(fl.TFRecordDataset(source))
+
+
+def test_a_failure_leaves_the_old_output_and_nothing_else(tmp_path, source):
+    facts("convert", source, tmp_path / "out" / "data@2")
+    before = names(tmp_path / "out")
+    content = bytearray(source.read_bytes())
+    content[-10] ^= 1
+    damaged = saved(tmp_path, "damaged.tfrecord", bytes(content))
+    assert "record 999" in failure("convert", damaged, tmp_path / "out" / "data@4", "--overwrite")
+    assert names(tmp_path / "out") == before
+    assert list(fl.TFRecordDataset(tmp_path / "out" / "data@2")) == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["out"], "cannot tell what to write"),
+        (["out.csv"], "write .parquet or .jsonl"),
+        (["out@2", "--shards", "3"], "disagrees"),
+        (["out.tfrecord.gz", "--compression", "none"], "disagrees"),
+        (["out.parquet", "--shards", "2"], "for TFRecord files"),
+        (["out.parquet.gz"], "cannot be compressed"),
+        (["out@2", "--delimiter", ";"], "an option for CSV"),
+        (["out@2", "--encoding", "hex"], "not a text encoding"),
+        (["out@2", "--split", "train"], "--split needs"),
+    ],
+)
+def test_requests_that_make_no_sense(tmp_path, source, arguments, message):
+    assert message in failure("convert", source, tmp_path / arguments[0], *arguments[1:])
+    assert names(tmp_path) == ["in.tfrecord"]
+
+
+def test_gzipped_json_lines(tmp_path):
+    pytest.importorskip("pyarrow")
+    path = write_records(tmp_path / "in", [fl.io.serialize_example({"a": "é"})])
+    facts("convert", path, tmp_path / "out.jsonl.gz")
+    assert gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).decode() == '{"a": "é"}\n'
+
+
+def test_only_tables_need_pyarrow(tmp_path, source):
+    program = "import sys; sys.modules['pyarrow'] = None; import feedline.cli.app as a; a.main()"
+
+    def run(output):
+        command = [sys.executable, "-c", program, "convert", source, tmp_path / output]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert run("out@2").returncode == 0
+    (line,) = run("out.parquet").stderr.splitlines()
+    assert "pip install" in line
