@@ -141,6 +141,11 @@ def test_a_type_that_changes_late(tmp_path, last, first):
     assert ("line 15002 holds 'A1'" in notes) == (last == "A1")
 
 
+def test_a_quote_in_a_skipped_title_cannot_swallow_rows(tmp_path):
+    path = saved(tmp_path, "t.csv", '"Title\na,b\nx,"y"\nc,d\ne,f\n')
+    assert "line 1: a cell starts" in failure("convert", path, tmp_path / "t@1", "--skip-rows", 1)
+
+
 def test_names_that_repeat_or_are_empty(tmp_path):
     rows, notes = there_and_back(saved(tmp_path, "t.csv", ",a,a,a_3\n1,2,3,4\n"))
     assert rows == [{"column_1": 1, "a": 2, "a_3_": 3, "a_3": 4}]

@@ -86,6 +86,7 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(tmp_path, source):
         (["out.parquet.gz"], "cannot be compressed"),
         (["out@2", "--delimiter", ";"], "an option for CSV"),
         (["out@2", "--encoding", "hex"], "not a text encoding"),
+        (["out@2", "--float32"], "copied as they are"),
         (["out@2", "--split", "train"], "--split needs"),
     ],
 )

@@ -93,6 +93,12 @@ def test_dictionaries_and_maps_keep_their_values(tmp_path):
     assert there_and_back(tmp_path / "t")[0] == [{"d": "x", "m": [{"key": "k", "value": 1}]}]
 
 
+def test_a_json_column_cannot_break_its_line(tmp_path):
+    texts = pa.array(["[1,\n2]", '1, "b": 2', None]).cast(pa.json_())
+    pq.write_table(pa.table({"a": texts}), tmp_path / "t")
+    assert there_and_back(tmp_path / "t")[0] == [{"a": [1, 2]}, {"a": '1, "b": 2'}, {"a": None}]
+
+
 def without_null_keys(value):
     if isinstance(value, dict):
         return {key: without_null_keys(each) for key, each in value.items() if each is not None}

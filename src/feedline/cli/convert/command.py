@@ -93,7 +93,9 @@ def convert(
     _check(options, inputs, destination)
     records = _records(inputs, destination, split, report) if inputs.kind is Kind.RECORDS else None
     destination.check([file.path for file in records.files] if records else inputs.paths)
-    if records and destination.format is Format.TFRECORD and not float32:
+    if records and destination.format is Format.TFRECORD:
+        if float32:
+            raise CommandError("--float32 is for tables; records are copied as they are")
         _copy(records, destination, report)
     else:
         require_pyarrow()

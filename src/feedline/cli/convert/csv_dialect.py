@@ -104,9 +104,11 @@ def _sample(head: bytes, is_whole: bool, delimiter: str, quotes: bool, start: in
         marks = [quotes and len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells]
         pairs = zip(cells, marks, strict=True)
         bare = [(cell[1:-1].replace('""', '"') if mark else cell).strip() for cell, mark in pairs]
-        line = int(found.lines[index]) + 1
-        rows.append(_Row(line, text, bare, all(marks), index in found.misquoted))
-    return [row for row in rows if row.line >= start]
+        # A stray quote in a skipped line must not take the lines after it along.
+        if found.lines[index + 1] >= start:
+            line = int(found.lines[index]) + 1
+            rows.append(_Row(line, text, bare, all(marks), index in found.misquoted))
+    return rows
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, int]:

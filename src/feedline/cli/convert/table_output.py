@@ -47,7 +47,7 @@ def _texts(array: Any) -> Any:
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_duration(kind):
         texts = array.cast(pa.string())
     elif kind == pa.json_():
-        texts = pc.replace_substring_regex(array.storage, "[\r\n]", " ")
+        texts = pa.array(list(map(_embedded, array.storage.to_pylist())), pa.string())
     else:
         values = (array if arrow.is_binary(kind) else array.cast(pa.string())).to_pylist()
         texts = pa.array([None if each is None else _dumped(each) for each in values], pa.string())
@@ -62,6 +62,17 @@ def _float_texts(array: Any) -> Any:
         return texts
     named = pc.binary_join_element_wise('{"float": "', texts, '"}', "")
     return pc.if_else(pc.is_finite(array), texts, named)
+
+
+def _embedded(text: str | None) -> str | None:
+    """Nothing makes a column that claims to be JSON hold it."""
+    if text is None:
+        return None
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return _dumped(text)
+    return text.replace("\r", " ").replace("\n", " ")
 
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
