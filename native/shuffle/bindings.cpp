@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "module.h"
+#include "shuffle/address_list.h"
 #include "shuffle/hashing.h"
 
 namespace nb = nanobind;
@@ -27,24 +28,38 @@ void permute(uint64_t key, uint64_t size, Vector<int64_t> indices) {
   }
 }
 
-// Exchanging two references leaves every reference count as it was.
-void swap_items(nb::list& first, size_t i, nb::list& second, size_t j) {
-  std::swap(PySequence_Fast_ITEMS(first.ptr())[i], PySequence_Fast_ITEMS(second.ptr())[j]);
-}
+// The items of either kind of list. Exchanging two leaves every reference count as it was.
+PyObject** items_of(nb::list& list) { return PySequence_Fast_ITEMS(list.ptr()); }
+AddressEntry* items_of(AddressList& list) { return list.entries.data(); }
+size_t size_of(const nb::list& list) { return list.size(); }
+size_t size_of(const AddressList& list) { return list.entries.size(); }
 
-void exchange(uint64_t key, uint64_t position, nb::list held, nb::list passing) {
-  const size_t held_count = held.size(), passing_count = passing.size();
+// An object that sat in a buffer has left the cache. Fetched now, the misses overlap; later stages
+// would meet them one at a time. The word before it is where malloc keeps its size.
+void warm(const PyObject* object) {
+  const char* start = reinterpret_cast<const char*>(object);
+  __builtin_prefetch(start - sizeof(size_t), 1);
+  __builtin_prefetch(start + sizeof(PyVarObject), 1);
+}
+void warm(const AddressEntry&) {}
+
+template <typename List>
+void exchange(uint64_t key, uint64_t position, List held, List passing) {
+  const size_t held_count = size_of(held), passing_count = size_of(passing);
   for (size_t i = 0; i < passing_count; ++i) {
     const size_t place = below(fold(key, position + i), held_count + 1);
-    if (place < held_count) swap_items(held, place, passing, i);
+    if (place < held_count) std::swap(items_of(held)[place], items_of(passing)[i]);
+    warm(items_of(passing)[i]);
   }
 }
 
-void draw_to_end(uint64_t key, uint64_t position, nb::list held, size_t count) {
-  size_t remaining = held.size();
+template <typename List>
+void draw_to_end(uint64_t key, uint64_t position, List held, size_t count) {
+  size_t remaining = size_of(held);
   if (count > remaining) throw nb::value_error("more draws than items");
   for (size_t i = 0; i < count; ++i, --remaining) {
-    swap_items(held, below(fold(key, position + i), remaining), held, remaining - 1);
+    const size_t place = below(fold(key, position + i), remaining);
+    std::swap(items_of(held)[place], items_of(held)[remaining - 1]);
   }
 }
 
@@ -53,8 +68,9 @@ void bind(nb::module_& module) {
   module.def("fill_draws", &fill_draws, nb::arg("key"), nb::arg("position"),
              nb::arg("draws").noconvert());
   module.def("permute", &permute, nb::arg("key"), nb::arg("size"), nb::arg("indices").noconvert());
-  module.def("exchange", &exchange);
-  module.def("draw_to_end", &draw_to_end);
+  bind_address_list(module);
+  module.def("exchange", &exchange<nb::list>).def("exchange", &exchange<AddressList&>);
+  module.def("draw_to_end", &draw_to_end<nb::list>).def("draw_to_end", &draw_to_end<AddressList&>);
 }
 
 Submodule submodule("shuffle", bind);

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
+from feedline._native.shuffle import AddressList
 from feedline.values.elements import shared
 
 Address = Any
@@ -14,8 +15,18 @@ Snapshot = Any
 """Where a cursor stood. It never changes once taken, and is encoded only when a state is saved."""
 
 
-def has_unaddressed(addresses: Sequence[Address]) -> bool:
-    return not all(addresses) and None in addresses  # `all` is several times quicker than `in`.
+Addresses = Any
+"""A list of addresses, or an `AddressList` once those of records are among them."""
+
+
+def has_unaddressed(addresses: Addresses) -> bool:
+    return addresses.has_none() if type(addresses) is AddressList else None in addresses
+
+
+def frozen(addresses: Addresses) -> Sequence[Address]:
+    """A copy that a snapshot, or the address of a batch, can keep."""
+    copy: Any = addresses[:] if type(addresses) is AddressList else tuple(addresses)
+    return copy  # type: ignore[no-any-return]
 
 
 class Chunk:
@@ -23,7 +34,7 @@ class Chunk:
 
     __slots__ = ("addresses", "values")
 
-    def __init__(self, values: list[Any], addresses: list[Address]) -> None:
+    def __init__(self, values: list[Any], addresses: Addresses) -> None:
         self.values = values
         self.addresses = addresses
 
@@ -42,11 +53,20 @@ class Chunk:
         return Chunk(self.values[span], self.addresses[span])
 
     def extend(self, other: "Chunk") -> None:
+        self.match(other)
         self.values += other.values
-        self.addresses += other.addresses
+        self.addresses.extend(other.addresses)
+
+    def match(self, other: "Chunk") -> None:
+        """Gives both chunks the same kind of list for their addresses."""
+        if type(self.addresses) is not type(other.addresses):
+            plain = self if type(self.addresses) is list else other
+            plain.addresses = AddressList(plain.addresses)
 
     def labelled(self, label: Any) -> "Chunk":
         """The same elements at the addresses `(label, address)`."""
+        if type(self.addresses) is AddressList:
+            return Chunk(self.values, self.addresses.labelled(label))
         return self.labelled_each(repeat(label))
 
     def labelled_each(self, labels: Iterable[Any]) -> "Chunk":
@@ -57,7 +77,7 @@ class Chunk:
 
     def joint_address(self) -> Address:
         """The address of one element made of all of these."""
-        return None if has_unaddressed(self.addresses) else tuple(self.addresses)
+        return None if has_unaddressed(self.addresses) else frozen(self.addresses)
 
     def protect_unaddressed(self) -> None:
         """Makes read-only the elements that a snapshot will keep by value."""

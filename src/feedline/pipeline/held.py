@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
-from feedline.pipeline.chunk import Address, Chunk, Snapshot, has_unaddressed
+from feedline.pipeline.chunk import Address, Chunk, Snapshot, frozen, has_unaddressed
 from feedline.pipeline.context import Context
 
 
@@ -51,7 +51,7 @@ class Outer:
 
 
 def hold(chunk: Chunk) -> Snapshot:
-    addresses = tuple(chunk.addresses)
+    addresses = frozen(chunk.addresses)
     if not has_unaddressed(addresses):
         return addresses, None
     pairs = zip(chunk.values, addresses, strict=True)

@@ -56,12 +56,15 @@ class Pace:
         self._unweighed = 0
         self._seconds = -1.0
 
+    def costs_less_than(self, seconds: float) -> bool:
+        return 0 <= self._seconds < seconds
+
     def _tasks_in_budget(self) -> int:
         return int(self._run.buffer_bytes * self._run.cores / (self.element_bytes * self.size))
 
     def width(self) -> int:
         """How many tasks to run at once; 1 means to work on the reader's thread."""
-        if self._probes or 0 <= self._seconds < _CHEAP_SECONDS:
+        if self._probes or self.costs_less_than(_CHEAP_SECONDS):
             return 1
         tasks = self._allowed
         if self._is_automatic:
@@ -78,7 +81,7 @@ class Pace:
     def is_settled(self) -> bool:
         """Whether a lone call can go untimed. A cheap function is still timed now and then."""
         self._lone_calls += 1
-        is_cheap = not self._probes and 0 <= self._seconds < _CHEAP_SECONDS
+        is_cheap = not self._probes and self.costs_less_than(_CHEAP_SECONDS)
         return self._is_sequential or (is_cheap and self._lone_calls % 16 > 0)
 
     def measure(self, work: Callable[[Chunk], T], chunk: Chunk, calls: int) -> T:

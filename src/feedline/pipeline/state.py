@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from feedline import limits
+from feedline._native.shuffle import AddressList
 from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Snapshot
 from feedline.pipeline.handle import DatasetHandle, dataset_of, stage_of
@@ -143,6 +144,8 @@ class _Packer:
         return packed
 
     def _extension(self, item: Any) -> Any:
+        if isinstance(item, AddressList):
+            return tuple(item)
         if isinstance(item, Outer):
             if item not in self.numbers:
                 if item.digest is None and item.origin is not None:

@@ -13,6 +13,15 @@ AUTOMATIC_CYCLE_LENGTH = 16
 """A constant, because the order must be the same on every machine."""
 
 _BULK_BYTES = 4 << 20
+_TRIVIAL_SECONDS = 0.8e-6
+
+
+class SlotPrefetchCursor(PrefetchCursor):
+    """Leaves elements that cost next to nothing, such as small records on a local disk, to the
+    reader: sixteen threads would only queue for the GIL."""
+
+    def wants_thread(self) -> bool:
+        return not self.pace.costs_less_than(_TRIVIAL_SECONDS)
 
 
 class CycleCursor(Cursor[Any]):
@@ -93,7 +102,7 @@ class CycleCursor(Cursor[Any]):
     def occupy(self, place: int, key: Any, cursor: Cursor[Any]) -> Cursor[Any]:
         if self.parallel:
             budget = self.run.buffer_bytes // max(len(self.slots), 8)
-            cursor = PrefetchCursor(self.stage, self.slot_context, cursor, None, budget)
+            cursor = SlotPrefetchCursor(self.stage, self.slot_context, cursor, None, budget)
         self.keys[place], self.slots[place] = key, cursor
         self.open_count += 1
         return cursor
@@ -138,10 +147,7 @@ class CycleCursor(Cursor[Any]):
             self.steps_until_bulk = len(slots)
             return None
         self.bulk_size = _BULK_BYTES // (nbytes(chunks[0].values[0]) or 1)
-        return Chunk(
-            _in_blocks([chunk.values for chunk in chunks], each, self.block),
-            _in_blocks([chunk.addresses for chunk in chunks], each, self.block),
-        )
+        return _merged(chunks, each, self.block)
 
     def save(self) -> Snapshot:
         slots = tuple(
@@ -168,16 +174,19 @@ class CycleCursor(Cursor[Any]):
         return min(len(self.slots), self.run.max_parallelism) if self.parallel else 1
 
 
-def _in_blocks(columns: list[list[Any]], length: int, block: int) -> list[Any]:
-    """The first `length` items of the columns, a block from each in turn."""
-    merged: list[Any] = [None] * (length * len(columns))
-    stride = block * len(columns)
-    for number, column in enumerate(columns):
+def _merged(chunks: list[Chunk], length: int, block: int) -> Chunk:
+    """The first `length` elements of the chunks, a block from each in turn."""
+    merged = Chunk.unaddressed([None] * (length * len(chunks)))
+    stride = block * len(chunks)
+    for number, chunk in enumerate(chunks):
+        merged.match(chunk)
+        first = number * block
         if block * block <= length:
-            for offset in range(block):
-                merged[number * block + offset :: stride] = column[offset:length:block]
+            moves = [(slice(first + n, None, stride), slice(n, length, block)) for n in range(block)]
         else:
-            for start in range(0, length, block):
-                first = start * len(columns) + number * block
-                merged[first : first + block] = column[start : start + block]
+            starts = enumerate(range(first, len(merged), stride))
+            moves = [(slice(at, at + block), slice(n * block, (n + 1) * block)) for n, at in starts]
+        for target, source in moves:
+            merged.values[target] = chunk.values[source]
+            merged.addresses[target] = chunk.addresses[source]
     return merged

@@ -30,7 +30,7 @@ from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
 _PLACE = np.dtype([("span", "<u4"), ("number", "<i8"), ("offset", "<i8")])
-"""A record that was read in order has these bytes as its address: one object, cheap to make.
+"""A record that was read in order has these bytes as its address.
 A record that was picked by position has its number in the `RecordTable`."""
 
 _FETCHED_BYTES = 256 << 20
@@ -277,12 +277,9 @@ class SpanCursor(Cursor[Files]):
             self.reader = self.stage.format.open(path, stop, block.offsets[stop - block.first])
         numbers = range(max(start, block.first), end if stop is None else min(stop, end))
         kept = slice(numbers.start - block.first, numbers.stop - block.first)
-        places = np.empty(len(numbers), _PLACE)
-        places["span"] = self.number
-        places["number"] = np.arange(numbers.start, numbers.stop)
-        places["offset"] = block.offsets[kept]
-        values = self.stage.elements(path, numbers, block.records[kept])
-        self.block.append(Chunk(values, places.view(f"V{_PLACE.itemsize}").tolist()))
+        prefix = self.number.to_bytes(4, "little")
+        addresses = kernels.AddressList.of_records(prefix, numbers.start, block.offsets[kept])
+        self.block.append(Chunk(self.stage.elements(path, numbers, block.records[kept]), addresses))
 
     def save(self) -> Snapshot:
         number, offset = self.reader.number, self.reader.offset

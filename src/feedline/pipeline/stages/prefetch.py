@@ -78,6 +78,9 @@ class PrefetchCursor(Cursor[Any]):
         with self.changed:
             self._resume()
 
+    def wants_thread(self) -> bool:
+        return True
+
     def _expects_more(self) -> bool:
         """Whether a thread is at work for the reader. If none can be had, the reader must work."""
         self._resume()
@@ -99,7 +102,8 @@ class PrefetchCursor(Cursor[Any]):
 
     def _resume(self) -> None:
         # A buffer that sizes itself refills in long stretches, to wake a thread less often.
-        if self.task is None and self._room() >= (1 if self.size else self._capacity() // 4 or 1):
+        least_room = 1 if self.size else self._capacity() // 4 or 1
+        if self.task is None and self._room() >= least_room and self.wants_thread():
             if self.end_of_buffer is None:
                 self.end_of_buffer = self.input.mark()
             self.task = self.run.submit(self._produce)

@@ -73,6 +73,7 @@ class ShuffleCursor(UnaryCursor[Shuffle]):
             if room:
                 held.extend(chunk)
             elif chunk.values:
+                held.match(chunk)
                 kernels.exchange(key, self.drawn, held.values, chunk.values)
                 kernels.exchange(key, self.drawn, held.addresses, chunk.addresses)
                 self.drawn += len(chunk.values)

@@ -1,0 +1,27 @@
+// A list of records' addresses that makes a Python object of one only when it is asked for.
+// Making them all, and letting the garbage collector visit them, costs more than reading the
+// records.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace feedline::shuffle {
+
+// With a negative number, `shared` is the address itself. Otherwise it is a tuple of labels and
+// then a prefix, and the address is (label, (label, ... prefix + number + offset)).
+struct AddressEntry {
+  nanobind::object shared;
+  int64_t number = -1;
+  int64_t offset = 0;
+};
+
+struct AddressList {
+  std::vector<AddressEntry> entries;
+};
+
+void bind_address_list(nanobind::module_& module);
+
+}  // namespace feedline::shuffle
