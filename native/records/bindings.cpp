@@ -51,13 +51,21 @@ PyObject* checked(PyObject* object) {
   return object;
 }
 
+// The copies go to memory that is not in the cache, and take long enough to give up the GIL for.
 template <typename Record>
 nb::object bytes_list(size_t count, Record record) {
   nb::object list = nb::steal(checked(PyList_New(count)));
+  std::vector<std::pair<char*, std::string_view>> copies(count);
+  size_t total = 0;
   for (size_t i = 0; i < count; ++i) {
     const std::string_view view = record(i);
-    PyList_SET_ITEM(list.ptr(), i, checked(PyBytes_FromStringAndSize(view.data(), view.size())));
+    PyObject* bytes = checked(PyBytes_FromStringAndSize(nullptr, view.size()));
+    PyList_SET_ITEM(list.ptr(), i, bytes);
+    copies[i] = {PyBytes_AS_STRING(bytes), view};
+    total += view.size();
   }
+  ReleaseIf release(total >= kReleaseBytes);
+  for (const auto& [target, view] : copies) std::copy(view.begin(), view.end(), target);
   return list;
 }
 
