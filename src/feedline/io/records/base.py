@@ -14,7 +14,7 @@ Int64s: TypeAlias = NDArray[np.int64]
 Integers: TypeAlias = Sequence[int] | NDArray[np.integer]
 
 FIRST_BLOCK_BYTES = 16 << 10
-MAX_BLOCK_BYTES = 512 << 10
+MAX_BLOCK_BYTES = 1 << 20
 
 
 class Block(NamedTuple):
