@@ -4,6 +4,8 @@ PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find native -type f)
 SOURCE := $(shell find src -type f -not -name '*.pyc' -not -name '*.so')
+# What leans most on other libraries also runs on the oldest releases that pyproject.toml allows.
+OLDEST_TESTS = tests/cli tests/federated tests/io tests/pipeline/test_checkpoints.py
 
 .PHONY: demo test test-peers lint format bench wheel clean
 
@@ -11,10 +13,14 @@ demo: .venv/feedline
 	.venv/bin/python examples/resume_demo.py
 
 test: .venv/feedline .venv/test.installed
-	.venv/bin/python -m pytest --ignore=tests/peers $(ARGS)
+	$(WRAP) .venv/bin/python -m pytest --ignore=tests/peers $(ARGS)
 
-test-peers: .venv-peers/feedline
-	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
+# Beam and Flower each pin libraries below TensorFlow's, so they cannot share its environment.
+test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline .venv-oldest/feedline
+	$(WRAP) .venv-peers/bin/python -m pytest tests/peers --ignore=tests/peers/beam --ignore=tests/peers/flower $(ARGS)
+	$(WRAP) .venv-beam/bin/python -m pytest tests/peers/beam
+	$(WRAP) .venv-flower/bin/python -m pytest tests/peers/flower
+	$(WRAP) .venv-oldest/bin/python -m pytest $(OLDEST_TESTS)
 
 # mypy needs the types of PyTorch and JAX, so the linters live with the peers.
 lint: .venv-peers/feedline
@@ -56,7 +62,7 @@ dist/built: .venv/build.installed pyproject.toml CMakeLists.txt $(NATIVE) $(SOUR
 
 # The heavy peers get environments of their own, and test the wheel.
 .PRECIOUS: .venv-%/installed
-.venv-%/installed: requirements/%.txt requirements/test.txt
+.venv-%/installed: requirements/%.txt requirements/pytest.txt requirements/test.txt
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/python $(PIP) -r $<
 	$(if $(wildcard requirements/$*-no-deps.txt),.venv-$*/bin/python $(PIP) --no-deps -r requirements/$*-no-deps.txt)

@@ -28,6 +28,15 @@ def test_containers_are_kept_and_only_plain_tuples_unpack():
     assert plain(ds.map(lambda e: e["z"]).map(lambda pair: (pair.left, 1)).map(min)) == [1, 1]
 
 
+def test_slices_of_ragged_and_sparse_values():
+    rows = [[1, 2], [], [3]]
+    ragged = fl.RaggedTensor.from_row_lengths([1, 2, 3], [2, 0, 1])
+    ds = Dataset.from_tensor_slices((ragged, fl.SparseTensor.from_dense(np.eye(3))))
+    assert plain(ds) == list(zip(rows, np.eye(3).tolist(), strict=True))
+    for batched in ds.batch(3), ds.skip(2).batch(1):
+        assert events(batched) == events(without_planner(batched))
+
+
 def test_other_objects_pass_untouched():
     thing = object()
     ds = Dataset.range(2).map(lambda n: {"n": n, "thing": thing}).shuffle(2).batch(2).unbatch()

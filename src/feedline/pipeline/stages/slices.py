@@ -12,7 +12,9 @@ from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.values import nest
 from feedline.values.elements import normalize, owned, shared
 from feedline.values.nest import Nest
+from feedline.values.ragged import RaggedTensor
 from feedline.values.rows import num_rows, take_rows, unbatch_spec, unstack
+from feedline.values.sparse import SparseTensor
 from feedline.values.specs import merge_specs, spec_of
 
 
@@ -23,7 +25,10 @@ class Slices(OneToOne):
     def __init__(self, tensors: Nest) -> None:
         self.columns = shared(nest.map_structure(_as_column, normalize(tensors)))
         super().__init__(RowNumbers(num_rows(self.columns)))
-        self.holds_objects = any(map(_holds_objects, nest.flatten(self.columns)))
+        leaves = nest.flatten(self.columns)
+        self.holds_objects = any(map(_holds_objects, leaves))
+        # Whether stacking rows gives a piece of the columns back. A ragged row may be dense.
+        self.is_stacked = not self.holds_objects and RaggedTensor not in map(type, leaves)
 
     def describe(self) -> str:
         return f"{self.name}(rows={num_rows(self.columns)}, data={digest_of(self.columns)})"
@@ -39,7 +44,7 @@ class Slices(OneToOne):
         return [shared(normalize(row)) for row in rows] if self.holds_objects else rows
 
     def apply_batch(self, context: Context, values: list[Any]) -> Any:
-        if self.holds_objects:
+        if not self.is_stacked:
             return super().apply_batch(context, values)
         return take_rows(self.columns, values)
 
@@ -55,7 +60,8 @@ def _as_column(leaf: Any) -> Any:
     if isinstance(leaf, list):
         return np.fromiter(leaf, object, len(leaf))
     # Columns of a data frame and other libraries' tensors.
-    is_foreign = not isinstance(leaf, np.ndarray | np.generic) and hasattr(leaf, "__array__")
+    is_own = isinstance(leaf, np.ndarray | np.generic | RaggedTensor | SparseTensor)
+    is_foreign = not is_own and hasattr(leaf, "__array__")
     return normalize(np.asarray(leaf)) if is_foreign else leaf
 
 
