@@ -58,7 +58,7 @@ class Dataset(DatasetHandle):
 
     def _then(self, stage: Stage) -> Self:
         following = object.__new__(type(self))
-        if len(vars(self)) > 1:
+        if type(self) is not Dataset:
             vars(following).update(vars(self))
         following._stage = stage
         return following

@@ -1,6 +1,7 @@
 """Calling users' functions, on real elements and on placeholders."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from feedline.errors import SpecError
@@ -14,9 +15,18 @@ Function = Callable[..., Any]
 
 def call(function: Function, element: Nest) -> Any:
     """As in tf.data, a plain tuple is unpacked into arguments, and a namedtuple is not."""
-    if not isinstance(element, CONTAINERS):
-        return function(element)
-    return function(*fresh(element)) if type(element) is tuple else function(fresh(element))
+    if type(element) is not tuple:
+        return function(fresh(element) if isinstance(element, CONTAINERS) else element)
+    for argument in element:
+        if isinstance(argument, CONTAINERS):
+            return function(*fresh(element))
+    return function(*element)
+
+
+def caller(function: Function, elements: list[Nest]) -> Callable[[Nest], Any]:
+    """`call` for any of these elements. If none is a nest, that is the function itself."""
+    is_nested = any(issubclass(kind, CONTAINERS) for kind in set(map(type, elements)))
+    return partial(call, function) if is_nested else function
 
 
 def infer(stage: str, function: Function, run: Callable[[Nest], Nest], input_spec: Nest) -> Nest:

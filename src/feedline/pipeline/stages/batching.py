@@ -22,6 +22,7 @@ from feedline.pipeline.stage import (
     UnaryCursor,
     fetch_groups,
 )
+from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.values import batching
 from feedline.values.elements import fresh, normalize
@@ -35,6 +36,9 @@ class Batch(Unary):
     name = "batch"
     shown: ClassVar[tuple[str, ...]] = ("batch_size", "drop_remainder")
     ignores_values = True
+    parallel_calls: int | None = None
+    function: Function | None = None
+    """The user's `collate`."""
     steps: tuple[OneToOne, ...] = ()
     """Stages that the planner moved in here, to be applied to the elements of each batch."""
 
@@ -48,11 +52,10 @@ class Batch(Unary):
     ) -> None:
         self.batch_size = arguments.integer("batch_size", batch_size, at_least=1)
         self.drop_remainder = bool(drop_remainder)
-        self.parallel_calls = parallel_calls and arguments.count_or_autotune(
-            "num_parallel_calls", parallel_calls
-        )
-        self.function = collate and arguments.function("collate", collate)
-        self.infers_spec = collate is not None
+        if parallel_calls is not None:
+            self.parallel_calls = arguments.count_or_autotune("num_parallel_calls", parallel_calls)
+        if collate is not None:
+            self.function, self.infers_spec = arguments.function("collate", collate), True
         super().__init__(source)
 
     @property
@@ -97,13 +100,15 @@ class Batch(Unary):
         return BatchCursor(self, context) if plain else FusedBatchCursor(self, context)
 
     def all_at_once(self) -> Chunk | None:
-        # One batch at most: several could be large, and the reader may want only the first.
-        elements = None if self.function or self.needs_planning else self.inputs[0].all_at_once()
-        if elements is None or len(elements.values) > self.batch_size:
+        source = self.inputs[0]
+        if type(source) is not Elements or self.function or self.needs_planning:
             return None
-        if len(elements.values) < (self.batch_size if self.drop_remainder else 1):
+        count = len(source.values)
+        if count > self.batch_size:
+            return None  # Several batches could be large, and the reader may want only the first.
+        if count < (self.batch_size if self.drop_remainder else 1):
             return Chunk([], [])
-        return Chunk([self.collate(elements.values)], [tuple(elements.addresses)])
+        return Chunk([self.collate(source.values)], [tuple(range(count))])
 
     def cardinality(self, needed: int = 0) -> int:
         count = self.input.cardinality(min(needed * self.batch_size, ALL))

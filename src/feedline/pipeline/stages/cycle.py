@@ -182,7 +182,9 @@ def _merged(chunks: list[Chunk], length: int, block: int) -> Chunk:
         merged.match(chunk)
         first = number * block
         if block * block <= length:
-            moves = [(slice(first + n, None, stride), slice(n, length, block)) for n in range(block)]
+            moves = [
+                (slice(first + n, None, stride), slice(n, length, block)) for n in range(block)
+            ]
         else:
             starts = enumerate(range(first, len(merged), stride))
             moves = [(slice(at, at + block), slice(n * block, (n + 1) * block)) for n, at in starts]

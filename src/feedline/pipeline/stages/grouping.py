@@ -13,7 +13,7 @@ from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.functions import Function, call, label
+from feedline.pipeline.functions import Function, caller, label
 from feedline.pipeline.held import hold_groups, recall_groups
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.pipeline.stages.elements import dataset_of_elements
@@ -36,7 +36,8 @@ class Grouping(Unary):
     def label(self) -> str:
         return label(self.name, self.key_function)
 
-    def key_of(self, value: Any) -> int:
+    def key_from(self, result: Any) -> int:
+        """The key of an element for which `key_function` gave this."""
         raise NotImplementedError
 
     def size_of(self, key: int) -> int:
@@ -77,10 +78,11 @@ class GroupingCursor(UnaryCursor[Grouping]):
         return self.emit(pieces, limit)
 
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        stage, groups, key_of = self.stage, self.groups, self.stage.key_of
+        stage, groups, key_from = self.stage, self.groups, self.stage.key_from
+        function = caller(stage.key_function, chunk.values)
         for value, address in zip(chunk.values, chunk.addresses, strict=True):
             try:
-                key = key_of(value)
+                key = key_from(function(value))
                 group = groups.get(key)
                 if group is None:
                     group = [], [], stage.size_of(key)
@@ -151,9 +153,8 @@ class Windows(Grouping):
     def compute_spec(self) -> Nest:
         return TensorSpec((), np.int64), DatasetSpec(self.input.spec)
 
-    def key_of(self, value: Any) -> int:
-        key = call(self.key_function, value)
-        return int(key) if type(key) is np.int64 else _as_integer(key, "key_func")
+    def key_from(self, result: Any) -> int:
+        return int(result) if type(result) is np.int64 else _as_integer(result, "key_func")
 
     def size_of(self, key: int) -> int:
         if self.size_function is None:
@@ -199,8 +200,8 @@ class Buckets(Grouping):
             return batch_spec(self.input.spec, size)
         return self.padding.spec(self.input.spec, size)
 
-    def key_of(self, value: Any) -> int:
-        length = _as_integer(call(self.key_function, value), "element_length_func")
+    def key_from(self, result: Any) -> int:
+        length = result if type(result) is int else _as_integer(result, "element_length_func")
         bucket = bisect_right(self.boundaries, length)
         if self.to_boundary and bucket == len(self.boundaries):
             raise ValueError(

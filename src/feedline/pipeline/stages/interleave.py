@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline.errors import CheckpointError, SpecError
 from feedline.pipeline import arguments
-from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
+from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
@@ -137,7 +137,7 @@ class FlatMapCursor(InterleaveCursor):
 
     def _expand(self, outers: Chunk, pieces: list[Piece], limit: int) -> None:
         """Takes outer elements until one needs a cursor, or `limit` elements are ready."""
-        stage, used = self.stage, 0
+        stage, used, ready = self.stage, 0, Chunk([], [])
         for value, address in zip(outers.values, outers.addresses, strict=True):
             outer, value = outer_of(value, address, self.position + used)
             used += 1
@@ -152,11 +152,13 @@ class FlatMapCursor(InterleaveCursor):
             except Exception as error:
                 pieces.append(stage.blame(error, outer))
                 break
-            for element, at in zip(chunk.values, chunk.addresses, strict=True):
-                add_element(pieces, element, (outer, at))
-            limit -= len(chunk.values)
-            if limit <= 0:
+            ready.values += chunk.values
+            for at in chunk.addresses:
+                ready.addresses.append((outer, at))
+            if len(ready.values) >= limit:
                 break
+        if ready.values:
+            pieces.insert(0, ready)
         self.position += used
         self.outers_at_once = 1 if self.slots[0] else min(2 * used, LOOKAHEAD)
         if used < len(outers.values):

@@ -48,6 +48,8 @@ class PrefetchCursor(Cursor[Any]):
         self.size = size
         self.budget = budget
         self.pace = Pace(self.run, None)
+        self.in_hand = Backlog()
+        """A chunk that the reader took whole from a self-sizing buffer, to read without a lock."""
         # Guards all that follows. Only the producer touches the input, and never under the lock.
         self.changed = threading.Condition()
         self.buffer = Backlog()
@@ -59,13 +61,19 @@ class PrefetchCursor(Cursor[Any]):
         self.interruption: BaseException | None = None
 
     def produce(self, limit: int) -> Chunk:
+        if self.in_hand.entries:
+            return self.in_hand.pop(limit)
         while True:
             with self.changed:
                 while not self.buffer.entries and self._expects_more():
                     self.changed.wait()
                 if self.buffer.entries:
                     try:
-                        return self.buffer.pop(limit)
+                        if self.size:
+                            return self.buffer.pop(limit)
+                        before = self.buffer.position()
+                        self.in_hand.append(self.buffer.pop(_MOST_ELEMENTS), before)
+                        return self.in_hand.pop(limit)
                     finally:
                         self._resume()
                 if self.interruption is not None:
@@ -147,6 +155,8 @@ class PrefetchCursor(Cursor[Any]):
             self.input.close()
 
     def save(self) -> Snapshot:
+        if self.in_hand.entries:
+            return self.in_hand.position()
         with self.changed:
             if self.buffer.entries:
                 return self.buffer.position()
