@@ -48,6 +48,8 @@ class Stage:
     """The type, if the user declared it."""
     infers_spec = False
     """Whether, without a signature, finding its type means calling a user's function."""
+    holds_lazy_datasets = False
+    """Whether its elements hold datasets whose last stage can be deferred."""
     inputs: tuple["Stage", ...] = ()
 
     _spec: Nest = None
@@ -143,6 +145,10 @@ class Stage:
         With `needed`, files are counted too, and counting may stop once there are that many.
         """
         return UNKNOWN_CARDINALITY
+
+    def deferring(self) -> "Stage | None":
+        """A stage that yields `Deferred` elements in place of some of this one's, if it can."""
+        return None
 
     def all_at_once(self) -> Chunk | None:
         """All the elements, if that is far quicker than opening a cursor and has no effects."""

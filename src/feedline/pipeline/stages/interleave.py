@@ -26,6 +26,8 @@ from feedline.values.specs import DatasetSpec
 class Interleave(Expanding):
     shown = ("cycle_length", "block_length")
     infers_spec = True
+    defers = False
+    _last_deferred = False
     seed: Seed
 
     def __init__(
@@ -60,6 +62,13 @@ class Interleave(Expanding):
             raise SpecError(f"the function of {self.name} must return a Dataset, not {spec!r}")
         return spec.element_spec
 
+    def deferring(self) -> Stage | None:
+        if not any(stage.holds_lazy_datasets for stage in self.input.walk()):
+            return None
+        copy = self.with_inputs(self.input)
+        copy.defers = True
+        return copy
+
     def open(self, context: Context) -> Cursor[Any]:
         is_flat = self.cycle_length == 1 and not self.parallel
         return (FlatMapCursor if is_flat else InterleaveCursor)(self, context)
@@ -75,6 +84,10 @@ class Interleave(Expanding):
             context = context._replace(meters=None)
         if inner.needs_planning and context.run.uses_planner:
             inner = plan(inner)
+        if self.defers:
+            # Without an address, an element could be saved only by value.
+            deferring = None if outer.address is None else inner.deferring()
+            inner, self._last_deferred = deferring or inner, deferring is not None
         if inner.reads_files:
             if outer.digest is not None and outer.digest != inner.files_digest():
                 names = [name for stage in inner.walk() for name, _ in stage.file_digests()]
@@ -106,6 +119,8 @@ class InterleaveCursor(CycleCursor):
             return None
         outer, value = outer_of(chunk.values[0], chunk.addresses[0], self.position)
         self.position += 1
+        # Datasets that leave their work undone are not worth a thread each.
+        self.parallel = self.stage.parallel and not self.stage._last_deferred
         return outer, NestedCursor(self.stage, self.slot_context, outer, value)
 
     def defer(self, error: Exception) -> None:
