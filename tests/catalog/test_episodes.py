@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.folders import run_python
+from support.pipelines import without_planner
 
 import feedline as fl
 from feedline.io.records import RecordTable
+from feedline.pipeline.handle import dataset_of
+from feedline.pipeline.turns import Turns
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "robot_episodes.py"
 
@@ -109,9 +112,52 @@ def varied(tmp_path_factory):
     ],
 )
 def test_steps_that_are_decoded_late_are_the_same(varied, flatten):
-    expected = list(flatten(fl.Dataset(fl.load(varied, "train"))))
+    expected = list(without_planner(flatten(fl.load(varied, "train"))))
     fl.testing.assert_equal(list(flatten(fl.load(varied, "train"))), expected)
     fl.testing.assert_resumable(lambda: flatten(fl.load(varied, "train")), positions=[1, 3])
+
+
+def real(*steps):
+    assert all(type(step) is np.int32 for step in steps)
+    return sum(steps)
+
+
+def unaddressed(episode):
+    items = list(episode["numbers"])
+    return fl.Dataset.from_generator(lambda: items) if len(items) % 7 == 0 else episode["numbers"]
+
+
+def as_worker(dataset):
+    return dataset_of(Turns(dataset._stage, 1, 2))
+
+
+@pytest.mark.parametrize("calls", [None, 3])
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda e: e["numbers"],
+        lambda e: e["numbers"].shuffle(5, seed=1).repeat(2),
+        lambda e: fl.Dataset.from_tensors(e).flat_map(lambda again: again["numbers"]),
+        unaddressed,
+    ],
+)
+@pytest.mark.parametrize(
+    "rest",
+    [
+        lambda ds: ds.shuffle(9, seed=0).map(real).filter(lambda n: n != 2),
+        lambda ds: fl.Dataset.zip(ds, ds.skip(1)).shuffle(9, seed=0).map(real),
+        lambda ds: fl.Dataset.sample_from_datasets([ds, ds.take(9)], seed=0).shuffle(9, seed=0),
+        lambda ds: ds.shuffle(9, seed=0).enumerate().prefetch(2).distribute(6, 1, 2),
+        lambda ds: ds.map(real).distribute(6, 0, 2),
+        lambda ds: as_worker(ds.enumerate().batch(4).shuffle(9, seed=0)),
+    ],
+)
+def test_undecoded_steps_reach_no_function_consumer_or_state(varied, calls, pick, rest):
+    def make():
+        return rest(fl.load(varied, "train").interleave(pick, 3, num_parallel_calls=calls))
+
+    fl.testing.assert_equal(list(make()), list(without_planner(make())))
+    fl.testing.assert_resumable(make, max_elements=12, positions=[1, 4])
 
 
 def test_a_bad_image_costs_only_its_step(tmp_path):

@@ -213,3 +213,14 @@ def test_a_users_decoder_runs_in_place_once_for_each_record():
     dataset = decoded(F.Scalar(np.int64), range(50), noted()).ignore_errors()
     assert sum(map(len, dataset.shuffle(50, seed=0).batch(8))) == 49
     assert calls == [(number, threading.current_thread()) for number in range(50)]
+
+
+@pytest.mark.parametrize("calls", [None, 2])
+def test_interleaved_steps_decode_after_the_shuffle(decoded_images, calls):
+    episodes = decoded(EPISODE, [episode(number, 6) for number in range(4)])
+    steps = episodes.interleave(lambda e: e["steps"].skip(1), 3, num_parallel_calls=calls)
+    batches = steps.shuffle(8, seed=0).take(10).batch(5)
+    found = list(batches.iterator(epoch=0))
+    assert decoded_images == [5, 5]
+    assert_equal(found, list(without_planner(batches).iterator(epoch=0)))
+    assert_resumable(lambda: steps.shuffle(8, seed=0).batch(5))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from feedline.catalog.config import InputContext, ReadConfig
-from feedline.catalog.episodes import EpisodeDataset, holds_episodes
 from feedline.catalog.locating import DataDir, find_folder, folder_path
 from feedline.catalog.metadata import Connectors, DatasetInfo
 from feedline.catalog.shards import FileInstruction
@@ -66,8 +65,6 @@ class DatasetBuilder:
             dataset = decode_records(records, info.features, decoders, config.add_tfds_id)
             if as_supervised:
                 dataset = dataset_of(Supervised(stage_of(dataset, "dataset"), info.supervised_keys))
-            if holds_episodes(info.features):
-                dataset = EpisodeDataset(dataset)
             return _batched(dataset, batch_size)
 
         return read({name: name for name in info.splits} if split is None else split)

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import ParseError
-from feedline.features.columns import UnequalItemsError, decode_ragged, dicts_of, rows_of
+from feedline.features.columns import (
+    UnequalItemsError,
+    columns_of,
+    decode_ragged,
+    dicts_of,
+    rows_of,
+)
 from feedline.features.decoders import Decoder, PartialDecoding, SkipDecoding
 from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import Sizes, in_sequences, specs_of
@@ -27,6 +33,7 @@ class Decoding:
     calls_user = False
     """Whether decoding runs a user's code, which may be neither pure nor thread-safe."""
     infers_spec = False
+    is_lazy = False
 
     def one(self, stored: Any) -> Any:
         raise NotImplementedError
@@ -37,6 +44,15 @@ class Decoding:
     def batch(self, columns: Nest, count: int) -> Any:
         """What stacking the results of `each` gives."""
         return map_columns(_stack_with_missing, self.each(columns, count), self.path)
+
+    def finish_all(self, inputs: list[Any]) -> list[Any]:
+        return self.each(columns_of(self.stored, inputs), len(inputs))
+
+    def finish_batch(self, inputs: list[Any]) -> Any:
+        return self.batch(columns_of(self.stored, inputs), len(inputs))
+
+    def locate(self, number: int) -> str:
+        return f"item {number} of {'/'.join(self.path)!r}"
 
     def spec(self) -> Nest:
         raise NotImplementedError
@@ -172,6 +188,7 @@ class Group(Decoding):
         self.children, self.path = children, path
         self.stored = {key: child.stored for key, child in children.items()}
         self.calls_user = any(child.calls_user for child in children.values())
+        self.is_lazy = any(child.is_lazy for child in children.values())
         self.infers_spec = any(child.infers_spec for child in children.values())
 
     def one(self, stored: Any) -> Any:

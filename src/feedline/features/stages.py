@@ -3,15 +3,18 @@
 from typing import Any
 
 from feedline.errors import SpecError
+from feedline.features.columns import flat_rows_of
 from feedline.features.decoding import Decoding
 from feedline.features.layout import Layout
 from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import in_sequences
-from feedline.pipeline.chunk import Address
+from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
+from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.digest import digest_of
 from feedline.pipeline.handle import dataset_of
-from feedline.pipeline.stage import Stage
+from feedline.pipeline.stage import Stage, UnaryCursor
+from feedline.pipeline.stages.deferred import Deferred
 from feedline.pipeline.stages.indexed import RowNumbers
 from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
 from feedline.values import nest
@@ -23,6 +26,8 @@ from feedline.values.specs import DatasetSpec, TensorSpec
 
 ID_KEY = "tfds_id"
 
+_DEFERRED_AT_ONCE = 64
+
 
 class Decode(OneToOne):
     """With a user's code in it, it runs as a plain `map` does: in place, in order, once each."""
@@ -33,6 +38,7 @@ class Decode(OneToOne):
         super().__init__(source)
         self.decoding = decoding
         self.infers_spec = decoding.infers_spec
+        self.holds_lazy_datasets = decoding.is_lazy
         if decoding.calls_user:
             self.is_movable, self.parallel_calls = False, None
 
@@ -92,11 +98,11 @@ class DecodeRecords(Decode):
 class ItemNumbers(RowNumbers):
     name = "items"
 
-    def __init__(self, length: int, path: Path) -> None:
-        self.length, self.path = length, path
+    def __init__(self, length: int, item: Decoding) -> None:
+        self.length, self.item = length, item
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
-        return None if address is None else f"item {address} of {'/'.join(self.path)!r}"
+        return None if address is None else self.item.locate(address)
 
 
 class DecodeItems(Decode):
@@ -105,12 +111,15 @@ class DecodeItems(Decode):
     # An interleave has many of these open, and each would read ahead by a whole buffer.
     parallel_calls = None
 
-    def __init__(self, columns: Nest, numbers: ItemNumbers, decoding: Decoding) -> None:
+    def __init__(self, columns: Nest, numbers: Stage, decoding: Decoding) -> None:
         super().__init__(numbers, decoding)
         self.columns = columns
 
     def describe(self) -> str:
         return f"{self.name}({self.decoding.describe()}, data={digest_of(self.columns)})"
+
+    def deferring(self) -> Stage | None:
+        return DeferredItems(self.columns, self.input, self.decoding) if self.is_movable else None
 
     def apply(self, context: Context, value: Any) -> Any:
         return self.apply_all(context, [value])[0]
@@ -122,8 +131,32 @@ class DecodeItems(Decode):
         return self.decoding.batch(take_rows(self.columns, values), len(values))
 
 
+class DeferredItems(DecodeItems):
+    """Each item takes a copy of its stored values, so that a buffer holds no whole episode."""
+
+    def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
+        rows = flat_rows_of(take_rows(self.columns, values), len(values))
+        return [Deferred(self.decoding, *item) for item in zip(values, rows, strict=True)]
+
+    def open(self, context: Context) -> Cursor[Any]:
+        return DeferredItemsCursor(self, context)
+
+
+class DeferredItemsCursor(UnaryCursor[DeferredItems]):
+    """Takes items in runs, however few it is asked for. They cost little and cannot fail."""
+
+    def produce(self, limit: int) -> Chunk:
+        chunk = self.input.read(max(limit, _DEFERRED_AT_ONCE))
+        if not chunk.values:
+            return chunk
+        items = self.stage.apply_all(self.context, chunk.values)
+        return self.emit([Chunk(items, chunk.addresses)], limit)
+
+
 class Lazy(Decoding):
     """Gives a dataset, which decodes an item when it is read."""
+
+    is_lazy = True
 
     def __init__(self, item: Decoding, length: int | None, path: Path) -> None:
         self.item, self.path = item, path
@@ -134,7 +167,7 @@ class Lazy(Decoding):
 
     def one(self, stored: Any) -> Any:
         try:
-            numbers = ItemNumbers(num_rows(stored), self.path)
+            numbers = ItemNumbers(num_rows(stored), self.item)
         except ValueError as error:
             raise unreadable(self.path, error) from None
         dataset = dataset_of(DecodeItems(stored, numbers, self.item))

@@ -8,7 +8,9 @@ elements or lets a global shuffle read first and compute after.
 
 from feedline.pipeline.stage import Positional, Stage
 from feedline.pipeline.stages.batching import Batch
+from feedline.pipeline.stages.deferred import Finish
 from feedline.pipeline.stages.distribute import Distribute
+from feedline.pipeline.stages.expanding import Expanding
 from feedline.pipeline.stages.numbering import Numbering
 from feedline.pipeline.stages.one_to_one import Labelled, OneToOne
 from feedline.pipeline.stages.prefetch import Prefetch
@@ -63,4 +65,7 @@ def _split(stage: Stage, move_functions: bool) -> Split:
         return _apply_through((lookup.input, steps), stay)
     if isinstance(stage, Distribute) or (isinstance(stage, Batch) and stage.stacks):
         return stage.with_steps(*_split(stage.input, isinstance(stage, Distribute))), []
-    return stage.with_inputs(*map(plan, stage.inputs)), []
+    core = stage.with_inputs(*map(plan, stage.inputs))
+    if isinstance(core, Expanding) and (deferring := core.deferring()):
+        return deferring, [Finish(deferring)]
+    return core, []

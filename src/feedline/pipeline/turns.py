@@ -15,11 +15,13 @@ from feedline.pipeline.failures import annotated
 from feedline.pipeline.planner import _join, _split
 from feedline.pipeline.stage import Fetched, Positional, Stage, Unary, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor
+from feedline.pipeline.stages.deferred import finished
 from feedline.pipeline.stages.distribute import Distribute, process_rows
 from feedline.pipeline.stages.numbering import Numbering
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.slicing import Shard, ShardCursor
+from feedline.values import nest
 
 
 class Turns(Unary):
@@ -80,7 +82,11 @@ class _Groups(Batch):
 class _GroupsCursor(BatchCursor):
     def _assemble(self, chunk: Chunk) -> Chunk:
         address = chunk.joint_address()
-        return Chunk([(tuple(chunk.values), address)], [address])
+        values = tuple(chunk.values)
+        if address is None and any(at is not None for at in chunk.addresses):
+            # A state would hold the group by value, its deferred elements included.
+            values = nest.map_structure(finished, values)
+        return Chunk([(values, address)], [address])
 
 
 class _Assemble(OneToOne):
