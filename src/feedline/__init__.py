@@ -42,6 +42,7 @@ __all__ = [
     "TFRecordDataset",
     "TensorSpec",
     "TextLineDataset",
+    "WorkerError",
     "io",
     "limits",
     "nest",
@@ -113,10 +114,12 @@ if TYPE_CHECKING:
     from feedline.catalog import split_for_jax_process as split_for_jax_process
     from feedline.pipeline.csv_dataset import CsvDataset
     from feedline.pipeline.parquet_dataset import ParquetDataset
+    from feedline.pipeline.processes import WorkerError
 else:
     __getattr__, __dir__ = lazy.attributes(
         __name__,
         {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
         | dict.fromkeys(_FROM_CATALOG, f"{__name__}.catalog")
-        | _TABLE_SOURCES,
+        | _TABLE_SOURCES
+        | {"WorkerError": f"{__name__}.pipeline.processes"},
     )

@@ -252,3 +252,16 @@ def test_nothing_outlives_a_parent_that_is_interrupted_or_killed(tmp_path, how):
     assert ended
     assert report.count("KeyboardInterrupt") == (how == signal.SIGINT)
     assert not os.listdir(temporary)
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_cheap_function_keeps_every_worker_busy(is_moved):
+    pids = in_workers(fl.Dataset.range(20_000), lambda _: os.getpid(), calls=3).enumerate()
+    iterator = iter(pids.global_shuffle(seed=0) if is_moved else pids)
+    assert len({pid for _, pid in iterator}) == 3
+    assert max(stage.parallelism for stage in iterator.stats()) == 3
+
+
+def test_the_error_of_a_dead_worker_has_a_public_name():
+    with pytest.raises(fl.WorkerError, match="exited with status 3"):
+        list(in_workers(fl.Dataset.range(1), lambda _: os._exit(3)))

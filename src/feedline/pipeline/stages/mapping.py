@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.pipeline import arguments
-from feedline.pipeline.context import Context
-from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.context import Context, Run
 from feedline.pipeline.functions import Function, call, infer, label
+from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import AUTOTUNE
 from feedline.pipeline.parallel import Pace, width
 from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.one_to_one import OneToOne, OneToOneCursor, Outcomes
+from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
 from feedline.values.specs import check_value
@@ -24,6 +24,7 @@ _LONGER_TASKS = 10
 class Map(OneToOne):
     name = "map"
     is_movable = False
+    infers_spec = True
     remote: Callable[[list[Any]], Outcomes] | None = None
     """What worker processes run, if there are any: this stage, without those before it."""
 
@@ -49,16 +50,10 @@ class Map(OneToOne):
     def label(self) -> str:
         return f"{self.name}({self.title})" if self.title else label(self.name, self.function)
 
-    @property
-    def infers_spec(self) -> bool:  # type: ignore[override]
-        return self.signature is None
-
     def evaluate(self, value: Any) -> Any:
         return normalize(call(self.function, value))
 
     def compute_spec(self) -> Nest:
-        if self.signature is not None:
-            return self.signature
         return infer(self.label, self.function, self.evaluate, self.input.spec)
 
     def apply(self, context: Context, value: Any) -> Any:
@@ -83,13 +78,10 @@ class Map(OneToOne):
                 results.append(None)
         return results, errors
 
-    def open(self, context: Context) -> Cursor[Any]:
-        cursor = OneToOneCursor(self, context)
-        if self.remote is not None:
-            cursor.pace = ProcessPace(
-                context.run, width(context.run, self.parallel_calls), cursor.meter
-            )
-        return cursor
+    def make_pace(self, run: Run, meter: Meter | None) -> Pace:
+        if self.remote is None:
+            return super().make_pace(run, meter)
+        return ProcessPace(run, width(run, self.parallel_calls), meter)
 
 
 class ProcessPace(Pace):
@@ -118,8 +110,6 @@ class RandomMap(Map):
         return normalize(self.function(fresh(element), ElementRng(*key)))
 
     def compute_spec(self) -> Nest:
-        if self.signature is not None:
-            return self.signature
         keys = iter(range(1 << 30))
         run = lambda element: self.evaluate(((next(keys), 0, 0), element))  # noqa: E731
         return infer(self.label, self.function, run, self.input.inputs[0].spec)

@@ -5,9 +5,10 @@ from typing import Any
 
 from feedline.errors import ParseError
 from feedline.pipeline.chunk import Address, Backlog, Chunk, Piece, Snapshot, advanced
-from feedline.pipeline.context import Context
+from feedline.pipeline.context import Context, Run
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, is_bad_data
+from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import AUTOTUNE
 from feedline.pipeline.parallel import Jobs, Pace, map_in_slices, width
 from feedline.pipeline.stage import Fetched, Indices, Stage, Unary, UnaryCursor
@@ -64,6 +65,9 @@ class OneToOne(Unary):
         row = error.index if isinstance(error, ParseError) else None
         return annotated(error, self.label, self.locate(address, row))
 
+    def make_pace(self, run: Run, meter: Meter | None) -> Pace:
+        return Pace(run, self.parallel_calls, meter)
+
     def open(self, context: Context) -> Cursor[Any]:
         return OneToOneCursor(self, context)
 
@@ -95,7 +99,7 @@ def _join(parts: Sequence[Outcomes]) -> Outcomes:
 class OneToOneCursor(UnaryCursor[OneToOne]):
     def __init__(self, stage: OneToOne, context: Context) -> None:
         super().__init__(stage, context)
-        self.pace = Pace(self.run, stage.parallel_calls, self.meter)
+        self.pace = stage.make_pace(self.run, self.meter)
         self.jobs = Jobs(self.input, self.pace)
         self.ready = Backlog()
 
@@ -171,6 +175,9 @@ class Labelled(OneToOne):
     @property
     def label(self) -> str:
         return self.step.label
+
+    def make_pace(self, run: Run, meter: Meter | None) -> Pace:
+        return self.step.make_pace(run, meter)
 
     def apply(self, context: Context, value: Any) -> Any:
         return value[0], self.step.apply(context, value[1])
