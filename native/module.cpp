@@ -3,6 +3,9 @@
 #include <utility>
 #include <vector>
 
+#define FEEDLINE_LOADS_NUMPY
+#include "numpy_api.h"
+
 namespace feedline {
 namespace {
 
@@ -22,6 +25,7 @@ Submodule::Submodule(const char* name, void (*bind)(nanobind::module_&)) {
 }  // namespace feedline
 
 NB_MODULE(_native, module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nanobind::python_error();
   // Objects that a daemon thread still holds at exit are not leaks.
   nanobind::set_leak_warnings(false);
   for (const auto& [name, bind] : feedline::bindings()) {

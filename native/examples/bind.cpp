@@ -2,13 +2,18 @@
 
 #include "examples/varints.h"
 #include "module.h"
+#include "numpy_api.h"
 
 namespace feedline::examples {
 namespace {
 
-// Set once, on import, and never released.
-nb::handle numpy_empty;
-nb::handle dtype_of[4];
+void make(Array& array, Kind kind, int rank, const npy_intp* sizes) {
+  const int type = kind == Kind::kBytes   ? NPY_OBJECT
+                   : kind == Kind::kFloat ? NPY_FLOAT32
+                                          : NPY_INT64;
+  array.object = own(PyArray_EMPTY(rank, sizes, type, 0));
+  array.data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.object.ptr()));
+}
 
 nb::object decode_portably(nb::bytes run) try {
   const Array array(Kind::kInt64, count_varints(view(run)));
@@ -19,12 +24,6 @@ nb::object decode_portably(nb::bytes run) try {
 }
 
 void bind(nb::module_& module) {
-  const nb::module_ numpy = nb::module_::import_("numpy");
-  numpy_empty = nb::object(numpy.attr("empty")).release();
-  dtype_of[static_cast<int>(Kind::kBytes)] = numpy.attr("dtype")("object").release();
-  dtype_of[static_cast<int>(Kind::kFloat)] = numpy.attr("dtype")("float32").release();
-  dtype_of[static_cast<int>(Kind::kInt64)] = numpy.attr("dtype")("int64").release();
-
   bind_parser(module);
   bind_contents(module);
   bind_writer(module);
@@ -37,12 +36,16 @@ Submodule examples("examples", bind);
 }  // namespace
 
 Array::Array(Kind kind, nb::handle shape) {
-  PyObject* const arguments[] = {shape.ptr(), dtype_of[static_cast<int>(kind)].ptr()};
-  object = own(PyObject_Vectorcall(numpy_empty.ptr(), arguments, 2, nullptr));
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_WRITABLE)) throw nb::python_error();
-  data = buffer.buf;
-  PyBuffer_Release(&buffer);
+  npy_intp sizes[NPY_MAXDIMS];
+  const int rank = PyArray_IntpFromSequence(shape.ptr(), sizes, NPY_MAXDIMS);
+  if (rank < 0) throw nb::python_error();
+  if (rank > NPY_MAXDIMS) throw nb::value_error("a shape has too many dimensions");
+  make(*this, kind, rank, sizes);
+}
+
+Array::Array(Kind kind, size_t size) {
+  const npy_intp length = size;
+  make(*this, kind, 1, &length);
 }
 
 void Array::fill_strings(const Feature* features, size_t count) const {

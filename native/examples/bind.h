@@ -37,7 +37,7 @@ struct Array {
   void* data;
 
   Array(Kind kind, nb::handle shape);
-  Array(Kind kind, size_t size) : Array(kind, nb::int_(size)) {}
+  Array(Kind kind, size_t size);
 
   int64_t* integers() const { return static_cast<int64_t*>(data); }
 

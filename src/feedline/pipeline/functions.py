@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from feedline.errors import SpecError
@@ -24,9 +25,17 @@ def call(function: Function, element: Nest) -> Any:
 
 
 def caller(function: Function, elements: list[Nest]) -> Callable[[Nest], Any]:
-    """`call` for any of these elements. If none is a nest, that is the function itself."""
-    is_nested = any(issubclass(kind, CONTAINERS) for kind in set(map(type, elements)))
-    return partial(call, function) if is_nested else function
+    """`call` for any of these elements, with what is the same for all of them decided once."""
+    kinds = set(map(type, elements))
+    if kinds == {dict}:
+        leaf_kinds = set(map(type, chain.from_iterable(map(dict.values, elements))))
+        if not _any_nest(leaf_kinds):
+            return lambda element: function(element.copy())
+    return partial(call, function) if _any_nest(kinds) else function
+
+
+def _any_nest(kinds: set[type]) -> bool:
+    return any(issubclass(kind, CONTAINERS) for kind in kinds)
 
 
 def infer(stage: str, function: Function, run: Callable[[Nest], Nest], input_spec: Nest) -> Nest:

@@ -166,17 +166,23 @@ def integers(value: Any, name: str, dtype: Any = None) -> Array:
     return array if array.dtype == dtype else cast(array, np.dtype(dtype))
 
 
-def filled(shape: Sequence[int], dtype: np.dtype[Any], value: Any = None) -> Array:
-    """A new array of `value`, by default zeros or empty strings, within the padding limit."""
+def unfilled(shape: Sequence[int], dtype: np.dtype[Any], make: Any = np.empty) -> Array:
+    """A new array, within the padding limit."""
     size = math.prod(shape) * dtype.itemsize
     if size > limits.max_padded_bytes:
         raise ValueError(
             f"a {dtype} array of shape {tuple(shape)} would take {size} bytes, "
             f"more than limits.max_padded_bytes ({limits.max_padded_bytes})"
         )
+    array: Array = make(shape, dtype)
+    return array
+
+
+def filled(shape: Sequence[int], dtype: np.dtype[Any], value: Any = None) -> Array:
+    """A new array of `value`, by default zeros or empty strings, within the padding limit."""
     if value is None and dtype.kind != "O":
-        return np.zeros(shape, dtype)
-    array = np.empty(shape, dtype)
+        return unfilled(shape, dtype, np.zeros)
+    array = unfilled(shape, dtype)
     if isinstance(value, np.ndarray):
         array[...] = value
     else:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from feedline._native import padding as native
 from feedline.errors import SpecError
 from feedline.values import nest
-from feedline.values.arrays import Array, cast, dtype_of, filled
+from feedline.values.arrays import Array, cast, dtype_of, filled, unfilled
 from feedline.values.batching import (
     Column,
     common_dtype,
@@ -80,32 +81,33 @@ class Padding:
             raise ValueError(f"the padding value of {format_path(path)} must be a scalar")
         return fill
 
+    def _shape_and_fill(self, path: Path, typed: Array) -> tuple[Shape, Array | None]:
+        if (path, typed.dtype) not in self._prepared:
+            fill = self._fill_value(path, dtype_of(typed))
+            self._prepared[path, typed.dtype] = self.shape_at(path), fill
+        return self._prepared[path, typed.dtype]
+
     def _pad_column(self, path: Path, column: Column, kinds: set[type]) -> Array:
+        if type(column) is list and (longest := native.longest_vector(column)) >= 0:
+            shape, fill = self._shape_and_fill(path, column[0])
+            sizes, dtype = padded_sizes(path, [longest], shape, "padded_shapes"), column[0].dtype
+            batch = unfilled([len(column), *sizes], dtype)
+            item = bytes(dtype.itemsize) if fill is None else fill.astype(dtype).tobytes()
+            native.copy_vectors(column, batch, item)
+            return batch
         scalars = all(issubclass(kind, (np.generic, bytes)) for kind in kinds)
         if scalars and not self.shape_at(path):
             return stack_column(path, column, kinds)  # type: ignore[no-any-return]
         arrays = dense_arrays(path, column, kinds)
-        dtype, rank = common_dtype(path, arrays), common_rank(path, arrays)
-        if (path, dtype) not in self._prepared:
-            typed = next(array for array in arrays if array.dtype == dtype)
-            self._prepared[path, dtype] = (
-                self.shape_at(path),
-                self._fill_value(path, dtype_of(typed)),
-            )
-        shape, fill = self._prepared[path, dtype]
-        if rank == 1:
-            largest = [max(map(len, arrays))]
-        else:
-            largest = [max(sizes) for sizes in zip(*[a.shape for a in arrays], strict=True)]
+        dtype = common_dtype(path, arrays)
+        common_rank(path, arrays)
+        shape, fill = self._shape_and_fill(path, next(a for a in arrays if a.dtype == dtype))
+        largest = [max(sizes) for sizes in zip(*[a.shape for a in arrays], strict=True)]
         sizes = padded_sizes(path, largest, shape, "padded_shapes")
         batch = filled([len(arrays), *sizes], dtype, fill)
-        if rank == 1:
-            for row, array in enumerate(arrays):
-                batch[row, : len(array)] = array
-        else:
-            for row, array in enumerate(arrays):
-                corner: Any = (row, *map(slice, array.shape), ...)
-                batch[corner] = array
+        for row, array in enumerate(arrays):
+            corner: Any = (row, *map(slice, array.shape), ...)
+            batch[corner] = array
         return batch
 
 
