@@ -111,4 +111,4 @@ def test_only_tables_need_pyarrow(tmp_path, source):
 
     assert run("out@2").returncode == 0
     (line,) = run("out.parquet").stderr.splitlines()
-    assert "pip install" in line
+    assert "feedline[parquet]" in line

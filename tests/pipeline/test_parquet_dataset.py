@@ -142,4 +142,16 @@ def test_without_pyarrow_only_parquet_is_missing():
     """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "7\n"
-    assert "pip install" in result.stderr.splitlines()[-1]
+    assert "feedline[parquet]" in result.stderr.splitlines()[-1]
+
+
+def test_building_and_showing_a_pipeline_opens_no_file(tmp_path):
+    rows = fl.ParquetDataset(tmp_path / "t.parquet")
+    ragged = rows.ragged_batch(2)
+    padded = rows.bucket_by_sequence_length(
+        lambda row: len(row["ids"]), [4], [2, 2], pad_to_bucket_boundary=True
+    )
+    assert "element_spec" in ragged._repr_html_()
+    written(tmp_path, {"ids": [[1, 2], [3, 4]]})
+    assert next(iter(ragged))["ids"].to_list() == [[1, 2], [3, 4]]
+    assert next(iter(padded))["ids"].tolist() == [[1, 2, 0], [3, 4, 0]]

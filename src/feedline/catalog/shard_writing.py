@@ -47,7 +47,7 @@ def _write_array_record(path: str, records: Iterator[bytes]) -> None:
     try:
         from array_record.python.array_record_module import ArrayRecordWriter
     except ImportError as error:
-        raise ImportError("ArrayRecord files need: pip install array-record") from error
+        raise ImportError("ArrayRecord files need: pip install 'feedline[array-record]'") from error
     pending = PendingFile(path)
     try:
         # Random access is what the format is for, so each record is compressed by itself.
@@ -64,7 +64,7 @@ def _write_parquet(path: str, records: Iterator[bytes]) -> None:
     try:
         import pyarrow.parquet
     except ImportError as error:
-        raise ImportError("Parquet files need: pip install pyarrow") from error
+        raise ImportError("Parquet files need: pip install 'feedline[parquet]'") from error
     schema = pyarrow.schema([("data", pyarrow.binary())])
     settings = {"write_page_checksum": True, "write_statistics": False, "use_dictionary": False}
     with (

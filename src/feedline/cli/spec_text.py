@@ -4,8 +4,8 @@ import numpy as np
 
 from feedline.cli.output import counted
 from feedline.cli.profile import Feature, Profile
-from feedline.io.examples import inference
 from feedline.io.examples.features import FixedLenFeature, FixedLenSequenceFeature
+from feedline.io.examples.inference import feature_for
 
 _DTYPES = {bytes: "bytes", np.float32: "np.float32", np.int64: "np.int64"}
 
@@ -51,7 +51,7 @@ def _entry(feature: Feature, total: int) -> str:
         key = f'"{key[1:-1]}"'
     if len(feature.kinds) > 1:
         return f"# {key} is left out: it is stored as {' and as '.join(feature.kinds)}."
-    spec = inference._feature(feature.key, feature.summary, total)
+    spec = feature_for(feature.key, feature.summary, total)
     arguments = [_DTYPES[feature.summary.dtypes[0] if feature.kinds else bytes]]
     if isinstance(spec, FixedLenFeature | FixedLenSequenceFeature):
         arguments.insert(0, str(list(spec.shape)))

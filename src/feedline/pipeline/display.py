@@ -4,7 +4,6 @@ from html import escape
 from itertools import islice
 
 from feedline.errors import SpecError
-from feedline.pipeline.parquet_dataset import ParquetElements
 from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Stage
 from feedline.values import nest
 
@@ -37,7 +36,7 @@ def _settings(stage: Stage) -> str:
 
 
 def _elements(stage: Stage, stages: list[Stage]) -> str:
-    is_costly = any(each.infers_spec or isinstance(each, ParquetElements) for each in stages)
+    is_costly = any(each.infers_spec or each.reads_spec for each in stages)
     if is_costly and stage._spec is None:
         return (
             "<p>Ask for <code>element_spec</code> to see the type of the elements. Finding it "

@@ -45,6 +45,7 @@ class ParquetDataset(SourceDataset):
 class ParquetElements(OneToOne):
     name = "parquet_columns"
     parallel_calls = None
+    reads_spec = True
 
     def __init__(self, files: Files, format: "ParquetRowFormat") -> None:
         super().__init__(files)

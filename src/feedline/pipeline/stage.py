@@ -48,6 +48,8 @@ class Stage:
     """The type, if the user declared it."""
     infers_spec = False
     """Whether, without a signature, finding its type means calling a user's function."""
+    reads_spec = False
+    """Whether finding its type means opening a file."""
     holds_lazy_datasets = False
     """Whether its elements hold datasets whose last stage can be deferred."""
     inputs: tuple["Stage", ...] = ()

@@ -48,8 +48,8 @@ def infer_spec(records: Iterable[Any], max_records: int | None = None) -> Any:
                 index=index,
             )
     total = survey.record_types.total()
-    features = {key: _feature(key, each, total) for key, each in survey.features().items()}
-    lists = {key: _feature(key, each, total) for key, each in survey.feature_lists().items()}
+    features = {key: feature_for(key, each, total) for key, each in survey.features().items()}
+    lists = {key: feature_for(key, each, total) for key, each in survey.feature_lists().items()}
     if not features and not lists:
         raise ValueError(f"There is no feature in the {total} records to infer a spec from.")
     return SequenceSpec(features, lists) if lists else features
@@ -60,7 +60,8 @@ def _one_by_one(records: Any) -> Iterator[Any]:
         yield from as_records(item) if is_batch(item) else [item]
 
 
-def _feature(key: str, summary: KeySummary, total: int) -> Feature:
+def feature_for(key: str, summary: KeySummary, total: int) -> Feature:
+    """What parses a key in all `total` records that were surveyed."""
     if len(summary.dtypes) > 1:
         names = " and as ".join(map(dtype_name, summary.dtypes))
         raise ParseError(f"Feature {key!r} is stored as {names}; no spec reads both.", key=key)

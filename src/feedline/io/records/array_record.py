@@ -54,7 +54,8 @@ class _ArrayRecordFile(Container):
         try:
             from array_record.python.array_record_module import ArrayRecordReader
         except ImportError as error:
-            raise ImportError("ArrayRecord files need: pip install array-record") from error
+            message = "ArrayRecord files need: pip install 'feedline[array-record]'"
+            raise ImportError(message) from error
         file = self._local()
         file.read(0, 1)  # Raises what the package would not tell apart from damage.
         try:

@@ -30,6 +30,10 @@ class ParquetFormat(ContainerFormat):
         return ParquetFile(file)
 
 
+class _OtherColumns(Flaw):
+    """The file is an ordinary table."""
+
+
 class ParquetFile(Container):
     """A subclass reads other tables by overriding `columns`, `check` and `records`."""
 
@@ -48,9 +52,9 @@ class ParquetFile(Container):
         schema = reader.schema
         flat = len(schema) == 1 and schema.column(0).path == schema.column(0).name
         if not flat or schema.column(0).physical_type != "BYTE_ARRAY":
-            raise Flaw(f"records need one binary column, but the file has {schema.names}")
+            raise _OtherColumns(f"records need one binary column, but the file has {schema.names}")
         if str(schema.column(0).logical_type) != "None":
-            raise Flaw(f"the column is {schema.column(0).logical_type}, not binary")
+            raise _OtherColumns(f"the column is {schema.column(0).logical_type}, not binary")
 
     def records(self, rows: Any, first: int) -> list[Any]:
         """The records in a pyarrow table or batch, whose first row has the number `first`."""
@@ -93,9 +97,7 @@ class ParquetFile(Container):
         return self.records(self._batch.slice(number - self._batch_start, count), number)
 
     def _group_batches(self, group: int) -> Iterator[Any]:
-        sizes = self._metadata.row_group(group)
-        rows = max(1, min(_BATCH_BYTES * sizes.num_rows // max(1, sizes.total_byte_size), 4096))
-        yield from self._open().iter_batches(rows, [group], self.columns, use_threads=False)
+        yield from group_batches(self._open(), group, self.columns)
 
     def _read_group(self, group: int) -> Any:
         rows = self._metadata.row_group(group).num_rows
@@ -117,13 +119,7 @@ class ParquetFile(Container):
         return self._group_bounds
 
     def _open(self) -> Any:
-        return require_pyarrow().parquet.ParquetFile(
-            SeekableFile(self.file),
-            metadata=self._metadata,
-            buffer_size=_BATCH_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
+        return open_parquet(self.file, self._metadata)
 
     @contextmanager
     def _decoding(self, next_number: int | None) -> Iterator[None]:
@@ -142,10 +138,38 @@ class ParquetFile(Container):
             ) from None
 
 
+def is_table(file: ByteFile) -> bool:
+    """Whether a Parquet file has other columns than one of records. A damaged one has not."""
+    try:
+        ParquetFile(file).length()
+    except Flaw as flaw:
+        return isinstance(flaw, _OtherColumns)
+    return False
+
+
+def open_parquet(file: ByteFile, metadata: Any = None) -> Any:
+    """A `pyarrow.parquet.ParquetFile` that reads a little at a time and checks what it reads."""
+    return require_pyarrow().parquet.ParquetFile(
+        SeekableFile(file),
+        metadata=metadata,
+        buffer_size=_BATCH_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+    )
+
+
+def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> Iterator[Any]:
+    """One row group, in batches of about a megabyte."""
+    sizes = reader.metadata.row_group(group)
+    rows = max(1, min(_BATCH_BYTES * sizes.num_rows // max(1, sizes.total_byte_size), 4096))
+    yield from reader.iter_batches(rows, [group], columns, use_threads=False)
+
+
 def require_pyarrow() -> Any:
     """The pyarrow package, which is optional."""
     try:
         import pyarrow.parquet
     except ImportError as error:
-        raise ImportError("Parquet files and table conversion need: pip install pyarrow") from error
+        message = "Parquet files and table conversion need: pip install 'feedline[parquet]'"
+        raise ImportError(message) from error
     return pyarrow

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -252,13 +253,18 @@ class RaggedBatch(Batch):
     def __init__(self, source: Stage, size: int, drop_remainder: bool, splits_dtype: Any) -> None:
         super().__init__(source, size, drop_remainder)
         self.splits_dtype = np.dtype(splits_dtype).name
-        self.declared = source.certain_spec()
+        self.given_input = source  # The planner may put a stage of another type in its place.
+
+    @cached_property
+    def _declared(self) -> Nest:
+        """Found on first use, since that may open a file."""
+        return self.given_input.certain_spec()
 
     def collate(self, values: list[Any]) -> Any:
-        return batching.ragged_stack(values, self.splits_dtype, self.declared)
+        return batching.ragged_stack(values, self.splits_dtype, self._declared)
 
     def compute_spec(self) -> Nest:
-        size, is_declared = self.static_size, self.declared is not None
+        size, is_declared = self.static_size, self._declared is not None
         return batching.ragged_batch_spec(self.input.spec, size, self.splits_dtype, is_declared)
 
 

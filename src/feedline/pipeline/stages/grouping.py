@@ -191,7 +191,7 @@ class Buckets(Grouping):
         self.padding = padding
         self.to_boundary = bool(to_boundary) and padding is not None
         self.drop_remainder = bool(drop_remainder)
-        self.input_spec = source.certain_spec() if self.to_boundary else None
+        self.given_input = source  # The planner may put a stage of another type in its place.
         self.bucket_paddings: dict[int, Padding] = {}
 
     def compute_spec(self) -> Nest:
@@ -235,5 +235,6 @@ class Buckets(Grouping):
                 return [None if axis else length for axis in range(np.ndim(leaf))]
             return [length if size is None else size for size in shape]
 
-        specs = () if self.input_spec is None else (self.input_spec,)
+        input_spec = self.given_input.certain_spec()
+        specs = () if input_spec is None else (input_spec,)
         return nest.map_with_paths(shape_of, element, *specs)
