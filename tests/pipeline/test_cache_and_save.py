@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 from collections import OrderedDict
+from pathlib import Path
 
 import cloudpickle
 import numpy as np
@@ -150,3 +151,36 @@ def test_what_cannot_be_saved_or_loaded(tmp_path):
         (tmp_path / "elements.json").write_text(text)
         with pytest.raises(fl.DataLossError, match=r"elements\.json"):
             Dataset.load(tmp_path)
+
+
+def test_an_epoch_that_missed_a_file_is_not_cached(filename, tmp_path):
+    paths = write_shards(tmp_path, [2, 2])
+    ds = Dataset.from_tensor_slices(paths).flat_map(fl.TFRecordDataset).cache(filename)
+    away = Path(paths[0]).rename(tmp_path / "away")
+    assert events(ds)[0] is FileNotFoundError
+    away.rename(paths[0])
+    assert len(plain(ds)) == 4
+
+
+def test_a_restore_never_takes_another_order_of_a_nested_shuffle(filename):
+    def make():
+        return Dataset.range(2).flat_map(lambda _: Dataset.range(20).shuffle(20)).cache(filename)
+
+    first = iter(make())
+    next(first)
+    state = first.state_dict()
+    other = make()
+    plain(other)
+    rest, resumed = plain(first), iter(other)
+    if filename:
+        with pytest.raises(fl.CheckpointError, match="another unseeded order"):
+            resumed.load_state_dict(state)
+    else:
+        resumed.load_state_dict(state)
+        assert plain(resumed) == rest
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_a_cache_of_nested_datasets_resumes(filename, seed):
+    inner = lambda _: Dataset.range(3).shuffle(3, seed)  # noqa: E731
+    assert_resumable(lambda: Dataset.range(2).flat_map(inner).cache(filename).repeat(2).shuffle(3))

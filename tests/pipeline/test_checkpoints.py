@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import pickle
@@ -7,6 +8,7 @@ import subprocess
 import threading
 import time
 from collections import OrderedDict, namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -190,6 +192,22 @@ def test_a_changed_plan_is_named(changed, message):
     state = advanced(Dataset.range(8).shuffle(4, 1).batch(2), 1).state_dict()
     with pytest.raises(CheckpointError, match=message):
         restored(changed(), state)
+
+
+@dataclasses.dataclass
+class Clip:
+    name: str
+
+
+@pytest.mark.parametrize("kind", [Path, Clip])
+def test_objects_in_another_order_are_other_data(kind):
+    def over(names):
+        return iter(Dataset.from_tensor_slices([kind(name) for name in names]))
+
+    state = over("ab").state_dict()
+    over("ab").load_state_dict(state)
+    with pytest.raises(fl.CheckpointError, match="from_tensor_slices"):
+        over("ba").load_state_dict(state)
 
 
 def test_a_state_of_four_shards_refuses_two():

@@ -1,6 +1,7 @@
 """Errors come at their element, say where they arose, and leave the iterator usable."""
 
 import logging
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -259,3 +260,66 @@ def test_assert_cardinality(declared, stream):
 def test_bad_arguments_are_refused_when_building(build, kind, word):
     with pytest.raises(kind, match=word):
         build(Dataset.range(3))
+
+
+@pytest.mark.parametrize("count", [None, 3])
+def test_repeating_a_generator_that_is_used_up_ends(count):
+    once = iter(range(3))
+    ds = Dataset.from_generator(lambda: once).shuffle(2).repeat(count).batch(2)
+    assert sorted(x for batch in plain(ds) for x in batch) == [0, 1, 2]
+
+
+def test_empty_passes_do_not_cut_a_repeat_short():
+    def only_in(*epochs):
+        ds = Dataset.range(1).random_map(lambda _, rng: rng.epoch, seed=0)
+        return ds.filter(lambda epoch: epoch in epochs)
+
+    assert plain(only_in(1500).repeat(1501)) == [1500]
+    assert plain(only_in(0, 900, 1800, 2900).repeat()) == [0, 900, 1800]
+
+
+def test_faults_of_the_plan_are_not_skipped_as_bad_data():
+    fixed = Dataset.range(5).shuffle(5, reshuffle_each_iteration=False)
+    for ds, word in [
+        (Dataset.range(3).flat_map(lambda _: Dataset.range(5).shuffle(5)).shard(2, 0), "no seed"),
+        (Dataset.range(3).flat_map(lambda _: fixed), "no seed"),
+        (Dataset.sample_from_datasets([Dataset.range(9), Dataset.range(9).map(float)]), "unlike"),
+    ]:
+        with pytest.raises((ValueError, fl.SpecError), match=word):
+            plain(ds.ignore_errors())
+
+
+@pytest.mark.parametrize(
+    "extend",
+    [lambda ds: ds.map(abs), lambda ds: ds.batch(1, True).unbatch(), lambda ds: ds.shuffle(1)],
+)
+def test_a_chain_runs_or_is_refused_when_building(extend):
+    chains = [Dataset.range(3)]
+    with pytest.raises(ValueError, match="setrecursionlimit"):
+        chains.extend(extend(chains[-1]) for _ in range(1000))
+    assert len(chains) > 50
+    assert plain(chains[-1]) == [0, 1, 2]
+    assert_resumable(lambda: chains[-1])
+
+
+def test_a_state_that_cannot_be_copied_fails_only_a_save():
+    class Locked(fl.Processor):
+        def __init__(self):
+            self.lock, self.numbers = threading.Lock(), iter(range(3))
+
+        def process(self, element):
+            return [element]
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            return next(self.numbers)
+
+    for ds in Dataset.range(3).process(Locked), Dataset.from_generator(Locked):
+        assert plain(ds.map(abs, 2).prefetch()) == [0, 1, 2]
+        iterator = iter(ds)
+        next(iterator)
+        with pytest.raises(fl.CheckpointError, match=r"\(Locked\) cannot be saved"):
+            iterator.state_dict()
+        assert plain(iterator) == [1, 2]

@@ -168,3 +168,29 @@ def test_random_numbers():
     seeded, unseeded = Dataset.random(4).take(5), Dataset.random().take(5)
     assert plain(seeded) == plain(seeded) != plain(Dataset.random(5).take(5))
     assert plain(unseeded) != plain(unseeded)
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 5])
+def test_each_iteration_is_a_new_epoch_under_many_endless_repeats(repeats):
+    ds = Dataset.range(20).shuffle(20, seed=0)
+    for _ in range(repeats):
+        ds = ds.repeat()
+    assert len({tuple(plain(ds.take(20))) for _ in range(3)}) == 3
+
+
+def test_running_or_probing_a_pipeline_does_not_move_the_global_seed():
+    def later_order(use):
+        fl.set_seed(0)
+        try:
+            use(Dataset.range(4).interleave(lambda _: Dataset.range(3).shuffle(3), 2, 1, 2))
+            return plain(Dataset.range(20).shuffle(20))
+        finally:
+            fl.set_seed(None)
+
+    def restore(ds):
+        first = iter(ds)
+        next(first)
+        iter(ds).load_state_dict(first.state_dict())
+
+    for use in plain, restore, lambda ds: plain(ds.prefetch()), lambda ds: ds.element_spec:
+        assert later_order(use) == later_order(repr)

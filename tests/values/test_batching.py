@@ -122,7 +122,7 @@ def test_sparse_entries_need_not_be_in_row_order():
         (np.float32(1), np.float64(1)),
         (np.ones(2, np.int32), np.ones(2, np.int64)),
         (np.int64(1), b"1"),
-        (np.int64(1), None),
+        (np.int64(1), object()),
         (np.array([b"a"], object), np.array([1])),
     ],
 )

@@ -18,7 +18,7 @@ from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import Sizes, in_sequences, specs_of
 from feedline.pipeline.functions import infer
 from feedline.values import nest
-from feedline.values.arrays import bytes_array, dtype_name
+from feedline.values.arrays import dtype_name
 from feedline.values.batching import map_columns, stack_column
 from feedline.values.elements import normalize
 from feedline.values.nest import Nest
@@ -43,7 +43,7 @@ class Decoding:
 
     def batch(self, columns: Nest, count: int) -> Any:
         """What stacking the results of `each` gives."""
-        return map_columns(_stack_with_missing, self.each(columns, count), self.path)
+        return map_columns(stack_column, self.each(columns, count), self.path)
 
     def finish_all(self, inputs: list[Any]) -> list[Any]:
         return self.each(columns_of(self.stored, inputs), len(inputs))
@@ -60,10 +60,6 @@ class Decoding:
     def describe(self) -> str:
         """The same in every process, whatever the order of keys."""
         raise NotImplementedError
-
-
-def _stack_with_missing(path: Path, column: Any, kinds: set[type]) -> Any:
-    return bytes_array(column) if type(None) in kinds else stack_column(path, column, kinds)
 
 
 def compile_decoding(feature: Any, decoders: Any, lengths: Sizes = (), path: Path = ()) -> Decoding:

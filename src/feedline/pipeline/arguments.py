@@ -10,6 +10,8 @@ from feedline.pipeline.options import AUTOTUNE
 
 
 def integer(name: str, value: Any, at_least: int | None = None) -> int:
+    if isinstance(value, np.floating) and value.is_integer():
+        value = int(value)  # What `np.ceil` gives, which tf.data takes too.
     try:
         number = operator.index(value)
     except TypeError:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from feedline.pipeline import pool
+from feedline.pipeline.failures import fatal
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import Options
 from feedline.pipeline.randomness import MASK, Seed, fold, next_serial
@@ -36,6 +37,8 @@ class Run(pool.Owner):
         self.buffer_bytes = budget // max(buffers, 1) if budget else _BUFFER_BYTES
         self.uses_planner = options.planner is not False
         self.skipped_errors = 0
+        self.has_seeded_nested = False
+        """Whether a random stage of a nested dataset has taken its seed from its holder."""
         self.whole_caches: dict[Any, Any] = {}
         self._resources: dict[Any, Any] = {}
         self._lock = threading.RLock()
@@ -73,7 +76,10 @@ class Context(NamedTuple):
     """Whether a later stage divides these elements among ranks."""
 
     def epoch(self, seed: Seed) -> int:
-        return (self.seeds[seed][1] * self.epoch_scale + self.epoch_shift) & MASK
+        epoch = self.seeds[seed][1] * self.epoch_scale + self.epoch_shift
+        while epoch > MASK:  # Two endless repeats in a row use up the 64 bits.
+            epoch = epoch >> 128 << 64 | fold(epoch >> 64 & MASK, epoch & MASK)
+        return epoch
 
     def key(self, seed: Seed) -> int:
         """The number from which a stage hashes its draws for this epoch."""
@@ -107,9 +113,12 @@ class Context(NamedTuple):
                 seeds[seed] = (seed.value, 0)
             elif seed.reshuffles or seed.serial > self.run.serial:
                 seeds[seed] = (fold(entropy, number), 0)
+                if seed.kind != holder.kind:
+                    self.run.has_seeded_nested = True
             else:
-                raise ValueError(
+                message = (
                     f"a nested dataset holds a {seed.kind} that is fixed for all epochs but has "
                     "no seed, and so could not be restored: give it a seed"
                 )
+                raise fatal(ValueError(message))
         return Context(self.run, seeds, None, 1, self.epoch(holder), scope, self.is_divided)

@@ -1,7 +1,6 @@
 """`Dataset`: the methods that build plans. What each does is in its stage."""
 
 import builtins
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, SupportsIndex, TypeVar
 
@@ -95,7 +94,7 @@ class Dataset(DatasetHandle):
     @staticmethod
     def range(*args: Any, output_type: Any = np.int64, name: str | None = None) -> "Dataset":
         """The numbers of Python's `range(*args)`."""
-        numbers = builtins.range(*args)
+        numbers = builtins.range(*[arguments.integer("each argument", arg) for arg in args])
         return _new(Range(numbers.start, numbers.step, len(numbers), output_type))
 
     @staticmethod
@@ -103,7 +102,8 @@ class Dataset(DatasetHandle):
         start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
     ) -> "Dataset":
         """Counts without end."""
-        return _new(Range(operator.index(start), operator.index(step), None, dtype))
+        first, stride = arguments.integer("start", start), arguments.integer("step", step)
+        return _new(Range(first, stride, None, dtype))
 
     @staticmethod
     def random(
@@ -176,6 +176,8 @@ class Dataset(DatasetHandle):
         map_func: Function,
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
         name: str | None = None,
         *,
         output_signature: Nest = None,
@@ -184,7 +186,8 @@ class Dataset(DatasetHandle):
         """Calls `map_func` on each element; a tuple is unpacked into arguments.
 
         With `executor="process"`, a function that holds the GIL runs in `num_parallel_calls`
-        worker processes, by default one a core.
+        worker processes, by default one a core. `synchronous` and `use_unbounded_threadpool` have
+        no effect.
         """
         settings = num_parallel_calls, output_signature, name, executor
         return self._then(Map(self._stage, map_func, *settings))
@@ -493,7 +496,8 @@ class Dataset(DatasetHandle):
 
     def iterator(self, epoch: int | None = None) -> Iterator:
         """An iterator over the given epoch, or like `iter(self)` over the next one."""
-        return Iterator(self._stage, epoch and arguments.integer("epoch", epoch, at_least=0))
+        number = None if epoch is None else arguments.integer("epoch", epoch, at_least=0)
+        return Iterator(self._stage, number)
 
     def reduce(self, initial_state: Nest, reduce_func: Function, name: str | None = None) -> Any:
         """Folds `reduce_func(state, element)` over the elements."""

@@ -1,6 +1,8 @@
 """A fingerprint of data that a plan holds in memory."""
 
+import dataclasses
 import hashlib
+import os
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,11 @@ def _feed(digest: Any, value: Any) -> None:
         stage = stage_of(value, "a leaf")
         _feed(digest, [*filter(None, (part.describe() for part in stage.walk()))])
         digest.update(stage.files_digest())
+    elif isinstance(value, os.PathLike):
+        _feed(digest, os.fsencode(value))
+    elif dataclasses.is_dataclass(type(value)):
+        fields = dataclasses.fields(value)
+        _feed(digest, [getattr(value, field.name, None) for field in fields if field.compare])
     elif value is None or isinstance(value, str | int | float):
         _feed(digest, repr(value).encode())
     else:

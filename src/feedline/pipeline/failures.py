@@ -26,13 +26,19 @@ def raise_annotated(error: Exception, stage: str, place: str | None) -> NoReturn
     raise annotated(error, stage, place)
 
 
+def fatal(error: Exception) -> Exception:
+    """Marks a fault of the plan. Were it skipped as bad data, all the data would vanish unseen."""
+    setattr(error, _UNSKIPPABLE, True)
+    return error
+
+
 @contextmanager
 def unskippable(kind: type[Exception] = Exception) -> Iterator[None]:
     """Marks errors that are no element's fault. The cursor has not moved, so it can be retried."""
     try:
         yield
     except kind as error:
-        setattr(error, _UNSKIPPABLE, True)
+        fatal(error)
         raise
 
 

@@ -1,9 +1,11 @@
 """Elements in a snapshot: kept as addresses where they have one, else by value."""
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
+from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Address, Chunk, Snapshot, frozen, has_unaddressed
 from feedline.pipeline.context import Context
 
@@ -27,6 +29,29 @@ class Stored:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+class UserState(Stored):
+    """A copy of the state of a user's object. Snapshots are taken whether or not anything is ever
+    saved, so a failure to make the copy is raised only when it is needed."""
+
+    __slots__ = ("failure",)
+
+    def __init__(self, label: str, state_dict: Callable[[], Any]) -> None:
+        self.value = self.failure = None
+        try:
+            self.value = copy.deepcopy(state_dict())
+        except Exception as error:
+            self.failure = (
+                f"the state of {label} cannot be saved: its state_dict must give plain data, but "
+                f"copying that raised {error!r}"
+            )
+
+
+def value_of(stored: Stored) -> Any:
+    if isinstance(stored, UserState) and stored.failure:
+        raise CheckpointError(stored.failure)
+    return stored.value
 
 
 class Outer:

@@ -1,8 +1,8 @@
 """Seeds, and the random numbers that are hashed from them."""
 
 import itertools
-import operator
 import os
+import traceback
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsIndex
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._native import shuffle
+from feedline.pipeline import arguments
+from feedline.values.inference import probing
 
 MASK = 2**64 - 1
 fold = shuffle.fold
@@ -18,7 +20,11 @@ fold = shuffle.fold
 next_serial = itertools.count().__next__
 """Numbers seeds and iterators in the order in which they were made."""
 
-_global_draws: Iterator[int] | None = None
+_global_draws: tuple[Iterator[int], Iterator[int]] | None = None
+"""Seeds for the stages that a program builds, and for those that a pipeline's functions build.
+How many of the latter there are depends on timing and restores, so they must not move the first."""
+
+_RUNNING_MODULES = {f"{__package__}.{name}" for name in ("consuming", "cursor", "pool")}
 
 
 def set_seed(seed: SupportsIndex | None) -> None:
@@ -27,8 +33,11 @@ def set_seed(seed: SupportsIndex | None) -> None:
     `None` returns to fresh entropy.
     """
     global _global_draws
-    keys = None if seed is None else itertools.repeat(operator.index(seed) & MASK)
-    _global_draws = None if keys is None else map(fold, keys, itertools.count())
+    if seed is None:
+        _global_draws = None
+        return
+    keys = itertools.repeat(arguments.integer("seed", seed) & MASK)
+    _global_draws = map(fold, keys, itertools.count()), map(fold, keys, itertools.count(2**62))
 
 
 class Seed:
@@ -48,7 +57,7 @@ class Seed:
         reshuffles: bool = True,
     ) -> None:
         self.kind = kind
-        self.given = None if seed is None else operator.index(seed)
+        self.given = None if seed is None else arguments.integer("seed", seed)
         self.value = _draw_seed() if self.given is None else self.given & MASK
         # Only like stages upstream count, so that equally seeded branches of a zip stay aligned.
         self.salt = fold(zlib.crc32(kind.encode()), sum(other.kind == kind for other in upstream))
@@ -63,7 +72,15 @@ class Seed:
 
 
 def _draw_seed() -> int:
-    return int.from_bytes(os.urandom(8)) if _global_draws is None else next(_global_draws)
+    if _global_draws is None or probing():
+        return int.from_bytes(os.urandom(8))
+    return next(_global_draws[_is_inside_pipeline()])
+
+
+def _is_inside_pipeline() -> bool:
+    """Looks at the callers, since a flag would have to be set for every element."""
+    callers = traceback.walk_stack(None)
+    return any(frame.f_globals.get("__name__") in _RUNNING_MODULES for frame, _ in callers)
 
 
 def draws(key: int, position: int, count: int) -> NDArray[np.uint64]:

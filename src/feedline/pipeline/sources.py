@@ -35,7 +35,7 @@ def file_names(patterns: PathsArg) -> FileNames:
     for path in paths if len(paths) == 1 else given.intersection(paths) if given else ():
         if not gfile.exists(path):
             raise FileNotFoundError(errno.ENOENT, "No file matches", path)
-    return FileNames(paths)
+    return FileNames(sorted(paths))
 
 
 def signature(declared: Nest, types: Nest, shapes: Nest) -> Nest:

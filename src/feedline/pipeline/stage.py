@@ -19,6 +19,7 @@ from feedline.values.nest import Nest
 INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 ALL = sys.maxsize
+_FRAMES_PER_STAGE = 6
 
 Fetched = Iterator[tuple[Sequence[int], list[Any]]]
 """Elements in pieces of bounded size, each with their places in the list of addresses."""
@@ -53,6 +54,8 @@ class Stage:
     holds_lazy_datasets = False
     """Whether its elements hold datasets whose last stage can be deferred."""
     inputs: tuple["Stage", ...] = ()
+    depth = 0
+    """The length of the longest chain of stages before this one."""
 
     _spec: Nest = None
     _planned: "Stage | None" = None
@@ -60,12 +63,19 @@ class Stage:
     def __init__(self, *inputs: "Stage", seed: Seed | None = None) -> None:
         self.inputs = inputs
         for stage in inputs:
+            if stage.depth >= self.depth:
+                self.depth = stage.depth + 1
             if stage.seeds:
                 self.seeds = tuple(dict.fromkeys(self.seeds + stage.seeds))
             if stage.reads_files:
                 self.reads_files = True
             if stage.needs_planning:
                 self.needs_planning = True
+        if self.depth * _FRAMES_PER_STAGE > sys.getrecursionlimit():
+            raise ValueError(
+                f"a chain of {self.depth} stages is too long for Python's stack: join some of its "
+                "functions into one, or call sys.setrecursionlimit"
+            )
         if seed is not None:
             self.seed = seed
             self.seeds += (seed,)
@@ -80,7 +90,7 @@ class Stage:
 
     def with_inputs(self, *inputs: "Stage") -> Self:
         copy = object.__new__(type(self))
-        vars(copy).update(self.__getstate__(), seeds=())
+        vars(copy).update(self.__getstate__(), seeds=(), depth=0)
         Stage.__init__(copy, *inputs, seed=self.seed)
         return copy
 
@@ -140,6 +150,11 @@ class Stage:
 
     def compute_spec(self) -> Nest:
         raise NotImplementedError
+
+    @property
+    def keeps_count(self) -> bool:
+        """Whether its length follows from its inputs' lengths."""
+        return type(self).cardinality is not Stage.cardinality
 
     def cardinality(self, needed: int = 0) -> int:
         """The number of elements, if it is known without reading.

@@ -13,7 +13,7 @@ from feedline._native.shuffle import AddressList
 from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Snapshot
 from feedline.pipeline.handle import DatasetHandle, dataset_of, stage_of
-from feedline.pipeline.held import Outer, Stored
+from feedline.pipeline.held import Outer, Stored, value_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.slices import Slices
@@ -158,7 +158,7 @@ class _Packer:
         try:
             if not isinstance(item, Stored):
                 raise TypeError(f"{item!r} is out of range")
-            return msgpack.ExtType(_STORED, encode_value(item.value, _dataset_as_data))
+            return msgpack.ExtType(_STORED, encode_value(value_of(item), _dataset_as_data))
         except (TypeError, ValueError) as error:
             raise CheckpointError(
                 f"the pipeline holds a value that must be saved itself, having come from a "

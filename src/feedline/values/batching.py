@@ -131,6 +131,8 @@ def stack_column(path: Path, column: Column, kinds: set[type]) -> Any:
             return RaggedTensor(concatenate(path, column), splits)
         if kind is SparseTensor:
             return _stack_sparse(path, column)
+    if type(None) in kinds:
+        return bytes_array([normalize(leaf) for leaf in column])
     arrays = dense_arrays(path, column, kinds)
     dtype, shape = common_dtype(path, arrays), arrays[0].shape
     if len(set(map(_get_shape, arrays))) > 1:
@@ -205,7 +207,7 @@ def ragged_stack(
     specs = {} if declared is None else dict(nest.flatten_with_paths(declared))
 
     def stack_ragged(path: Path, column: Column, kinds: set[type]) -> Any:
-        if not any(issubclass(kind, np.ndarray | list) for kind in kinds):
+        if type(None) in kinds or not any(issubclass(kind, np.ndarray | list) for kind in kinds):
             return stack_column(path, column, kinds)
         arrays = dense_arrays(path, column, kinds)
         rank = common_rank(path, arrays)

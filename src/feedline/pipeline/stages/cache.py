@@ -22,6 +22,15 @@ from feedline.pipeline.stages.stored import StoreWriter, read_manifest, stored_e
 from feedline.values.elements import shared
 
 
+def _without_nested(content: str) -> str:
+    return content.partition(";")[0]
+
+
+def _is_of(found: str, content: str) -> bool:
+    """Whether a cache holds what these seeds give. It names nested seeds only if they mattered."""
+    return found in (content, _without_nested(content))
+
+
 class Filling:
     """A cache that is being written. Nobody else sees it before `commit`."""
 
@@ -29,7 +38,7 @@ class Filling:
         """Keeps the elements, and returns them in a form that is safe to pass on."""
         raise NotImplementedError
 
-    def commit(self) -> None:
+    def commit(self, content: str) -> None:
         raise NotImplementedError
 
     def abort(self) -> None:
@@ -45,23 +54,23 @@ class MemoryStore:
         return MemoryStore, ()
 
     def find(self, content: str) -> tuple[Stage, str] | None:
-        return self.whole if self.whole and self.whole[1] == content else None
+        return self.whole if self.whole and _is_of(self.whole[1], content) else None
 
-    def fill(self, content: str) -> Filling:
-        return MemoryFilling(self, content)
+    def fill(self) -> Filling:
+        return MemoryFilling(self)
 
 
 class MemoryFilling(Filling):
-    def __init__(self, store: MemoryStore, content: str) -> None:
-        self.store, self.content = store, content
+    def __init__(self, store: MemoryStore) -> None:
+        self.store = store
         self.values: list[Any] = []
 
     def add(self, values: list[Any]) -> list[Any]:
         self.values += values
         return [shared(value) for value in values]
 
-    def commit(self) -> None:
-        self.store.whole = Elements(self.values), self.content
+    def commit(self, content: str) -> None:
+        self.store.whole = Elements(self.values), content
 
 
 class FileStore:
@@ -85,24 +94,24 @@ class FileStore:
         manifest = read_manifest(prefix)
         return stored_elements(manifest.shards, None), manifest.content
 
-    def fill(self, content: str) -> Filling:
-        return FileFilling(self._prefix(), content)
+    def fill(self) -> Filling:
+        return FileFilling(self._prefix())
 
 
 class FileFilling(Filling):
-    def __init__(self, prefix: str, content: str) -> None:
-        self.writer, self.content = StoreWriter(prefix), content
+    def __init__(self, prefix: str) -> None:
+        self.writer = StoreWriter(prefix)
 
     def add(self, values: list[Any]) -> list[Any]:
         for value in values:
             self.writer.write(value)
         return values
 
-    def commit(self) -> None:
+    def commit(self, content: str) -> None:
         if gfile.exists(f"{self.writer.prefix}.json"):
             self.abort()  # Another reader finished first, and its files may be in use.
         else:
-            self.writer.commit(content=self.content)
+            self.writer.commit(content=content)
 
     def abort(self) -> None:
         self.writer.abort()
@@ -118,8 +127,12 @@ class Cache(Unary):
 
     def content(self, context: Context) -> str:
         """Tells apart the orders that different draws of the missing seeds would give."""
-        drawn = [seed for seed in self.seeds if seed.given is None and seed.kind != "nested"]
-        return ",".join(f"{context.seeds[seed][0]:x}" for seed in drawn)
+        own: list[str] = []
+        nested: list[str] = []
+        for seed in self.seeds:
+            if seed.given is None:
+                (nested if seed.kind == "nested" else own).append(f"{context.seeds[seed][0]:x}")
+        return ",".join(own) + "".join(f";{seed}" for seed in nested)
 
     def _whole(self, context: Context) -> Stage | None:
         key, found = (self.store, self.content(context)), context.run.whole_caches
@@ -194,7 +207,8 @@ class CacheCursor(Cursor[Cache]):
         with unskippable():
             whole = store.find(content)
             if whole is None:
-                self.source, self.filling = self.stage.input.open(context), store.fill(content)
+                self.source, self.filling = self.stage.input.open(context), store.fill()
+                content = _without_nested(content)
             else:
                 self.source, content = whole[0].open(context._replace(meters=None)), whole[1]
         self.content = content
@@ -205,10 +219,9 @@ class CacheCursor(Cursor[Cache]):
         try:
             chunk = source.read(limit)
         except Exception as error:
-            if is_bad_data(error):
-                # Later epochs must not find a cache that silently lacks this element.
-                self.errors += 1
-                self._stop_filling()
+            self.errors += is_bad_data(error)
+            # Later epochs must not find a cache that silently lacks an element or a file.
+            self._stop_filling()
             raise
         values = chunk.values if self.filling is None else self._keep(source, chunk, self.filling)
         start, self.position = self.position, self.position + len(values)
@@ -219,7 +232,8 @@ class CacheCursor(Cursor[Cache]):
             with unskippable():
                 if chunk.values:
                     return filling.add(chunk.values)
-                filling.commit()
+                content = self.stage.content(self.context)
+                filling.commit(content if self.run.has_seeded_nested else _without_nested(content))
         except Exception:
             self._stop_filling()
             source.unread([chunk])
@@ -236,7 +250,9 @@ class CacheCursor(Cursor[Cache]):
         if state["content"] is None:
             return
         source = self._start()
-        if self.content != state["content"]:
+        own = self.stage.content(self.context)
+        is_own = _is_of(self.content or "", own) and _is_of(state["content"], own)
+        if self.content != state["content"] and not is_own:
             raise CheckpointError("the cache holds another unseeded order than when it was saved")
         is_whole = self.filling is None
         while missing := state["position"] - self.position:

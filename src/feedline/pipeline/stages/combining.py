@@ -172,7 +172,13 @@ class Concatenate(Branches):
         return ConcatenateCursor(self, context)
 
     def cardinality(self, needed: int = 0) -> int:
-        return total_cardinality([stage.cardinality(needed) for stage in self.inputs])
+        counts, total = [], 0
+        for stage in self.inputs:
+            counts.append(stage.cardinality(needed))
+            total += max(counts[-1], 0)
+            if needed and total >= needed:
+                break  # Later files will not be read, so a fault in them is not to be raised.
+        return total_cardinality(counts)
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         addresses: list[Address] = [None] * len(indices)

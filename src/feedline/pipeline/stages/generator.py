@@ -13,7 +13,7 @@ from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.digest import digest_of
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, label
-from feedline.pipeline.held import Stored
+from feedline.pipeline.held import UserState, value_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.stateful import as_element
 from feedline.values.elements import normalize, shared
@@ -75,15 +75,17 @@ class GeneratorCursor(Cursor[Generator]):
         return self.emit(pieces, limit)
 
     def save(self) -> Snapshot:
-        has_state = hasattr(self.iterator, "state_dict") and not self.finished
-        state = Stored(copy.deepcopy(self.iterator.state_dict())) if has_state else None
+        has_state = hasattr(self.iterator, "load_state_dict") and not self.finished
+        state = (
+            UserState(self.stage.label, lambda: self.iterator.state_dict()) if has_state else None
+        )
         return {**super().save(), "state": state}
 
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
         if state["state"] is not None:
             self._start()
-            self.iterator.load_state_dict(copy.deepcopy(state["state"].value))
+            self.iterator.load_state_dict(copy.deepcopy(value_of(state["state"])))
         elif self.calls and not self.finished:
             self._run_again()
 

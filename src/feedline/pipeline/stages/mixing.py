@@ -12,12 +12,16 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.failures import is_bad_data, raise_annotated
+from feedline.pipeline.failures import fatal, is_bad_data, raise_annotated
 from feedline.pipeline.randomness import Seed, draws, unit_interval
 from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Stage
 from feedline.pipeline.stages.combining import Branches, BranchesCursor, total_cardinality
 from feedline.values import nest
+from feedline.values.arrays import is_untyped
 from feedline.values.nest import Nest
+
+_ANY_KIND = "empty"
+"""Of None and of what `[]` converts to, which a batch takes along with any dtype."""
 
 
 class Mixture(Branches):
@@ -78,7 +82,7 @@ class MixtureCursor(BranchesCursor):
             ):
                 if not output.values:
                     self.finished = True
-                    raise unlike
+                    raise fatal(unlike)
                 break
             used[choice] += 1
             address = chunk.addresses[index]
@@ -95,17 +99,24 @@ class MixtureCursor(BranchesCursor):
         leaves = nest.flatten_with_paths(element)
         outline = {nest.format_path(path): _kind_of(leaf) for path, leaf in leaves}
         other, expected = next(iter(self.outlines.items()), (choice, outline))
-        if outline == expected:
+        path = next((p for p in outline | expected if _differ(outline.get(p), expected.get(p))), "")
+        if not path:
             self.outlines[choice] = outline
             return None
-        path = next(path for path in outline | expected if outline.get(path) != expected.get(path))
         return SpecError(
             f"dataset {choice} of {self.stage.name} is unlike dataset {other}: {path} is "
             f"{outline.get(path, 'absent')}, not {expected.get(path, 'absent')}"
         )
 
 
+def _differ(first: str | None, second: str | None) -> bool:
+    kinds = {first, second}
+    return len(kinds) > 1 and (None in kinds or _ANY_KIND not in kinds)
+
+
 def _kind_of(leaf: Any) -> str:
+    if leaf is None or (isinstance(leaf, np.ndarray) and is_untyped(leaf)):
+        return _ANY_KIND
     dtype = getattr(leaf, "dtype", np.dtype(object))
     return "bytes or an object" if dtype == np.dtype(object) else str(dtype)
 
@@ -121,6 +132,14 @@ class Choose(Mixture):
 
     def open(self, context: Context) -> Cursor[Any]:
         return ChooseCursor(self, context)
+
+    @property
+    def keeps_count(self) -> bool:
+        return False
+
+    def cardinality(self, needed: int = 0) -> int:
+        is_endless = all(stage.cardinality() == INFINITE_CARDINALITY for stage in self.inputs)
+        return INFINITE_CARDINALITY if is_endless else UNKNOWN_CARDINALITY
 
 
 class GuidedCursor(MixtureCursor):
@@ -187,7 +206,8 @@ class Sample(Mixture):
     def cardinality(self, needed: int = 0) -> int:
         pairs = zip(self.branches, self.weights or (), strict=False)
         counts = [branch.cardinality() for branch, weight in pairs if weight]
-        if not counts or (self.stop_on_empty and set(counts) != {INFINITE_CARDINALITY}):
+        may_stop = self.stop_on_empty and len(counts) > 1 and set(counts) != {INFINITE_CARDINALITY}
+        if not counts or may_stop:
             return UNKNOWN_CARDINALITY
         return total_cardinality(counts)
 

@@ -13,6 +13,7 @@ from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.held import hold_groups, recall_groups
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
+from feedline.values.batching import concatenate
 from feedline.values.nest import Nest, map_structure
 from feedline.values.specs import TensorSpec
 
@@ -84,7 +85,7 @@ class Pack(Unary):
             parts = [
                 m[key][start:stop][:length] for m, (start, stop) in zip(members, cuts, strict=True)
             ]
-            joined = np.concatenate(parts, dtype=parts[0].dtype, casting="no")
+            joined = concatenate(() if key is None else (key,), parts)
             sizes = np.array([len(part) for part in parts])
             fill = (
                 self.pad_value.get(key, 0) if isinstance(self.pad_value, dict) else self.pad_value

@@ -11,6 +11,7 @@ from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.stage import (
     ALL,
     INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
     Fetched,
     Indices,
     Positional,
@@ -19,6 +20,9 @@ from feedline.pipeline.stage import (
     placed,
 )
 from feedline.pipeline.stages.indexed import Indexed
+
+_EMPTY_PASSES_BY_CHANCE = 1000
+"""More in a row mean that a random input has run dry, as a generator that is used up does."""
 
 
 class Repeat(Positional):
@@ -43,6 +47,8 @@ class Repeat(Positional):
         if self.count == 0:
             return 0
         each = self.input.cardinality(needed and (-(-needed // self.count) if self.count else 1))
+        if each == UNKNOWN_CARDINALITY and self.count is None:
+            return INFINITE_CARDINALITY  # As in tf.data, though the input might be empty.
         if each <= 0:
             return each
         return INFINITE_CARDINALITY if self.count is None else each * self.count
@@ -89,9 +95,10 @@ class CyclingCursor(Cursor[Repeat]):
 
 
 class RepeatCursor(Cursor[Repeat]):
-    saved = ("input", "passes", "pass_is_empty")
+    saved = ("input", "passes", "last_filled")
     passes = 0
-    pass_is_empty = True
+    last_filled = -1
+    """The latest pass that gave an element."""
 
     def __init__(self, stage: Repeat, context: Context) -> None:
         super().__init__(stage, context)
@@ -101,24 +108,24 @@ class RepeatCursor(Cursor[Repeat]):
         self.input = self.stage.input.open(self.stage.in_pass(self.context, self.passes))
 
     def produce(self, limit: int) -> Chunk:
-        count = self.stage.count
-        while self.passes != count:
+        while self.passes != self.stage.count:
             chunk = self.input.read(limit)
             if chunk.values:
-                self.pass_is_empty = False
+                self.last_filled = self.passes
                 return chunk.labelled(self.passes) if self.stage.seeds else chunk
-            # As in tf.data, repeating nothing for ever ends at once.
-            if self.passes + 1 == count or (count is None and self._never_yields()):
+            if self._is_last_pass():
                 break
             self.input.close()
             self.passes += 1
-            self.pass_is_empty = True
             self._open_pass()
         return Chunk([], [])
 
-    def _never_yields(self) -> bool:
-        # A later pass of a random input may be empty by chance.
-        return self.pass_is_empty and (self.passes == 0 or not self.stage.seeds)
+    def _is_last_pass(self) -> bool:
+        if self.stage.count is not None:
+            return self.passes + 1 == self.stage.count
+        # As in tf.data, repeating nothing for ever ends.
+        may_be_chance = self.stage.seeds and self.last_filled >= 0
+        return self.passes - self.last_filled > (_EMPTY_PASSES_BY_CHANCE if may_be_chance else 0)
 
     def load(self, state: dict[str, Any]) -> None:
         self.passes = state["passes"]

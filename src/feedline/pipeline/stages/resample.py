@@ -14,6 +14,7 @@ from feedline.pipeline.failures import raise_annotated
 from feedline.pipeline.functions import Function, call, label
 from feedline.pipeline.randomness import Seed, fold, unit_interval
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor
+from feedline.values.elements import shared
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
@@ -73,7 +74,8 @@ class ResampleCursor(UnaryCursor[Resample]):
     def produce(self, limit: int) -> Chunk:
         while (chunk := self.input.read(1)).values:
             try:
-                kind = operator.index(call(self.stage.function, chunk.values[0]))
+                found = call(self.stage.function, shared(chunk.values[0]))
+                kind = int(found) if isinstance(found, np.bool_) else operator.index(found)
                 if not 0 <= kind < len(self.target):
                     raise ValueError(f"class {kind} is out of range for {len(self.target)} classes")
             except Exception as error:

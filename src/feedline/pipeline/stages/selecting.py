@@ -12,6 +12,7 @@ from feedline.pipeline.failures import annotated, is_bad_data
 from feedline.pipeline.functions import Function, call, label
 from feedline.pipeline.stage import Stage, Unary, UnaryCursor
 from feedline.values.codec import encode_value
+from feedline.values.elements import shared
 
 
 class Filter(Unary):
@@ -56,7 +57,7 @@ class SelectingCursor(UnaryCursor[Any]):
 
 class FilterCursor(SelectingCursor):
     def keeps(self, value: Any) -> Any:
-        return call(self.stage.predicate, value)
+        return call(self.stage.predicate, shared(value))
 
 
 class TakeWhile(Filter):
@@ -70,7 +71,7 @@ class TakeWhileCursor(SelectingCursor):
     saved = ("input", "finished")
 
     def keeps(self, value: Any) -> Any:
-        self.finished = not call(self.stage.predicate, value)
+        self.finished = not call(self.stage.predicate, shared(value))
         return not self.finished
 
     def produce(self, limit: int) -> Chunk:

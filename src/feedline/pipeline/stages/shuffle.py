@@ -202,7 +202,7 @@ def known_length(stage: Stage) -> int:
     if length == INFINITE_CARDINALITY:
         raise NotIndexableError("the dataset is infinite")
     if length == UNKNOWN_CARDINALITY:
-        causes = [part for part in stage.walk() if type(part).cardinality is Stage.cardinality]
+        causes = [part for part in stage.walk() if not part.keeps_count]
         raise NotIndexableError(
             f"the length is unknown after {(causes or [stage])[0].name}: count, index or shuffle "
             "globally before it"

@@ -59,6 +59,8 @@ def separate_rows(batch: Nest, start: int = 0, stop: int | None = None) -> list[
 def _as_column(leaf: Any) -> Any:
     if isinstance(leaf, list):
         return np.fromiter(leaf, object, len(leaf))
+    if isinstance(leaf, range):
+        return np.arange(leaf.start, leaf.stop, leaf.step)
     # Columns of a data frame and other libraries' tensors.
     is_own = isinstance(leaf, np.ndarray | np.generic | RaggedTensor | SparseTensor)
     is_foreign = not is_own and hasattr(leaf, "__array__")

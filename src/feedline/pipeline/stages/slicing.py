@@ -7,6 +7,7 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
+from feedline.pipeline.failures import fatal
 from feedline.pipeline.stage import (
     ALL,
     INFINITE_CARDINALITY,
@@ -129,10 +130,11 @@ def require_same_order_on_all_ranks(source: Stage, divider: str) -> None:
         seed = stage.seed
         draws = seed is not None and seed.kind == stage.name and seed.given is None
         if draws and (values_matter or stage.name != "random_map"):
-            raise ValueError(
+            message = (
                 f"{stage.name} has no seed, so each rank would draw its own and {divider} would "
                 "give them overlapping elements: pass the same seed= on all ranks"
             )
+            raise fatal(ValueError(message))
         values_matter = values_matter or not stage.ignores_values
         waiting += [(before, values_matter) for before in stage.inputs]
 

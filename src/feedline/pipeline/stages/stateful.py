@@ -11,7 +11,7 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, infer, label
-from feedline.pipeline.held import Stored
+from feedline.pipeline.held import Stored, UserState, value_of
 from feedline.pipeline.stage import Stage, Unary, UnaryCursor
 from feedline.values.elements import fresh, normalize, owned, shared
 from feedline.values.nest import Nest
@@ -175,8 +175,8 @@ class ProcessCursor(StatefulCursor):
         return self.emit(pieces, limit)
 
     def save(self) -> Snapshot:
-        return {**super().save(), "state": Stored(copy.deepcopy(self.processor.state_dict()))}
+        return {**super().save(), "state": UserState(self.stage.label, self.processor.state_dict)}
 
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
-        self.processor.load_state_dict(copy.deepcopy(state["state"].value))
+        self.processor.load_state_dict(copy.deepcopy(value_of(state["state"])))

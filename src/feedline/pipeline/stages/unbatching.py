@@ -9,12 +9,26 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import raise_annotated
 from feedline.pipeline.held import Outer
-from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
+from feedline.pipeline.stage import (
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    Fetched,
+    Stage,
+    Unary,
+    UnaryCursor,
+    fetch_groups,
+)
 from feedline.pipeline.stages.expanding import Expanding, lends_address, outer_of
 from feedline.pipeline.stages.slices import separate_rows
 from feedline.values.batching import batch_spec
-from feedline.values.nest import Nest
+from feedline.values.nest import Nest, flatten
 from feedline.values.rows import concat_rows, num_rows, slice_rows, take_rows, unbatch_spec
+
+
+def _fixed_rows(spec: Nest) -> int | None:
+    """The number of rows in every batch of this type, if it says."""
+    shapes = [getattr(leaf, "shape", None) for leaf in flatten(spec)]
+    return next((shape[0] for shape in shapes if shape and shape[0] is not None), None)
 
 
 class Unbatch(Expanding):
@@ -26,6 +40,17 @@ class Unbatch(Expanding):
 
     def open(self, context: Context) -> Cursor[Any]:
         return UnbatchCursor(self, context)
+
+    @property
+    def keeps_count(self) -> bool:
+        return _fixed_rows(self.input.certain_spec()) is not None
+
+    def cardinality(self, needed: int = 0) -> int:
+        rows = _fixed_rows(self.input.certain_spec())
+        count = self.input.cardinality(-(-needed // rows) if rows else 0)
+        if rows is None:
+            return count if count == INFINITE_CARDINALITY else UNKNOWN_CARDINALITY
+        return count if count < 0 else count * rows
 
     def fetch_inner(
         self, context: Context, outer: Outer, value: Any, addresses: list[Address]
@@ -140,7 +165,9 @@ class Rebatch(Unary):
         super().__init__(Runs(source, self.sizes))
 
     def compute_spec(self) -> Nest:
-        is_fixed = self.drop_remainder and len(set(self.sizes)) == 1
+        rows = _fixed_rows(self.input.spec)
+        is_even = self.drop_remainder or (rows is not None and rows % self.sizes[0] == 0)
+        is_fixed = is_even and len(set(self.sizes)) == 1
         return batch_spec(unbatch_spec(self.input.spec), self.sizes[0] if is_fixed else None)
 
     def open(self, context: Context) -> Cursor[Any]:
