@@ -2,6 +2,7 @@ import itertools
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -49,8 +50,19 @@ def test_grows_by_whole_segments_in_order(prefetch):
         [2 * i, 2 * i + 1] for i in range(25)
     ]
     assert (variable.segment_size, variable.shape, variable.slice_size) == (5, (5, 2), 16)
-    generator.wait()
     assert produce.calls == 5 + prefetch
+
+
+def test_a_quick_generator_is_refilled_on_return_despite_a_hiccup():
+    produce = Counting()
+
+    def held_up_once():
+        if produce.calls == 7:
+            time.sleep(0.05)
+        return produce()
+
+    counting_variable(held_up_once, prefetch=5).resize(23)
+    assert produce.calls == 10
 
 
 def test_views_stay_valid_through_growth():
@@ -113,9 +125,19 @@ def test_the_future_form_does_not_block_readers():
     assert isinstance(variable.resize_async(15).exception(), ZeroDivisionError)
 
 
-def test_prefetched_segments_are_taken_without_waiting_for_new_ones():
+@pytest.mark.parametrize(("seconds_a_call", "timeout"), [(0, 0.01), (0.01, None)])
+def test_prefetched_segments_are_taken_without_waiting_for_new_ones(
+    seconds_a_call, timeout, monkeypatch
+):
+    monkeypatch.setattr("feedline.tables.generator._REFILL_TIMEOUT_SECONDS", timeout)
     allowed, produce = threading.Semaphore(2), Counting()
-    variable = counting_variable(lambda: allowed.acquire() and produce(), prefetch=2)
+
+    def gated():
+        allowed.acquire()
+        time.sleep(seconds_a_call)
+        return produce()
+
+    variable = counting_variable(gated, prefetch=2)
     variable.resize(10)
     allowed.release(2)
     assert everything(variable) == list(range(20))

@@ -2,6 +2,8 @@
 
 import os
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from concurrent import futures
 from typing import Any
@@ -13,7 +15,11 @@ from feedline.errors import SpecError
 from feedline.tables.checks import whole_number
 
 # A quick `produce` has refilled the stock when `take` returns; a slow one goes on behind it.
-_REFILL_GRACE_SECONDS = 0.01
+# It is judged by the best of its last calls, so that a busy machine does not change the verdict.
+_QUICK_SECONDS = 0.002
+_CALLS_JUDGED = 4
+# For a `produce` that was quick and now blocks.
+_REFILL_TIMEOUT_SECONDS = 1.0
 
 
 class TensorGenerator:
@@ -30,6 +36,7 @@ class TensorGenerator:
         self._prefetch = whole_number("prefetch", prefetch)
         self._lock = threading.Lock()
         self._stock: list[futures.Future[NDArray[Any]]] = []
+        self._durations: deque[float] = deque(maxlen=_CALLS_JUDGED)
         self._start_worker()
         self._order(self._prefetch)
 
@@ -48,7 +55,8 @@ class TensorGenerator:
                     self._stock = [s for s in self._stock if _fault(s, shape, dtype) is None]
                     raise error
                 segments.append(self._stock[place].result())
-            futures.wait(self._stock[count:], timeout=_REFILL_GRACE_SECONDS)
+            if count and min(self._durations.copy()) < _QUICK_SECONDS:
+                futures.wait(self._stock[count:], timeout=_REFILL_TIMEOUT_SECONDS)
             del self._stock[:count]
             return segments
 
@@ -65,15 +73,18 @@ class TensorGenerator:
     def _order(self, total: int) -> None:
         while len(self._stock) < total:
             if self._prefetch:
-                self._stock.append(self._worker.submit(_own_copy, self._produce))
+                self._stock.append(self._worker.submit(self._segment))
             else:
                 ready: futures.Future[NDArray[Any]] = futures.Future()
-                ready.set_result(_own_copy(self._produce))
+                ready.set_result(self._segment())
                 self._stock.append(ready)
 
-
-def _own_copy(produce: Callable[[], ArrayLike]) -> NDArray[Any]:
-    return np.asarray(produce()).copy(order="C")
+    def _segment(self) -> NDArray[Any]:
+        start = time.perf_counter()
+        try:
+            return np.asarray(self._produce()).copy(order="C")
+        finally:
+            self._durations.append(time.perf_counter() - start)
 
 
 def _fault(
