@@ -234,6 +234,15 @@ void bind_arithmetic(nb::module_& module) {
                apply_gradients(rule, constants, unwrap(shared), rows.data(), rows.size(),
                                gradients.data(), gradients.shape(1));
              });
+  module.def("sum_by_key", [](Int64s keys, Array<const float, 2> values, Array<int64_t> firsts,
+                              Array<float, 2> sums) {
+    require(values.shape(0) == keys.size() && firsts.size() == keys.size() &&
+                sums.shape(0) == keys.size() && sums.shape(1) == values.shape(1),
+            "keys, values and sums do not match");
+    const Unlocked unlocked(keys.size(), values.nbytes());
+    return sum_by_key(keys.data(), keys.size(), values.data(), values.shape(1), firsts.data(),
+                      sums.data());
+  });
   module.def("pool", [](Array<const float, 2> values, Array<const float> weights, Int64s splits,
                         Array<float, 2> out) {
     require(weights.size() == values.shape(0) && splits.size() == out.shape(0) + 1 &&

@@ -74,12 +74,12 @@ struct Groups {
   std::vector<size_t> first;
   std::vector<size_t> next;
 
-  Groups(const int64_t* rows, size_t count) : next(count, kNone) {
+  Groups(const int64_t* rows, size_t count, bool skip_absent) : next(count, kNone) {
     size_t capacity = 16;
     while (capacity < 2 * count) capacity *= 2;
     std::vector<size_t> latest(capacity, kNone);
     for (size_t i = 0; i < count; ++i) {
-      if (rows[i] == -1) continue;
+      if (skip_absent && rows[i] == -1) continue;
       size_t at = mix(rows[i]) & (capacity - 1);
       while (latest[at] != kNone && rows[latest[at]] != rows[i]) at = (at + 1) & (capacity - 1);
       if (latest[at] == kNone) {
@@ -88,6 +88,13 @@ struct Groups {
         next[latest[at]] = i;
       }
       latest[at] = i;
+    }
+  }
+
+  void sum(size_t group, const float* values, size_t dim, float* out) const {
+    std::copy_n(values + first[group] * dim, dim, out);
+    for (size_t i = next[first[group]]; i != kNone; i = next[i]) {
+      for (size_t j = 0; j < dim; ++j) out[j] += values[i * dim + j];
     }
   }
 };
@@ -139,11 +146,21 @@ void pool(const float* values, const float* weights, size_t count, size_t dim,
   }
 }
 
+size_t sum_by_key(const int64_t* keys, size_t count, const float* values, size_t dim,
+                  int64_t* firsts, float* sums) {
+  const Groups groups(keys, count, false);
+  for (size_t group = 0; group < groups.first.size(); ++group) {
+    firsts[group] = groups.first[group];
+    groups.sum(group, values, dim, sums + group * dim);
+  }
+  return groups.first.size();
+}
+
 void apply_gradients(Rule rule, const Constants& constants,
                      const std::vector<const Segments*>& variables, const int64_t* rows,
                      size_t count, const float* gradients, size_t dim) {
   if (variables.size() != 1 + slot_count(rule)) throw std::invalid_argument("wrong slot count");
-  const Groups groups(rows, count);
+  const Groups groups(rows, count, true);
   for (const Segments* variable : variables) {
     if (variable->row_bytes() != dim * sizeof(float)) throw std::invalid_argument("wrong row size");
     for (const size_t i : groups.first) variable->checked(rows[i]);
@@ -157,10 +174,7 @@ void apply_gradients(Rule rule, const Constants& constants,
       for (const Segments* variable : variables) variable->prefetch(coming);
     }
     const size_t first = groups.first[group];
-    std::copy_n(gradients + first * dim, dim, sum);
-    for (size_t i = groups.next[first]; i != kNone; i = groups.next[i]) {
-      for (size_t j = 0; j < dim; ++j) sum[j] += gradients[i * dim + j];
-    }
+    groups.sum(group, gradients, dim, sum);
     const auto row = [&](size_t variable) { return variables[variable]->floats(rows[first]); };
     switch (rule) {
       case Rule::kSgd:

@@ -30,4 +30,9 @@ void apply_gradients(Rule rule, const Constants& constants,
                      const std::vector<const Segments*>& variables, const int64_t* rows,
                      size_t count, const float* gradients, size_t dim);
 
+// For each distinct key, writes its first place and the sum of its values. Returns their number.
+// `firsts` and `sums` have room for `count`.
+size_t sum_by_key(const int64_t* keys, size_t count, const float* values, size_t dim,
+                  int64_t* firsts, float* sums);
+
 }  // namespace feedline::tables

@@ -1,5 +1,12 @@
 import numpy as np
 
+from feedline.tables import FTRL, Adam, BloomAdmission, CountAdmission, EmbeddingTable
+
+FIXTURE_OPTIONS = {
+    "v1-int64": {"optimizer": FTRL(0.1), "admission": BloomAdmission(2, 100)},
+    "v1-bytes": {"optimizer": Adam(0.1), "admission": CountAdmission(2), "key_dtype": bytes},
+}
+
 
 def contents(table):
     """Everything that `export` gives, in a form that `==` compares bit for bit."""
@@ -33,3 +40,26 @@ def train(table, steps, part=slice(None)):
         evicted = table.evict(max_age=6, max_size=25, by=("age", "count")[step % 2])
         results.append((rows.tobytes(), evicted.tolist()))
     return results
+
+
+def fill_fixture(name, kind=EmbeddingTable, folder=None, part=slice(None)):
+    """The table of a stored fixture. Given a folder, it writes the fixture's two saves there."""
+    table = kind(2, seed=7, **FIXTURE_OPTIONS[name])
+    ids = keys_of([1, 1, 2, 2, 3, 4, 4, 5, 5, 6, 6], table.key_dtype)[part]
+    table.apply_gradients(ids, table.lookup(ids))
+    if folder:
+        table.save(folder / f"{name}-full", extra={"step": 1})
+    table.remove(ids[:1])
+    table.lookup(ids[2:3])
+    if folder:
+        table.save(folder / f"{name}-next", incremental=True, extra={"step": 2})
+    return table
+
+
+def check_fixture(name, folder):
+    expected = fill_fixture(name)
+    loaded = EmbeddingTable.load(folder / f"{name}-full", folder / f"{name}-next")
+    assert contents(loaded) == contents(expected)
+    assert train(loaded, range(2)) == train(expected, range(2))
+    assert contents(loaded) == contents(expected)
+    assert loaded.extra in ({"step": 2}, [{"step": 2}] * 2)

@@ -95,3 +95,9 @@ def test_gradients_must_have_the_shape_of_the_lookup():
 def test_bad_constants_are_named(kind, name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         kind(**{name: value})
+
+
+@pytest.mark.parametrize("options", [{"epsilon": 1e-50}, {"learning_rate": 1e39}])
+def test_a_setting_that_float32_would_turn_into_nan_rows_is_refused(options):
+    with pytest.raises(ValueError, match="must fit float32"):
+        Adagrad(**options)

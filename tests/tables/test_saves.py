@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from support.tables import contents, keys_of, train
+from support.tables import FIXTURE_OPTIONS, check_fixture, contents, fill_fixture, keys_of, train
 
 from feedline.errors import CheckpointError
 from feedline.tables import (
@@ -222,24 +222,19 @@ def test_a_wrong_state_changes_nothing():
     assert contents(table) == before
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("v1-int64", {"optimizer": FTRL(0.1), "admission": BloomAdmission(2, 100)}),
-        ("v1-bytes", {"optimizer": Adam(0.1), "admission": CountAdmission(2), "key_dtype": bytes}),
-    ],
-)
-def test_version_1_files_still_load(name, options):
-    """The integer table was saved in one process, and the string table on two ranks."""
-    expected = EmbeddingTable(2, seed=7, **options)
-    loaded = EmbeddingTable.load(FIXTURES / f"{name}-full", FIXTURES / f"{name}-next")
-    ids = keys_of([1, 1, 2, 2, 3, 4, 4, 5, 5, 6, 6], expected.key_dtype)
-    expected.apply_gradients(ids, expected.lookup(ids))
-    expected.remove(ids[:1])
-    expected.lookup(ids[2:3])
-    assert train(loaded, range(2)) == train(expected, range(2))
-    assert contents(loaded) == contents(expected)
-    assert loaded.extra in ({"step": 2}, [{"step": 2}] * 2)
+@pytest.mark.parametrize("name", FIXTURE_OPTIONS)
+def test_version_1_files_still_load(name):
+    """Never rewrite these: a new format version adds its own.
+
+    The next test makes the integer table's files, and peers/torch/test_sharded.py the string
+    table's, on two ranks. Run them with `--basetemp` to keep what they write.
+    """
+    check_fixture(name, FIXTURES)
+
+
+def test_the_stored_fixture_can_be_made_anew(tmp_path):
+    fill_fixture("v1-int64", folder=tmp_path)
+    check_fixture("v1-int64", tmp_path)
 
 
 MEMORY_SCRIPT = """

@@ -2,25 +2,29 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.errors import CheckpointError
-from feedline.io import files
-from feedline.io.files import urls
+from feedline.io import files, gfile
 from feedline.tables import container, snapshot
 from feedline.tables.container import StoredFile, Tensor
 from feedline.tables.shards import PARTITIONS, Shards, owners
 from feedline.tables.store import Store
 from feedline.values.codec import decode_value, encode_value
 
+_UNFINISHED = ".unfinished"
+
 
 def save(store: Store, shards: Shards, path: str, incremental: bool, extra: Any) -> None:
     def prepare() -> tuple[bytes, list[str]]:
         if incremental and not store.saves:
             raise CheckpointError(f"cannot save {path} incrementally: make a full save first")
+        if shards.rank == 0:
+            _remove_unfinished(path)
         digest, shard_files = _existing(path)
         if incremental and digest in store.saves:
             raise CheckpointError(
@@ -101,6 +105,13 @@ def _write_shards(
 ) -> str:
     """Shard files get new names each time, so the old save is whole until `path` is replaced."""
     token = shards.gather(os.urandom(6).hex())[0]
+
+    def begin() -> None:
+        if shards.rank == 0:
+            with files.atomic_write(path + _UNFINISHED) as note:
+                note.write(token.encode())
+
+    shards.together(begin)
     name = f"{os.path.basename(path)}.{token}-{shards.rank:05}-of-{shards.count:05}"
     own_path, own_header = _beside(path, name), header | {"shard": [shards.rank, shards.count]}
     try:
@@ -115,6 +126,7 @@ def _write_shards(
     def commit() -> str:
         if shards.rank != 0:
             return ""
+        _remove([path + _UNFINISHED])  # First, so that it never names a finished save's files.
         by_rank = encode_value([decode_value(encoded) for encoded in extras])
         return _write(path, header | {"shards": listed}, _extra_tensor(by_rank))
 
@@ -157,10 +169,22 @@ def _existing(path: str) -> tuple[str | None, list[str]]:
     return stored.digest, [shard for shard in listed if shard.rpartition(".")[0] == path]
 
 
+def _remove_unfinished(path: str) -> None:
+    """Deletes the shard files, whole or partial, of a save to `path` that was killed.
+
+    They are known by its note. Other files named like shards may be of a save that was renamed.
+    """
+    note = path + _UNFINISHED
+    if not gfile.exists(note):
+        return
+    token = files.open_file(note).read(0, 13)
+    if re.fullmatch(b"[0-9a-f]{12}", token):
+        mark = f"{os.path.basename(path)}.{token.decode()}-"
+        names = gfile.listdir(_beside(path, "") or ".")
+        _remove([*(_beside(path, name) for name in names if mark in name), note])
+
+
 def _remove(paths: list[str]) -> None:
     for path in paths:
         with contextlib.suppress(FileNotFoundError):
-            if files.is_url(path):
-                urls.call(path, lambda filesystem, name: filesystem.rm_file(name))
-            else:
-                os.remove(path)
+            gfile.remove(path)

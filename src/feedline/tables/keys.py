@@ -75,6 +75,14 @@ def pack(keys: Keys) -> native.PackedKeys:
     return native.PackedKeys(offsets, b"".join(keys))
 
 
+def sum_by_key(keys: Keys, values: NDArray[np.float32]) -> tuple[Keys, NDArray[np.float32]]:
+    """The distinct keys, and for each the sum of its rows of `values`, added in order."""
+    sums, firsts = np.empty(values.shape, np.float32), np.empty(len(keys), np.int64)
+    numbers = KeyIndex(strings=True).insert(keys) if keys.dtype == object else keys
+    count = native.sum_by_key(np.ascontiguousarray(numbers), values, firsts, sums)
+    return keys[firsts[:count]], sums[:count]
+
+
 class KeyIndex:
     """Keys with their rows, counts and last use, and what has changed since the last save."""
 

@@ -1,6 +1,7 @@
 """The embedding table."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
@@ -13,7 +14,7 @@ from feedline.io.files import PathArg, as_path
 from feedline.tables import checkpoint, eviction, snapshot
 from feedline.tables.bags import Bags, check_same_layout, flat_values, with_outer_rows
 from feedline.tables.checks import whole_number
-from feedline.tables.keys import Int64s, Keys, as_keys
+from feedline.tables.keys import Int64s, Keys, as_keys, sum_by_key
 from feedline.tables.optimizers import SGD, Optimizer
 from feedline.tables.settings import BloomAdmission, CountAdmission, Settings
 from feedline.tables.shards import Shards
@@ -284,3 +285,15 @@ class EmbeddingTable:
         with self._lock:
             route = self._shards.route(keys)
             self._store.apply_gradients(route.keys, route.to_owners(gradients))
+
+    def _sum_gradients(
+        self, keys: Keys, gradients: Floats, average: bool
+    ) -> tuple[Keys, Floats, float]:
+        """This shard's distinct keys, the sum for each over all ranks, and the norm of all sums."""
+        with self._lock:
+            route = self._shards.route(keys)
+            keys, sums = sum_by_key(route.keys, route.to_owners(gradients))
+            if average and self._shards.count > 1:
+                sums /= self._shards.count
+            squares = np.einsum("ij,ij->i", sums, sums).sum(dtype=np.float64)
+            return keys, sums, math.sqrt(sum(self._shards.gather(float(squares))))

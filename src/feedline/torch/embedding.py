@@ -8,15 +8,11 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from feedline.tables.bags import (
-    Bags,
-    check_combiner,
-    check_same_layout,
-    flat_values,
-)
+from feedline.tables.bags import Bags, check_combiner, check_same_layout
 from feedline.tables.keys import Keys, as_keys
 from feedline.tables.table import Combiner, EmbeddingTable
 from feedline.torch.embedding_gradients import Gradients, Lookup
+from feedline.torch.tensors import Ragged
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
@@ -97,10 +93,15 @@ class Embedding(_TableModule):
 
     @_never_compiled
     def forward(self, ids: Any, *, insert: bool | None = None) -> torch.Tensor:
-        """Returns the rows of `ids`, a tensor, array or list, of shape `ids.shape + (dim,)`."""
+        """Returns the rows of `ids`, of shape `ids.shape + (dim,)`; jagged if `ids` is."""
+        if isinstance(ids, torch.Tensor) and ids.is_nested:
+            ids = ids.contiguous()
+            rows = self.forward(ids.values(), insert=insert)
+            return torch.nested.nested_tensor_from_jagged(rows, ids.offsets().to(rows.device))
+        ids = _to_numpy(ids)
         if isinstance(ids, RaggedTensor | SparseTensor):
             raise TypeError("pass ragged and sparse ids to an EmbeddingBag, or their values here")
-        keys = as_keys(_to_numpy(ids), self.table.key_dtype is bytes)
+        keys = as_keys(ids, self.table.key_dtype is bytes)
         return self._lookup(keys, insert).reshape(*keys.shape, self.table.dim)
 
 
@@ -120,7 +121,7 @@ class EmbeddingBag(_TableModule):
         *,
         insert: bool | None = None,
     ) -> torch.Tensor:
-        """Pools along the last axis of dense, ragged or sparse `ids`.
+        """Pools along the last axis of dense, ragged, jagged or sparse `ids`.
 
         As in `torch.nn.EmbeddingBag`, `ids` may instead be flat, with `offsets` giving the start
         of each bag. A tensor of weights takes part in autograd.
@@ -130,7 +131,7 @@ class EmbeddingBag(_TableModule):
             ids = _with_offsets(as_keys(ids, strings), _to_numpy(offsets))
         if isinstance(ids, RaggedTensor) and ids.ndim != 2:
             raise ValueError("ragged ids must have two dimensions; pass their values instead")
-        check_same_layout(ids, per_sample_weights, "per_sample_weights")
+        check_same_layout(ids, _to_numpy(per_sample_weights), "per_sample_weights")
         bags = Bags.of(ids, strings, self.table.dim)
         factors = self._factors(bags, per_sample_weights)
         pooled = torch.nn.functional.embedding_bag(
@@ -143,9 +144,12 @@ class EmbeddingBag(_TableModule):
         return pooled.reshape(*bags.shape, self.table.dim)
 
     def _factors(self, bags: Bags, weights: Any) -> torch.Tensor:
-        weights = flat_values(weights)
         if not (isinstance(weights, torch.Tensor) and weights.requires_grad):
             return torch.from_numpy(bags.factors(self.mode, _to_numpy(weights))).to(self.handle)
+        if weights.is_nested:
+            weights = weights.contiguous().values()
+        elif weights.is_sparse:
+            weights = weights.coalesce().values()
         factors: torch.Tensor = bags.arrange(weights).to(self.handle)
         if self.mode == "sum":
             return factors
@@ -157,8 +161,18 @@ class EmbeddingBag(_TableModule):
 
 
 def _to_numpy(value: Any) -> Any:
+    """Undoes what a `Loader` does to a value."""
+    if isinstance(value, Ragged):
+        return RaggedTensor(_to_numpy(value.values), _to_numpy(value.row_splits))
     if not isinstance(value, torch.Tensor):
         return value
+    if value.is_nested:
+        jagged: Any = value.contiguous()
+        return RaggedTensor(_to_numpy(jagged.values()), _to_numpy(jagged.offsets()))
+    if value.is_sparse:
+        # Coalescing would add up ids, but autograd reaches the values in no other way.
+        value = value.coalesce() if value.requires_grad else value
+        return SparseTensor(_to_numpy(value._indices().T), _to_numpy(value._values()), value.shape)
     return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
 
 

@@ -1,16 +1,16 @@
 """Carries a table's gradients from `backward` to the step of an ordinary PyTorch optimizer.
 
 A growing table cannot be a parameter, so each module has a one-value parameter, its handle, that
-stands in for it. Backward keeps the gradients by key and sets the handle's gradient to a tiny
-marker. What the training loop then does to the marker is done to the table's gradients:
-`zero_grad` drops them, clipping and loss scaling scale them, and `step` applies them.
+stands in for it. Backward sums the gradients by key and sets the handle's gradient to their norm.
+What the training loop then does to that number is done to the table's gradients: `zero_grad` drops
+them, clipping and loss scaling scale them, and `step` applies them.
 """
 
 import functools
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,16 +19,52 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from feedline.tables.keys import Keys
 from feedline.tables.store import Floats
 from feedline.tables.table import EmbeddingTable
-from feedline.torch.sharded import ShardedTable
 
-# Gradients that pile up past this are summed by key, which bounds them by the number of keys.
-_MERGE_BYTES = 2**26
-_MAX_SCALE = 2**24
+_NORMS = ("norm", "linalg_norm", "linalg_vector_norm", "_foreach_norm")
+_NOT_SCALING = ("add", "sub", "clamp", "clamp_min", "clamp_max", "clip", "sign", "nan_to_num")
 
 _Part = tuple[Keys, Floats]
 
 # By the id of the handle, which each value keeps alive.
 _unapplied: "weakref.WeakValueDictionary[int, Gradients]" = weakref.WeakValueDictionary()
+
+
+class _Sums(NamedTuple):
+    keys: Keys
+    gradients: Floats
+    norm: float
+    """The handle's gradient for as long as nothing has scaled it."""
+
+
+class HandleGradient(torch.Tensor):
+    """The norm of a table's gradients. It refuses what cannot be passed on to them."""
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = func.__name__, kwargs or {}
+        first = args[0] if args else None
+        subjects = first if isinstance(first, list | tuple) else [first]
+        if any(isinstance(each, cls) for each in subjects):
+            order = args[1] if len(args) > 1 else kwargs.get("ord", kwargs.get("p"))
+            is_other_norm = name in _NORMS and order not in (None, "fro", 2)
+            if is_other_norm or name.removeprefix("_foreach_").removesuffix("_") in _NOT_SCALING:
+                raise RuntimeError(
+                    "the gradient of an embedding's handle is the 2-norm of the table's gradients "
+                    f"and may only be scaled or zeroed: leave the handle out of this {name}"
+                )
+        with torch._C.DisableTorchFunctionSubclass():
+            result = func(*args, **kwargs)
+        is_alias = name == "detach" or func == torch.Tensor.data.__get__  # type: ignore[attr-defined]
+        return result.as_subclass(cls) if is_alias else result
+
+    # PyTorch does these two for its own class alone.
+    def __format__(self, spec: str) -> str:
+        return format(self.clone(), spec)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        return self.clone()
 
 
 class Gradients:
@@ -39,10 +75,9 @@ class Gradients:
         self.handle = handle
         self._watching = False
         self._by_pass: dict[int, list[_Part]] = {}
-        self._parts: list[_Part] = []
-        self._latest: list[_Part] = []
-        self._latest_is_first = False
-        self.clear()
+        self._kept: _Sums | None = None
+        self._latest: _Sums | None = None
+        self._scale_before_pass = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As for any parameter, a copy has neither gradients nor hooks.
@@ -63,69 +98,68 @@ class Gradients:
 
     def apply(self, loss_scale: float = 1.0) -> None:
         # The caller may have assigned the result of `torch.autograd.grad` to the handle.
-        self._parts = self._parts or self._latest
-        scale = self._scale() / loss_scale
-        if self._parts and scale:
-            keys, gradients = self._joined()
-            # A gradient that is not finite has spoiled the marker, but not the other gradients.
-            scale = scale if math.isfinite(scale) else 1.0
-            if abs(scale) > _MAX_SCALE:
-                raise RuntimeError(
-                    "something was added to the gradient of an embedding's handle, which stands "
-                    "for the table's gradients and may only be scaled or zeroed"
-                )
-            if isinstance(self.table, ShardedTable):
-                scale /= self.table.world_size
-            self.table.apply_gradients(keys, gradients if scale == 1 else gradients * scale)
+        sums = self._kept or self._latest
+        if sums and (scale := self._scale(sums) / loss_scale):
+            self.table.apply_gradients(*_scaled(sums, scale))
         self.clear()
         self._by_pass.clear()
         self.handle.grad = None
         _unapplied.pop(id(self.handle), None)
 
     def clear(self) -> None:
-        self._parts = []
-        self._latest = []
-        self._bytes = 0
-        self._merge_at = _MERGE_BYTES
+        self._kept = self._latest = None
 
     def _end_pass(self, gradient: torch.Tensor) -> torch.Tensor:
         """Runs when `backward` or `torch.autograd.grad` has reached all the table's lookups."""
-        self._latest_is_first = not self._scale()
-        if self._latest_is_first:
-            self.clear()
-        self._latest = self._by_pass.pop(_current_pass(), [])
+        self._scale_before_pass = self._scale(self._kept) if self._kept else 0.0
+        if not self._scale_before_pass:
+            self._kept = None
+        # There are none if only a penalty on all parameters has reached the handle.
+        parts = self._by_pass.pop(_current_pass(), None)
+        self._latest = self._summed(parts, average=True) if parts else None
         _unapplied[id(self.handle)] = self
-        # Only a NaN passes, since a penalty on all parameters may have added to the gradient.
-        return gradient * 0 + (self._marker() if self._latest_is_first else 0)
+        return torch.full_like(gradient, self._latest.norm if self._latest else 0)
 
     def _keep(self, handle: torch.Tensor) -> None:
         """Runs after `_end_pass`, in `backward` alone."""
-        self._parts += self._latest
-        self._bytes += sum(gradients.nbytes for _, gradients in self._latest)
-        self._latest = []
-        if self._bytes > self._merge_at and not self._latest_is_first:
-            self._merge()
+        sums, self._latest = self._latest, None
+        if self._kept:
+            parts = [_scaled(self._kept, self._scale_before_pass), *([sums[:2]] if sums else [])]
+            sums = self._summed(parts, average=False)
+        self._kept = sums
+        if sums:
+            handle.grad = torch.full_like(handle, sums.norm)
+            # Queued twice, to run after DistributedDataParallel has written its averages.
+            _after_pass(lambda: _after_pass(self._settle))
 
-    def _marker(self) -> float:
-        # Too small to change a gradient norm, with room left to be scaled down.
-        return math.sqrt(torch.finfo(self.handle.dtype).tiny)
+    def _settle(self) -> None:
+        """Averaging and compressing the norm between ranks must not count as scaling."""
+        if self._kept and self.handle.grad is not None:
+            self._kept = self._kept._replace(norm=self._representable(self.handle.grad.item()))
+            self.handle.grad = torch.full_like(self.handle, self._kept.norm).as_subclass(
+                HandleGradient
+            )
 
-    def _scale(self) -> float:
-        return 0.0 if self.handle.grad is None else self.handle.grad.item() / self._marker()
+    def _summed(self, parts: list[_Part], average: bool) -> _Sums:
+        keys, gradients = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
+        keys, sums, norm = self.table._sum_gradients(keys, gradients, average)
+        return _Sums(keys, sums, self._representable(norm))
 
-    def _joined(self) -> tuple[Keys, Floats]:
-        if len(self._parts) == 1:
-            return self._parts[0]
-        keys, gradients = zip(*self._parts, strict=True)
-        return np.concatenate(keys), np.concatenate(gradients)
+    def _representable(self, norm: float) -> float:
+        # Never zero, which stands for `zero_grad`: Adam steps on gradients that are all zeros.
+        least = torch.finfo(self.handle.dtype).tiny
+        return torch.tensor(norm, dtype=torch.float64).to(self.handle.dtype).clamp_min(least).item()
 
-    def _merge(self) -> None:
-        keys, gradients = self._joined()
-        distinct, places = np.unique(keys, return_inverse=True)
-        sums = np.zeros((len(distinct), self.table.dim), np.float32)
-        np.add.at(sums, places, gradients)
-        self._parts, self._bytes = [(distinct, sums)], sums.nbytes
-        self._merge_at = max(_MERGE_BYTES, 2 * sums.nbytes)
+    def _scale(self, sums: _Sums) -> float:
+        value = 0.0 if self.handle.grad is None else self.handle.grad.item()
+        if math.isinf(sums.norm) and math.isnan(value):
+            return 0.0  # Clipping has multiplied a norm that overflowed by zero.
+        # A gradient that is not finite has spoiled the norm, but not the other gradients.
+        return value / sums.norm if math.isfinite(sums.norm) else float(value != 0)
+
+
+def _scaled(sums: _Sums, scale: float) -> _Part:
+    return sums.keys, sums.gradients if scale == 1 else sums.gradients * scale
 
 
 class Lookup(torch.autograd.Function):
@@ -148,8 +182,7 @@ class Lookup(torch.autograd.Function):
             .to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
         )
         ctx.gradients.add(ctx.keys, gradient.numpy())
-        # Zero, or NaN after an overflow, so that a GradScaler skips the step.
-        return (gradient.sum() * 0).to(ctx.gradients.handle), None, None, None
+        return torch.zeros_like(ctx.gradients.handle), None, None, None
 
 
 def _weakly(method: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], Any]:
@@ -161,6 +194,10 @@ def _weakly(method: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], A
 def _current_pass() -> int:
     # Passes nest, and one that fails never ends, so each keeps its gradients apart.
     return torch._C._current_graph_task_id()
+
+
+def _after_pass(callback: Callable[[], None]) -> None:
+    torch.autograd.Variable._execution_engine.queue_callback(callback)
 
 
 @functools.cache

@@ -8,9 +8,10 @@ import safetensors.torch
 import torch
 from support.tables import contents
 
+from feedline import Dataset
 from feedline.errors import CheckpointError
 from feedline.tables import SGD, Adagrad, Adam, CountAdmission, EmbeddingTable
-from feedline.torch import Embedding, EmbeddingBag, embedding_gradients
+from feedline.torch import Embedding, EmbeddingBag, Loader
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
@@ -97,6 +98,41 @@ def with_clipping(module, optimizer):
     optimizer.step()
 
 
+def clipping_its_own_norm(module, optimizer):
+    for seed, foreach in enumerate([None, True, False]):
+        loss_of(module, seed).backward()
+        assert torch.nn.utils.clip_grad_norm_(module.parameters(), 2.0, foreach=foreach) > 2
+    optimizer.step()
+
+
+def with_loss_scaling_and_clipping(module, optimizer):
+    scaler = torch.amp.GradScaler("cpu")
+    for step, factor in enumerate([1, torch.inf, 1]):
+        optimizer.zero_grad()
+        for seed in (step, 9):
+            scaler.scale(loss_of(module, seed) * factor).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(module.parameters(), 2.0)
+        scaler.step(optimizer)
+        scaler.update()
+    assert scaler.get_scale() == 2**15
+
+
+def clipping_a_norm_that_overflows(module, optimizer):
+    for factor in (1e25, 1):
+        optimizer.zero_grad()
+        (loss_of(module, 0) * factor).backward()
+        torch.nn.utils.clip_grad_norm_(module.parameters(), 2.0)
+        optimizer.step()
+
+
+def clipping_by_hand(module, optimizer):
+    loss_of(module, 0).backward()
+    (parameter,) = module.parameters()
+    parameter.grad.data /= (parameter.grad**2).sum().sqrt()
+    optimizer.step()
+
+
 def beside_another_optimizer(module, optimizer):
     loss_of(module, 0).backward()
     torch.optim.SGD([torch.zeros(1, requires_grad=True)]).step()
@@ -134,6 +170,10 @@ def after_a_failed_backward(module, optimizer):
         with_closures,
         with_loss_scaling,
         with_clipping,
+        clipping_its_own_norm,
+        with_loss_scaling_and_clipping,
+        clipping_a_norm_that_overflows,
+        clipping_by_hand,
         beside_another_optimizer,
         with_autograd_grad,
         after_a_failed_backward,
@@ -146,12 +186,20 @@ def test_ordinary_training_loops_work_unchanged(loop, fused):
     assert_same_rows(ours, theirs)
 
 
-def test_gradients_that_pile_up_are_merged_without_changing_the_result(monkeypatch):
-    plain, merging = twins(Adam())[0], twins(Adam())[0]
-    accumulating(plain, plain)
-    monkeypatch.setattr(embedding_gradients, "_MERGE_BYTES", 100)
-    accumulating(merging, merging)
-    np.testing.assert_array_equal(merging.table.export().rows, plain.table.export().rows)
+@pytest.mark.parametrize("ids", [[-1, 5, -1], ["a", "", "a"]])
+def test_the_norm_is_of_the_gradients_summed_by_key(ids):
+    module = Embedding(1, key_dtype=type(ids[0]))
+    module(ids).backward(torch.tensor([[1.0], [4.0], [2.0]]))
+    assert torch.nn.utils.clip_grad_norm_(module.parameters(), 9) == 5
+    assert (f"{module.handle.grad:.1f}", copy.deepcopy(module.handle.grad)) == ("5.0", 5)
+
+
+def test_adam_steps_on_gradients_that_are_all_zeros():
+    module = Embedding(1, init_scale=0, optimizer=Adam(1))
+    for factor in (1, 0):
+        (module([1]).sum() * factor).backward()
+        module.step()
+    assert module.table.lookup(1) < -1.5
 
 
 def test_grows_only_while_training():
@@ -206,6 +254,44 @@ def test_weighted_ragged_and_sparse_bags_of_strings(mode):
         assert torch.autograd.gradcheck(lambda w, ids=ids: module(ids, None, w), weights)
     (gradient,) = torch.autograd.grad(module(ragged, None, weights * 0).sum(), weights)
     assert gradient.isfinite().all()
+
+
+def loaded(element):
+    return next(iter(Loader(Dataset.from_tensors(element))))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse invariant")
+@pytest.mark.parametrize(
+    "ids",
+    [
+        RaggedTensor.constant([[0, 2**62], [], [-1]]),
+        SparseTensor([[0, 0], [0, 1], [2, 0]], [0, 2**62, -1], [3, 2]),
+    ],
+)
+def test_bags_take_what_a_loader_yields(ids):
+    module, weights = EmbeddingBag(3, "sum"), ids.with_values(np.float32([1, 2, 3]))
+    expected = module.table.lookup_pooled(ids, "sum", weights)
+    loaded_ids, loaded_weights = loaded((ids, weights))
+    for learned in (False, True):
+        pooled = module(loaded_ids, None, loaded_weights.requires_grad_(learned))
+        np.testing.assert_allclose(pooled.detach(), expected, atol=1e-7)
+    pooled.sum().backward()
+    gradient = loaded_weights.grad
+    gradient = gradient.values() if gradient.is_nested else gradient.coalesce().values()
+    np.testing.assert_allclose(gradient, module.table.lookup(ids.values).sum(1), atol=1e-7)
+    with pytest.raises(ValueError, match="must have the same"):
+        module(loaded_ids, None, loaded(RaggedTensor.constant([[1.0], [2.0], [3.0]])))
+
+
+def test_jagged_ids_give_jagged_rows():
+    module = Embedding(1, init_scale=0, optimizer=SGD(1))
+    rows = module(loaded(RaggedTensor.constant([[4, 5], [], [4]])))
+    assert [tuple(row.shape) for row in rows.unbind()] == [(2, 1), (0, 1), (1, 1)]
+    rows.values().sum().backward()
+    module.step()
+    assert module.table.lookup([4, 5]).tolist() == [[-2], [-1]]
+    with pytest.raises(ValueError, match="two dimensions"):
+        EmbeddingBag(1)(loaded(RaggedTensor.constant([[[4, 5], []], [[4]]])))
 
 
 @pytest.mark.parametrize("shape", [(0, 2), (2, 0)])
@@ -270,15 +356,24 @@ def test_a_loaded_table_can_be_put_in_a_module():
     assert module.table.lookup(1) == -1
 
 
-def test_only_scaling_reaches_the_table_through_the_handle():
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda handle: handle.grad.__iadd__(1e-6),
+        lambda handle: handle.grad.data.clamp_(-0.5, 0.5),
+        lambda handle: handle.grad.detach().norm(1),
+        lambda handle: torch.nn.utils.clip_grad_value_(handle, 0.5),
+        lambda handle: torch.nn.utils.clip_grad_norm_(handle, 0.5, norm_type="inf"),
+    ],
+)
+def test_only_scaling_reaches_the_table_through_the_handle(change):
     module = Embedding(1, init_scale=0, optimizer=SGD(1))
     torch.nn.init.ones_(module.handle)
     (module([1]).sum() + module.handle**2).backward()
-    module.step()
-    module([1]).sum().backward()
-    module.handle.grad += 1e-6
+    (module.handle**2).backward()
     with pytest.raises(RuntimeError, match="scaled or zeroed"):
-        module.step()
+        change(module.handle)
+    module.step()
     assert module.table.lookup(1) == -1
 
 

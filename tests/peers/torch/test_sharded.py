@@ -1,6 +1,7 @@
 """Each group of ranks is a set of processes that talk over gloo on loopback."""
 
 import datetime
+import functools
 import multiprocessing
 import os
 import sys
@@ -10,10 +11,20 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from support.tables import batch, contents, train
+from support.tables import batch, check_fixture, contents, fill_fixture, train
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 
 from feedline.errors import CheckpointError
-from feedline.tables import FTRL, Adagrad, Adam, BloomAdmission, CountAdmission, EmbeddingTable
+from feedline.tables import (
+    FTRL,
+    SGD,
+    Adagrad,
+    Adam,
+    BloomAdmission,
+    CountAdmission,
+    EmbeddingTable,
+    container,
+)
 from feedline.torch import Embedding, ShardedTable
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
@@ -103,28 +114,70 @@ def test_a_save_of_one_process_loads_on_ranks(on_ranks, tmp_path):
     assert_acts_as(single, range(6, 10), on_ranks(2, load_and_train, [tmp_path / "full"]))
 
 
+def write_fixture(rank, count, folder):
+    """Makes the `v1-bytes-*` files of tests/tables/fixtures, on two ranks."""
+    fill_fixture("v1-bytes", ShardedTable, folder, slice(0 if rank else None))
+
+
+def test_the_stored_fixture_can_be_made_anew(on_ranks, tmp_path):
+    on_ranks(2, write_fixture, tmp_path)
+    check_fixture("v1-bytes", tmp_path)
+
+
 def fit(table, part, wrap=lambda model: model):
     torch.manual_seed(0)
     model = wrap(torch.nn.Sequential(Embedding(table), torch.nn.Linear(3, 3)))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
-    for step in range(4):
+    norms = []
+    for step in range(6):
         ids, targets = (torch.from_numpy(array[part]) for array in batch(step, table))
-        optimizer.zero_grad()
         torch.nn.functional.mse_loss(model(ids), targets).backward()
-        optimizer.step()
-    return table.lookup(np.arange(500), insert=False)
+        if step % 3:
+            norms.append(torch.nn.utils.clip_grad_norm_(model.parameters(), 0.2).item())
+            optimizer.step()
+            optimizer.zero_grad()
+    return table.lookup(np.arange(500), insert=False), norms
+
+
+def parallel(hook, model):
+    wrapped = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    if hook:
+        wrapped.register_comm_hook(None, hook)
+    return wrapped
 
 
 def fit_in_parallel(rank, count):
     part = slice(rank * 60 // count, (rank + 1) * 60 // count)
-    table = ShardedTable(3, optimizer=Adagrad(0.5, 0.1))
-    return fit(table, part, torch.nn.parallel.DistributedDataParallel)
+    return [
+        fit(ShardedTable(3, optimizer=Adagrad(0.5, 0.1)), part, functools.partial(parallel, hook))
+        for hook in (None, fp16_compress_hook)
+    ]
 
 
 def test_a_model_under_ddp_matches_one_process(on_ranks):
-    expected = fit(EmbeddingTable(3, optimizer=Adagrad(0.5, 0.1)), slice(None))
-    for rows in on_ranks(3, fit_in_parallel):
-        np.testing.assert_allclose(rows, expected, atol=1e-6)
+    expected_rows, expected_norms = fit(EmbeddingTable(3, optimizer=Adagrad(0.5, 0.1)), slice(None))
+    for results in on_ranks(3, fit_in_parallel):
+        for (rows, norms), error in zip(results, [1e-6, 1e-3], strict=True):
+            np.testing.assert_allclose(rows, expected_rows, atol=error)
+            np.testing.assert_allclose(norms, expected_norms, atol=error)
+
+
+def step_own_tables(rank, count):
+    results = []
+    for size in (1.0, 2.0**-40):
+        module = Embedding(EmbeddingTable(1, init_scale=0, optimizer=SGD(1 / size)))
+        model = parallel(fp16_compress_hook, module)
+        (model([7]).sum() * size * (rank + 1)).backward()
+        norm = module.handle.grad.item()
+        module.step()
+        results.append((module.table.lookup(7).item(), norm))
+    return results
+
+
+def test_tables_that_differ_by_rank_keep_their_gradients_and_agree_on_the_norm(on_ranks):
+    first, second = on_ranks(2, step_own_tables)
+    assert [row for row, _ in first + second] == [-1, -1, -2, -2]
+    assert first[0][1] == second[0][1] == 1.5
 
 
 def make_mistakes(rank, count, folder):
@@ -160,4 +213,25 @@ def make_mistakes(rank, count, folder):
 
 def test_a_failure_on_one_rank_is_an_error_on_all(on_ranks, tmp_path):
     on_ranks(2, make_mistakes, tmp_path)
-    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 2
+    left = {path.name for path in tmp_path.rglob("*") if path.is_file()}
+    assert len(left - {"saved.unfinished"}) == 2
+
+
+def die_while_saving(rank, count, folder):
+    table = ShardedTable(3)
+    table.lookup(np.arange(20))
+    table.save(folder / "saved")
+    if rank == 0:
+        (folder / "saved").rename(folder / "backup")
+    else:
+        container.write = lambda *_: os._exit(1)
+    table.save(folder / "saved")
+
+
+def test_the_next_save_deletes_only_the_files_of_a_killed_one(on_ranks, tmp_path):
+    with pytest.raises(RuntimeError):
+        on_ranks(2, die_while_saving, tmp_path)
+    assert len(list(tmp_path.iterdir())) > 4
+    EmbeddingTable(3).save(tmp_path / "saved")
+    assert len(list(tmp_path.iterdir())) == 4
+    assert len(EmbeddingTable.load(tmp_path / "backup")) == 20
