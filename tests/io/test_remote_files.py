@@ -28,6 +28,16 @@ class FlakyFileSystem(MemoryFileSystem):
             raise fault
         return super().cat_file(path, start, end)[:fault]
 
+    def ls(self, path, detail=True):
+        if path.rstrip("/").endswith("unsteady") and (fault := next(self.faults, None)):
+            raise fault
+        return super().ls(path, detail)
+
+    def info(self, path):
+        if "[" in path and (fault := next(self.faults, None)):
+            raise fault
+        return super().info(path)
+
     def put_file(self, source, path):
         if fault := next(self.faults, None):
             self.pipe_file(path, b"half")
@@ -73,6 +83,31 @@ def test_a_refusal_is_not_retried(url, inject):
     inject([PermissionError("Access denied")])
     with pytest.raises(PermissionError, match="Access denied"):
         read_file(url)
+
+
+@pytest.mark.parametrize("pattern", ["*/part", "**/part", "**/p*", "*/*"])
+def test_a_failed_listing_leaves_no_file_out_of_a_glob(url, inject, pattern):
+    paths = [written(f"{url}/{folder}/part", []) for folder in ("steady", "unsteady")]
+    inject([ConnectionResetError()] * 2)
+    assert expand_paths(f"{url}/{pattern}") == paths
+    inject([ConnectionResetError()] * 4)
+    with pytest.raises(OSError, match="Failed 4 times"):
+        expand_paths(f"{url}/{pattern}")
+
+
+def test_a_failed_lookup_does_not_turn_a_name_into_a_pattern(url, inject):
+    path, _ = written(f"{url}[1]", []), written(f"{url}1", [])
+    inject([ConnectionResetError()])
+    assert expand_paths(path) == [path]
+
+
+def test_globs_match_as_they_do_on_disk(url, tmp_path):
+    for name in "a", "b.x", ".c", "d/a", "d/e/a", "d/e/.f/a", "d/.g", "h/b.x":
+        written(f"{url}/{name}", []), written(tmp_path / name, [])
+    patterns = "* */* **/a d/**/* */e/a ?/[ab]* [!a]* .* **/.f/* a d/e a/* none none/* */none/*"
+    for pattern in patterns.split():
+        local = [name.replace(str(tmp_path), url) for name in gfile.glob(f"{tmp_path}/{pattern}")]
+        assert gfile.glob(f"{url}/{pattern}") == local, pattern
 
 
 def test_a_replaced_object_is_not_mistaken_for_damage(url):

@@ -297,8 +297,7 @@ def _place(name: str) -> str:
 
 
 def _remote_stat(filesystem: urls.Filesystem, path: str) -> FileStatistics:
-    filesystem.invalidate_cache(path)
-    info = filesystem.info(path)
+    info = urls.fresh_info(filesystem, path)
     if info["type"] == "directory":
         return FileStatistics(0, 0, True)
     modified = 0
@@ -319,19 +318,7 @@ def _entries(folder: str) -> dict[str, bool]:
     if not is_url(folder):
         with os.scandir(folder) as entries:
             return {entry.name: entry.is_dir() for entry in entries}
-
-    def listing(filesystem: urls.Filesystem, path: str) -> dict[str, bool]:
-        filesystem.invalidate_cache(path)
-        entries = {}
-        for info in filesystem.ls(path, detail=True):
-            name = info["name"].rstrip("/")
-            if name != path.rstrip("/"):
-                entries[name.rpartition("/")[2]] = info["type"] == "directory"
-            elif info["type"] == "file" and not info["name"].endswith("/"):
-                raise NotADirectoryError
-        return entries
-
-    return urls.call(folder, listing)
+    return urls.call(folder, urls.entries)
 
 
 def _check_free(path: PathArg, overwrite: bool) -> None:

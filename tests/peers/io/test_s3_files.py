@@ -58,7 +58,7 @@ def bucket(store):
 def test_records_indexes_and_digests(bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_DIR", f"{bucket}/cache")
     paths = [written(f"{bucket}/train/{i}", RECORDS[i::2]) for i in range(2)]
-    assert expand_paths(f"{bucket}/train/*") == paths
+    assert expand_paths(f"{bucket}/train/*") == expand_paths(f"{bucket}/t*/**") == paths
     assert drain(FORMAT.open(paths[0])) == RECORDS[::2]
     assert RecordTable(FORMAT, paths).read([1500, 1, 2999]) == [*RECORDS[1:3], RECORDS[-1]]
     assert len(gfile.listdir(f"{bucket}/cache/indexes")) == 2

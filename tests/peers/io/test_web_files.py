@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import gzip
 
@@ -6,7 +7,7 @@ from support.records import addresses, drain, in_fork, random_records, written
 from support.web_server import WebServer, serving
 
 from feedline.io import gfile
-from feedline.io.files import file_digests, read_file, urls
+from feedline.io.files import expand_paths, file_digests, read_file, urls
 from feedline.io.records import RecordTable, TextLineFormat, TFRecordFormat
 
 FORMAT = TFRecordFormat()
@@ -43,6 +44,26 @@ def test_reads_are_ranged_and_concurrent(server, url, local):
     assert server.bytes_sent < 50_000
     assert server.most_active > 1
     assert file_digests([url]) == file_digests([local])
+
+
+def test_a_glob_reads_a_folder_s_page(server):
+    folder = server.add("d/", b'<a href="a-1">x</a> <a href="a-0">x</a> <a href="b">x</a>')
+    server.faults = [503, "reset"]
+    assert expand_paths(f"{folder}a-*") == [f"{folder}a-0", f"{folder}a-1"]
+    server.faults = [403]
+    with pytest.raises(PermissionError):
+        expand_paths(f"{folder}a-*")
+
+
+@pytest.mark.parametrize("status", [401, 403, 429, 503])
+def test_only_passing_failures_of_gcsfs_are_retried(server, status):
+    from gcsfs.retry import validate_response
+
+    answers = iter([status, 200])
+    refusal = pytest.raises(PermissionError) if status < 429 else contextlib.nullcontext()
+    with refusal:
+        urls.call("memory://a", lambda *_: validate_response(next(answers), b"No", "a"))
+    assert len(list(answers)) == (status < 429)
 
 
 def test_an_index_is_built_once(server, url):

@@ -1,15 +1,19 @@
 """Expands globs and `name@N` into file names."""
 
 import errno
+import fnmatch
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from feedline.io.files import urls
+from feedline.io.files.contents import open_file
 from feedline.io.files.names import PathsArg, as_path, as_text, is_temporary, is_url
+from feedline.io.files.threads import concurrently
 
 _WILDCARD = re.compile(r"[*?[]")
 _SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
@@ -68,7 +72,10 @@ def _exists(name: str) -> bool:
         return os.path.lexists(name)
     if "*" in name and urls.is_http(name):
         return False
-    return bool(urls.call(name, lambda filesystem, path: filesystem.isfile(path)))
+    try:
+        return open_file(name).size >= 0
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError):
+        return False  # A store that may not be listed refuses a name that it lacks.
 
 
 def _fixed_folder(pattern: str) -> str:
@@ -77,10 +84,18 @@ def _fixed_folder(pattern: str) -> str:
 
 
 def _glob_url(pattern: str) -> list[str]:
-    inner, matches = urls.call(pattern, lambda filesystem, path: (path, _fresh(filesystem, path)))
-    fixed = len(_fixed_folder(inner))
-    if "/." not in "/" + inner[fixed:]:
-        matches = [name for name in matches if "/." not in "/" + name[fixed:]]
+    """fsspec's own glob will not do: it leaves out every folder that it fails to list."""
+
+    @cache
+    def entries(folder: str) -> dict[str, bool]:
+        try:
+            return urls.call(pattern, lambda filesystem, _: urls.entries(filesystem, folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+    inner = urls.call(pattern, lambda _, path: path)
+    fixed = _fixed_folder(inner)
+    matches = list(_matches(entries, [fixed], inner[len(fixed) :].split("/")))
     # fsspec's names lack the scheme, the host and the rest of a chain.
     before, found, after = pattern.rpartition(inner)
     if not found:
@@ -88,6 +103,24 @@ def _glob_url(pattern: str) -> list[str]:
     return [before + name + after for name in matches]
 
 
-def _fresh(filesystem: urls.Filesystem, pattern: str) -> list[str]:
-    filesystem.invalidate_cache()
-    return list(filesystem.glob(pattern))
+def _matches(
+    entries: Callable[[str], dict[str, bool]], folders: list[str], parts: list[str]
+) -> Iterator[str]:
+    """What the remaining parts of a pattern match in these folders, a level at a time."""
+    part, *rest = parts
+    if rest and not _WILDCARD.search(part):
+        yield from _matches(entries, [f"{folder}{part}/" for folder in folders], rest)
+        return
+    found = [
+        (folder + name, is_folder)
+        for folder, names in zip(folders, concurrently(entries, folders), strict=True)
+        for name, is_folder in names.items()
+        if fnmatch.fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
+    ]
+    below = [f"{name}/" for name, is_folder in found if is_folder]
+    if not rest:
+        yield from (name for name, _ in found)
+    else:
+        yield from _matches(entries, folders if part == "**" else below, rest)
+    if part == "**" and below:
+        yield from _matches(entries, below, parts)

@@ -101,8 +101,7 @@ class RemoteFile(ByteFile):
         return data
 
     def _request_status(self, filesystem: urls.Filesystem, path: str) -> Status:
-        filesystem.invalidate_cache(path)
-        info = filesystem.info(path)
+        info = urls.fresh_info(filesystem, path)
         if info["type"] == "directory":
             raise IsADirectoryError
         if info.get("size") is None:

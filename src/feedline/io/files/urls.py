@@ -24,6 +24,7 @@ _ERROR_NUMBERS: dict[type[Exception], int] = {
     ValueError: errno.EINVAL,
     TypeError: errno.EINVAL,
 }
+_STATUS_NUMBERS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _LASTING = {*_ERROR_NUMBERS.values(), errno.ESTALE, errno.ENOSPC, errno.EROFS, errno.ENOTEMPTY}
 
 # A forked child that collected one of these would take its connections off the event queue that it
@@ -46,6 +47,31 @@ def make_folders(filesystem: Filesystem, path: str) -> None:
     """Makes a folder and its parents. On an object store that would make a mistyped bucket."""
     if not is_object_store(filesystem):
         filesystem.makedirs(path, exist_ok=True)
+
+
+def fresh_info(filesystem: Filesystem, path: str) -> dict[str, Any]:
+    """Unlike fsspec's `isfile` and `exists`, it passes no failure off as a missing file."""
+    filesystem.invalidate_cache(path)
+    return dict(filesystem.info(path))
+
+
+def entries(filesystem: Filesystem, path: str) -> dict[str, bool]:
+    """Each name that a folder holds now, and whether it is a folder."""
+    filesystem.invalidate_cache(path)
+    found = {}
+    for info in filesystem.ls(path, detail=True):
+        name = info["name"].rstrip("/")
+        if name != path.rstrip("/"):
+            found[name.rpartition("/")[2]] = info["type"] == "directory"
+        elif info["type"] == "file" and not info["name"].endswith("/"):
+            raise NotADirectoryError
+    return found
+
+
+def status_number(status: int) -> int:
+    """The error number for an HTTP status of failure. Only EIO is worth another try."""
+    is_passing = status >= 500 or status in (408, 429)
+    return errno.EIO if is_passing else _STATUS_NUMBERS.get(status, errno.EINVAL)
 
 
 def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
@@ -82,6 +108,11 @@ def _error_number(error: Exception) -> int | None:
             return number
     if "Credentials" in type(error).__name__:  # The cloud clients share no base class.
         return errno.EACCES
+    if str(error).startswith("Forbidden: "):  # gcsfs gives a 403 no type or number of its own.
+        return errno.EACCES
+    status = vars(error).get("status") or vars(error).get("code")  # aiohttp's and gcsfs's names.
+    if isinstance(status, int) and 401 <= status < 600:  # aiohttp calls a garbled answer a 400.
+        return status_number(status)
     return error.errno if isinstance(error, OSError) else None
 
 

@@ -16,7 +16,6 @@ R = TypeVar("R")
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
 _SILENCE_SECONDS = 60
-_ERROR_NUMBERS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 
 
 class WebFile(RemoteFile):
@@ -96,8 +95,7 @@ def _get(
         session = await filesystem.set_session()
         async with session.get(filesystem.encode_url(url), **options) as response:
             if response.status not in (200, 206, 416):
-                passing = response.status >= 500 or response.status in (408, 429)
-                number = errno.EIO if passing else _ERROR_NUMBERS.get(response.status, errno.EINVAL)
+                number = urls.status_number(response.status)
                 raise OSError(number, f"HTTP {response.status} {response.reason}")
             return await receive(response)
 
