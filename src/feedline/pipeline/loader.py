@@ -46,6 +46,7 @@ class Epoch:
         self.state = self.iterator.bookmark()
         self.is_unclaimed = True
         self.has_ended = False
+        self.is_closed = False
         self._ahead: deque[_Entry] = deque()
         self._unsent: list[Any] = []
         """Keeps an element through a Ctrl-C that comes while it is being sent."""
@@ -54,7 +55,6 @@ class Epoch:
         return self
 
     def __next__(self) -> Any:
-        self.is_unclaimed = False
         ahead = self._ahead
         while len(ahead) <= self._depth and not (ahead and ahead[-1].is_error):
             try:
@@ -64,6 +64,9 @@ class Epoch:
                 outcome, is_error = error, True
             ahead.append(_Entry(outcome, is_error, self.iterator.bookmark()))
             self._unsent = []
+        if self.is_closed:
+            raise StopIteration  # The loop ends, but the state stays inside the epoch.
+        self.is_unclaimed = False
         outcome = ahead[0].outcome if ahead[0].is_error else self._receive(ahead[0].outcome)
         _, is_error, self.state = ahead.popleft()
         if not is_error:
@@ -74,9 +77,14 @@ class Epoch:
         finally:
             del outcome, _  # Its traceback holds this frame.
 
+    def restore(self, number: int, position: Mapping[str, Any]) -> None:
+        self.iterator.load_state_dict(position)
+        self.start(number)
+
     def close(self) -> None:
+        self.is_closed = True
         self.iterator.close()
-        self._ahead.clear()
+        self._ahead, self._unsent = deque(), []
 
 
 class BaseLoader:
@@ -94,6 +102,7 @@ class BaseLoader:
         self.dataset = dataset
         self._transfer = send, receive, arguments.integer("prefetch", prefetch, at_least=0)
         self._latest: Epoch | None = None
+        self._looped: Epoch | None = None
 
     def _ranks(self) -> tuple[int, int]:
         raise NotImplementedError
@@ -110,7 +119,9 @@ class BaseLoader:
     def __iter__(self) -> Epoch:
         latest = self._latest
         epoch = latest if latest is not None and latest.is_unclaimed else self._begin_epoch()
-        epoch.is_unclaimed = False
+        if epoch.is_closed:
+            epoch.restore(epoch.number, epoch.state())
+        epoch.is_unclaimed, self._looped = False, epoch
         return epoch
 
     def __len__(self) -> int:
@@ -125,13 +136,12 @@ class BaseLoader:
         return 0 if self._latest is None else self._latest.number + self._latest.has_ended
 
     def stats(self) -> Any:
-        """`Iterator.stats` for the latest epoch."""
-        return (self._latest or self._begin_epoch()).iterator.stats()
+        """`Iterator.stats` for the latest loop."""
+        return (self._looped or self._current()).iterator.stats()
 
     def close(self) -> None:
         """Stops the work of the epoch under way. Its state can still be saved."""
         if self._latest is not None:
-            self._latest.is_unclaimed = False
             self._latest.close()
 
     def _shards(self) -> list[Shard]:
@@ -163,9 +173,7 @@ class BaseLoader:
                 "the state is that of rank {} of {}, and this is rank {} of {}: only a pipeline "
                 "that ends in distribute can move between ranks".format(*saver, *self._ranks())
             )
-        epoch = self._current()
-        epoch.iterator.load_state_dict(position)
-        epoch.start(number)
+        (self._latest or self._begin_epoch()).restore(number, position)
 
 
 def _unpacked(state: Mapping[str, str]) -> tuple[int, tuple[int, int], dict[str, Any]]:

@@ -7,6 +7,7 @@ count epochs together, in a file that has no name.
 import fcntl
 import multiprocessing
 import multiprocessing.context
+import multiprocessing.queues
 import multiprocessing.reduction
 import os
 import tempfile
@@ -56,9 +57,9 @@ class Epochs:
         if worker is not None:
             self._passes_in_worker += 1
             base_seed, index = worker.seed - worker.id, worker.id
-            token = f"{base_seed} {worker.num_workers} {self._passes_in_worker}"
+            token = f"{base_seed} {worker.num_workers} {self._passes_in_worker} {_result_pipe()}"
         with self._record() as record:
-            # Reseeding PyTorch before each epoch repeats the token, so only the latest counts.
+            # Passes without workers all have one token, so only the latest counts.
             latest = next((each for each in record["passes"] if each["token"] == token), None)
             if latest is None or index in latest["joined"]:
                 latest = {"token": token, "seeds": record["next"], "joined": []}
@@ -82,3 +83,13 @@ class Epochs:
             os.pwrite(descriptor, msgpack.packb(records), 0)
         finally:
             fcntl.lockf(descriptor, fcntl.LOCK_UN)
+
+
+def _result_pipe() -> list[int]:
+    """Identifies the queue that the workers of one pass share, the last among their arguments.
+
+    PyTorch tells a worker nothing else that is new in each pass: reseeding repeats the seed.
+    """
+    arguments = vars(multiprocessing.current_process())["_args"]
+    queues = [each for each in arguments if isinstance(each, multiprocessing.queues.Queue)]
+    return [os.fstat(vars(queue)["_reader"].fileno()).st_ino for queue in queues[-1:]]

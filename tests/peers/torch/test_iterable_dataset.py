@@ -7,7 +7,7 @@ import os
 import numpy as np
 import pytest
 import torch
-from support.pipelines import SPEC, plain, write_shards
+from support.pipelines import SPEC, eventually, plain, write_shards
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -74,6 +74,30 @@ def test_unseeded_shuffles_agree_between_workers_and_differ_between_epochs(persi
         assert sorted(order) == list(range(40))
         orders.add(order)
     assert len(orders) == 3
+
+
+def test_workers_agree_after_a_pass_that_one_of_them_never_joined(tmp_path):
+    def fail_second(worker):
+        if worker == 1:
+            raise KeyError
+
+    def delay_first(worker):
+        if worker == 0:
+            eventually((tmp_path / "begun").exists)
+
+    def run(start):
+        torch.manual_seed(0)
+        return torch.cat(list(DataLoader(wrapped, None, num_workers=2, worker_init_fn=start)))
+
+    def note(batch):
+        if torch.utils.data.get_worker_info().id == 1:
+            (tmp_path / "begun").touch()
+        return batch
+
+    wrapped = IterableDataset(shuffled().map(note))
+    with pytest.raises(KeyError):
+        run(fail_second)
+    assert sorted(run(delay_first).tolist()) == list(range(40))
 
 
 def test_epochs_go_on_across_loaders_wrappers_and_copies():

@@ -162,6 +162,43 @@ def test_closing_keeps_the_state():
     assert lists(resumed) == lists(batches())[1:]
 
 
+@READING_AHEAD
+def test_closing_ends_the_loop_but_not_its_epoch(prefetch):
+    loader, resumed = Loader(batches(), prefetch=prefetch), Loader(batches())
+    for _ in loader:
+        loader.close()
+    resumed.load_state_dict(saved(loader))
+    assert (resumed.epoch, lists(resumed)) == (0, lists(batches())[1:])
+
+
+def test_closing_before_a_loop_loses_nothing():
+    dataset, loader = batches(), Loader(batches())
+    first, second = lists(dataset), lists(dataset)
+    next(iter(loader))
+    loader.load_state_dict(saved(loader))
+    loader.close()
+    assert lists(loader) == first[1:]
+    saved(loader)
+    loader.close()
+    assert lists(loader) == second
+
+
+def test_saving_after_an_epoch_keeps_its_statistics():
+    loader = Loader(batches())
+    lists(loader)
+    saved(loader)
+    assert [stage.elements for stage in loader.stats()] == [22, 22, 6, 6]
+
+
+def test_a_load_reaches_a_loop_that_has_ended():
+    loader = Loader(batches())
+    running = iter(loader)
+    next(running)
+    state, rest = saved(loader), lists(running)
+    loader.load_state_dict(state)
+    assert lists(running) == rest
+
+
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
     loader = Loader(batches())
     ((key, text),) = loader.state_dict().items()
