@@ -1,6 +1,8 @@
 """`distribute` and `shard` across ranks, each of which is played in this process."""
 
+import multiprocessing
 import sys
+import time
 import types
 
 import numpy as np
@@ -201,9 +203,98 @@ def test_a_pipeline_built_before_its_process_group_does_not_give_every_rank_ever
     monkeypatch.setitem(sys.modules, "torch.distributed", group)
     with pytest.raises(RuntimeError, match="after init_process_group"):
         list(early)
+    with pytest.raises(RuntimeError, match="after init_process_group"):
+        multiprocessing.get_context("spawn").Process(target=len, args=(early,)).start()
     assert plain(Dataset.range(8).distribute(4)) == [[2, 3], [6, 7]]
+
+
+def test_nor_does_one_built_before_jax_s_processes_join(monkeypatch):
+    early = Dataset.range(8).distribute(4)
+    jax = types.SimpleNamespace(process_index=lambda: 1, process_count=lambda: 2)
+    jax.distributed = types.SimpleNamespace(is_initialized=lambda: True)
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    with pytest.raises(RuntimeError, match=r"jax\.distributed\.initialize"):
+        list(early)
+    assert plain(Dataset.range(8).distribute(4)) == [[2, 3], [6, 7]]
+
+
+def test_a_world_size_without_a_rank_does_not_make_every_process_the_first(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="RANK is not set"):
+        Dataset.range(8).distribute(4)
 
 
 def test_given_ranks_do_not_start_jax(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", object())
     assert plain(Dataset.range(4).distribute(4, 0, 2)) == [[0, 1]]
+
+
+def slowly(value):
+    time.sleep(0.002)
+    return value
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda ds: ds.unbatch(),
+        lambda ds: ds.filter(lambda rows: rows[0] % 3 > 0),
+        lambda ds: ds.shuffle(3, seed=0),
+        lambda ds: ds.unbatch().distribute(2, 0, 1),
+        # Its last, short group waits in the state by value, as a generator's has no addresses.
+        lambda ds: ds.batch(4, num_parallel_calls=2, collate=slowly),
+    ],
+)
+def test_a_state_that_keeps_something_of_one_rank_s_slices_refuses_another(finish):
+    def build(rank, size):
+        return iter(finish(Dataset.from_generator(lambda: range(44)).distribute(4, rank, size)))
+
+    saver, same = build(1, 4), build(1, 4)
+    next(saver), next(saver)
+    for rank, size in [(0, 4), (1, 2)]:
+        with pytest.raises(fl.CheckpointError, match=f"rank 1 of 4.*rank {rank} of {size}"):
+            build(rank, size).load_state_dict(saver.state_dict())
+    same.load_state_dict(saver.state_dict())
+    assert plain(same) == plain(saver)
+
+
+@pytest.mark.parametrize("executor", ["thread", "process"])
+def test_ranks_draw_differently_after_distribute_and_still_share_a_state(executor):
+    def draws(batches):
+        return batches.random_map(lambda _, rng: rng.random(), 0, 1, executor=executor)
+
+    def rank(number, size):
+        return iter(draws(Dataset.range(18).distribute(6, number, size).prefetch()))
+
+    ranks = [plain(rank(number, 3)) for number in range(3)]
+    assert len({draw for each in ranks for draw in each}) == 9
+    assert ranks[0] == plain(draws(Dataset.range(18).batch(6)))
+    saver, resumed = rank(0, 2), rank(2, 3)
+    next(saver)
+    resumed.load_state_dict(saver.state_dict())
+    assert plain(resumed) == ranks[2][1:]
+
+
+def test_shards_and_the_ranks_within_them_draw_differently():
+    def draws(shard, rank):
+        batches = Dataset.range(12).shard(2, shard).distribute(2, rank, 2)
+        return plain(batches.random_map(lambda _, rng: rng.random(), seed=0))
+
+    assert len({draw for shard in (0, 1) for rank in (0, 1) for draw in draws(shard, rank)}) == 12
+
+
+def test_a_collated_batch_may_have_leaves_without_rows():
+    def last_steps(remainder, collate):
+        ds = Dataset.range(1, 6)
+        ranks = [ds.distribute(4, rank, 2, remainder, collate=collate) for rank in (0, 1)]
+        return [list(rank)[-1] for rank in ranks]
+
+    def collate(ids):
+        return np.stack(ids), max(ids), None
+
+    short = [(ids.tolist(), most, none) for ids, most, none in last_steps("short", collate)]
+    assert short == [([5], 5, None), ([], 0, None)]
+    padded = [(ids.tolist(), mask.tolist()) for (ids, _, _), mask in last_steps("pad", collate)]
+    assert padded == [([5, 5], [True, False]), ([5, 5], [False, False])]
+    with pytest.raises(ValueError, match=r'empty slice.*remainder="pad"'):
+        last_steps("short", lambda ids: types.SimpleNamespace(ids=ids))

@@ -25,11 +25,11 @@ def plan(stage: Stage) -> Stage:
     if not stage.needs_planning:
         return stage
     if stage._planned is None:
-        stage._planned = _join(*_split(stage, move_functions=False))
+        stage._planned = rejoin(*separate(stage, move_functions=False))
     return stage._planned
 
 
-def _join(core: Stage, steps: list[OneToOne]) -> Stage:
+def rejoin(core: Stage, steps: list[OneToOne]) -> Stage:
     for step in steps:
         core = step.with_inputs(core)
     return core
@@ -39,32 +39,33 @@ def _apply_through(split: Split, must_apply: list[bool]) -> Split:
     """Applies the steps up to the last one that must be applied now."""
     core, steps = split
     count = max((number for number, must in enumerate(must_apply, 1) if must), default=0)
-    return _join(core, steps[:count]), steps[count:]
+    return rejoin(core, steps[:count]), steps[count:]
 
 
-def _split(stage: Stage, move_functions: bool) -> Split:
+def separate(stage: Stage, move_functions: bool) -> Split:
+    """Plans a stage, but leaves off the steps that could move further. `rejoin` applies them."""
     if not stage.needs_planning:
         return stage, []
     if isinstance(stage, OneToOne) and (stage.is_movable or move_functions):
-        core, steps = _split(stage.input, move_functions)
+        core, steps = separate(stage.input, move_functions)
         return core, [*steps, stage]
     if isinstance(stage, Positional) or (move_functions and isinstance(stage, Prefetch)):
-        core, steps = _split(stage.input, move_functions)
+        core, steps = separate(stage.input, move_functions)
         if isinstance(stage, Repeat):
             core, steps = _apply_through((core, steps), [step.depends_on_epoch for step in steps])
         return stage.with_inputs(core), steps
     if isinstance(stage, Numbering) and move_functions:
-        core, steps = _split(stage.input, move_functions)
+        core, steps = separate(stage.input, move_functions)
         core = stage.with_inputs(core)
         return core, [Labelled(core, step) for step in steps]
     if isinstance(stage, GlobalShuffle):
-        source, steps = _split(stage.input, move_functions=True)
+        source, steps = separate(stage.input, move_functions=True)
         lookup = stage.expanded(source)
         steps = [lookup, *steps]
         stay = [not (step.is_movable or move_functions) for step in steps]
         return _apply_through((lookup.input, steps), stay)
     if isinstance(stage, Distribute) or (isinstance(stage, Batch) and stage.stacks):
-        return stage.with_steps(*_split(stage.input, isinstance(stage, Distribute))), []
+        return stage.with_steps(*separate(stage.input, isinstance(stage, Distribute))), []
     core = stage.with_inputs(*map(plan, stage.inputs))
     if isinstance(core, Expanding) and (deferring := core.deferring()):
         return deferring, [Finish(deferring)]

@@ -15,6 +15,7 @@ from feedline.pipeline.chunk import Snapshot
 from feedline.pipeline.handle import DatasetHandle, dataset_of, stage_of
 from feedline.pipeline.held import Outer, Stored, value_of
 from feedline.pipeline.stage import Stage
+from feedline.pipeline.stages.distribute import Distribute, suits_any_rank
 from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.slices import Slices
 from feedline.values.codec import decode_value, encode_value
@@ -38,7 +39,13 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(plan: Stage) -> Fingerprint:
     stages = plan.walk()
-    descriptions = [_shortened(text) for stage in stages if (text := stage.describe())]
+    is_tied = not suits_any_rank(plan)  # Its position may then hold, or count, this rank's rows.
+    descriptions = []
+    for stage in stages:
+        if text := stage.describe():
+            if is_tied and isinstance(stage, Distribute):
+                text += f" as rank {stage.rank} of {stage.world_size}"
+            descriptions.append(_shortened(text))
     files = [pair for stage in stages for pair in stage.file_digests()]
     size = -(-len(files) // _FILE_GROUPS) or 1
     groups = [files[start : start + size] for start in range(0, len(files), size)]

@@ -12,8 +12,8 @@ from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.planner import _join, _split
-from feedline.pipeline.stage import Fetched, Positional, Stage, Unary, fetch_groups
+from feedline.pipeline.planner import rejoin, separate
+from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor
 from feedline.pipeline.stages.deferred import finished
 from feedline.pipeline.stages.distribute import Distribute, process_rows
@@ -24,7 +24,7 @@ from feedline.pipeline.stages.slicing import Shard, ShardCursor
 from feedline.values import nest
 
 
-class Turns(Unary):
+class Turns(Positional):
     """Unlike `shard`, it allows unseeded stages: its caller gives all workers the same draws."""
 
     name = "worker"
@@ -38,13 +38,13 @@ class Turns(Unary):
     def open(self, context: Context) -> Cursor[Any]:
         if not context.run.uses_planner:
             return _Choice(self.input, self.index, self.count).open(context)
-        core, steps = _split(_taken_apart(self.input), move_functions=True)
-        return _join(_Choice(core, self.index, self.count), steps).open(context)
+        core, steps = separate(_taken_apart(self.input), move_functions=True)
+        return rejoin(_Choice(core, self.index, self.count), steps).open(context)
 
 
 def _taken_apart(stage: Stage) -> Stage:
     if isinstance(stage, Batch):
-        batch = stage.with_steps(*_split(_taken_apart(stage.input), move_functions=True))
+        batch = stage.with_steps(*separate(_taken_apart(stage.input), move_functions=True))
         return _Assemble(batch)
     if isinstance(stage, OneToOne | Positional | Prefetch | Numbering):
         return stage.with_inputs(_taken_apart(stage.input))

@@ -13,14 +13,16 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, is_bad_data, raise_annotated
 from feedline.pipeline.functions import Function
+from feedline.pipeline.randomness import fold
 from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor, collated_spec
 from feedline.pipeline.stages.combining import Concatenate, Zip
-from feedline.pipeline.stages.numbering import Numbering
+from feedline.pipeline.stages.numbering import Numbering, RandomKeys
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.shuffle import Shuffle
-from feedline.pipeline.stages.slicing import require_same_order_on_all_ranks
+from feedline.pipeline.stages.slicing import Shard, require_same_order_on_all_ranks
+from feedline.values import nest
 from feedline.values.batching import batch_spec
 from feedline.values.nest import Nest
 from feedline.values.rows import pad_rows, slice_rows
@@ -54,6 +56,8 @@ class Distribute(Batch):
     def __getstate__(self) -> dict[str, Any]:
         starting = sys.modules.get("multiprocessing.context")
         is_for_child = starting is not None and starting.get_spawning_popen() is not None
+        if is_for_child:
+            self._check_ranks()  # A spawned worker cannot see its parent's group.
         return {**super().__getstate__(), "is_for_child": is_for_child}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -80,14 +84,17 @@ class Distribute(Batch):
         return DistributeCursor(self, self.inner_context(context))
 
     def inner_context(self, context: Context) -> Context:
-        group = _process_group()
-        if self.follows_framework and group not in (None, (self.rank, self.world_size)):
-            raise RuntimeError(
-                f"distribute was built as rank {self.rank} of {self.world_size}, but "
-                f"torch.distributed now runs as (rank, size) {group}: build the pipeline after "
-                "init_process_group, or pass rank= and world_size="
-            )
+        self._check_ranks()
         return context.divided()
+
+    def _check_ranks(self) -> None:
+        group = (_process_group() or _jax_group()) if self.follows_framework else None
+        if group not in (None, (self.rank, self.world_size)):
+            raise RuntimeError(
+                f"distribute was built as rank {self.rank} of {self.world_size}, but this process "
+                f"now runs as (rank, size) {group}: build the pipeline after init_process_group or "
+                "jax.distributed.initialize, or pass rank= and world_size="
+            )
 
     def needed_rows(self, count: int) -> slice:
         """An empty slice borrows an element, to learn the structure and types of a batch."""
@@ -95,14 +102,18 @@ class Distribute(Batch):
         return slice(rows.start, rows.stop)
 
     def build(self, context: Context, needed: Chunk, count: int) -> Any:
-        batch = process_rows(self, context, needed)
         rows = len(self.share(count))
-        if not rows:
-            batch = slice_rows(batch, 0, 0)
+        size = len(self.share(self.batch_size)) if self.remainder == "pad" else rows
+        # What `collate` returns need not have rows to add to, so its input is padded instead.
+        pads_input = self.function is not None and size > 0
+        batch = process_rows(self, context, needed, size if pads_input else 0)
+        if not (rows or pads_input):
+            batch = nest.map_structure(_emptied, batch)
         if self.remainder != "pad":
             return batch
-        size = len(self.share(self.batch_size))
-        return batch if rows == size else pad_rows(batch, size), np.arange(size) < rows
+        if rows < size and not pads_input:
+            batch = pad_rows(batch, size)
+        return batch, np.arange(size) < rows
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         needed = [list(group[self.needed_rows(len(group))]) for group in addresses]
@@ -139,8 +150,26 @@ class DistributeCursor(BatchCursor):
         return super().discard(count) if self._front else int(bool(self._read_group().values))
 
 
-def process_rows(batch: Batch, context: Context, chunk: Chunk) -> Any:
-    """Applies a batch's steps, which may be users' functions, and collates the results."""
+def _emptied(leaf: Any) -> Any:
+    """A leaf without its rows. A single number, such as a count or a longest length, is zero."""
+    if leaf is None:
+        return None
+    if isinstance(leaf, np.ndarray | np.generic) and not leaf.ndim:
+        return np.zeros_like(leaf)[()]
+    try:
+        return slice_rows(leaf, 0, 0)
+    except (TypeError, LookupError) as error:
+        raise ValueError(
+            f"this rank has an empty slice, but collate returns a {type(leaf).__name__}, which "
+            'cannot be emptied: pass remainder="pad" or "drop"'
+        ) from error
+
+
+def process_rows(batch: Batch, context: Context, chunk: Chunk, at_least: int = 0) -> Any:
+    """Applies a batch's steps, which may be users' functions, and collates the results.
+
+    The last result is repeated until there are `at_least` that many.
+    """
     values = chunk.values
     for number, step in enumerate(batch.steps, 1):
         if number == len(batch.steps) and step.is_movable and batch.stacks:
@@ -152,16 +181,45 @@ def process_rows(batch: Batch, context: Context, chunk: Chunk) -> Any:
         values, errors = step.parallel_outcomes(context, values)
         for index, failure in errors.items():
             raise annotated(failure, step.label, batch.input.locate(chunk.addresses[index]))
-    return batch.collate(values)
+    return batch.collate(values + values[-1:] * (at_least - len(values)))
 
 
-def suits_any_rank(stage: Stage) -> bool:
+class RankKeys(RandomKeys):
+    """`random_map` after `distribute` or `shard`: ranks count alike, but each draws its own."""
+
+    def __init__(self, keys: RandomKeys, dividers: list[Distribute | Shard]) -> None:
+        Stage.__init__(self, keys.input, seed=keys.seed)
+        self.dividers = dividers
+
+    def labels(self, context: Context, positions: Sequence[int]) -> list[Any]:
+        labels = super().labels(context, positions)
+        for number, divider in enumerate(self.dividers):
+            # The first rank draws as an undivided pipeline does.
+            if rank := divider.index if isinstance(divider, Shard) else divider.rank:
+                labels = [(fold(fold(key, number), rank), *rest) for key, *rest in labels]
+        return labels
+
+
+def keys_by_rank(keys: RandomKeys) -> RandomKeys:
+    dividers = [stage for stage in keys.walk() if isinstance(stage, Distribute | Shard)]
+    return RankKeys(keys, dividers) if dividers else keys
+
+
+def suits_any_rank(stage: Stage, is_batched: bool = False) -> bool:
     """Whether the plan is distributed, and no later stage keeps anything of this rank's slices."""
     if isinstance(stage, Distribute):
-        return True
+        is_first = not any(isinstance(part, Distribute) for part in stage.input.walk())
+        return is_first or suits_any_rank(stage.input)
     if isinstance(stage, Shuffle) or not isinstance(stage, _STEP_FOR_STEP):
         return False
-    return all(map(suits_any_rank, stage.inputs))
+    # A batch that works ahead, or that the planner gives work to, holds on to a short group.
+    if isinstance(stage, Batch) and stage.parallel_calls:
+        return False
+    if is_batched and isinstance(stage, OneToOne) and stage.is_movable:
+        return False
+    return all(
+        suits_any_rank(part, is_batched or isinstance(stage, Batch)) for part in stage.inputs
+    )
 
 
 def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -184,6 +242,13 @@ def _process_group() -> tuple[int, int] | None:
     return torch.get_rank(), torch.get_world_size()
 
 
+def _jax_group() -> tuple[int, int] | None:
+    jax = sys.modules.get("jax")
+    if jax is None or not jax.distributed.is_initialized():
+        return None
+    return jax.process_index(), jax.process_count()
+
+
 def torch_ranks() -> tuple[int, int]:
     """The process group's rank and size, or before it exists those that torchrun has set."""
     launched = os.environ.get("RANK", 0), os.environ.get("WORLD_SIZE", 1)
@@ -192,9 +257,14 @@ def torch_ranks() -> tuple[int, int]:
 
 def _running_ranks() -> tuple[int, int]:
     """The rank and world size of the framework that is running, without importing one."""
-    jax = sys.modules.get("jax")
-    if jax is None or _process_group():
-        return torch_ranks()
-    if "WORLD_SIZE" in os.environ and not jax.distributed.is_initialized():
-        return torch_ranks()
-    return jax.process_index(), jax.process_count()
+    if group := _process_group() or _jax_group():
+        return group
+    if "WORLD_SIZE" not in os.environ and (jax := sys.modules.get("jax")):
+        return jax.process_index(), jax.process_count()
+    rank, world_size = torch_ranks()
+    if world_size > 1 and "RANK" not in os.environ:
+        raise RuntimeError(
+            f"WORLD_SIZE is {world_size} but RANK is not set, so distribute cannot tell its rank: "
+            "build the pipeline after init_process_group, or pass rank= and world_size="
+        )
+    return rank, world_size

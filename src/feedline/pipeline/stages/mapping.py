@@ -11,6 +11,8 @@ from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import AUTOTUNE
 from feedline.pipeline.parallel import Pace, width
 from feedline.pipeline.stage import Stage
+from feedline.pipeline.stages.distribute import keys_by_rank
+from feedline.pipeline.stages.numbering import RandomKeys
 from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
@@ -96,9 +98,10 @@ class ProcessPace(Pace):
 
 
 class RandomMap(Map):
-    """Its input is a `RandomKeys`."""
-
     name = "random_map"
+
+    def __init__(self, keys: RandomKeys, *settings: Any) -> None:
+        super().__init__(keys_by_rank(keys), *settings)
 
     def describe(self) -> None:
         return None
