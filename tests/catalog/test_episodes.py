@@ -175,6 +175,17 @@ def test_a_bad_image_costs_only_its_step(tmp_path):
     assert [len(batch) for batch in steps.shuffle(6).batch(5).ignore_errors()] == [5]
 
 
+def test_episodes_are_not_read_ahead_of_the_steps(folder):
+    read = []
+    info = fl.info(folder)
+    records = fl.TFRecordDataset(info.splits["train"].filepaths).repeat()
+    counted = records.map(lambda record: read.append(1) or record)
+    episodes = iter(fl.features.decode_records(counted, info.features))
+    for taken in range(1, 41):
+        next(episodes)
+        assert len(read) == taken
+
+
 def test_mixing_stays_within_its_memory_budget(folder):
     program = """
         def steps(split):

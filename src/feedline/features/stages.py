@@ -62,6 +62,8 @@ class DecodeRecords(Decode):
         super().__init__(source, decoding)
         self.layout = Layout(decoding.stored)
         self.with_ids = with_ids
+        if decoding.is_lazy:  # Little is decoded here, and threads would hold many episodes.
+            self.parallel_calls = None
         if with_ids and (not isinstance(decoding.stored, dict) or ID_KEY in decoding.stored):
             raise SpecError(f"{ID_KEY} can only be added to a dict of features that lacks that key")
 
