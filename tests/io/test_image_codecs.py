@@ -1,6 +1,8 @@
 import contextlib
 import functools
 import io
+import sys
+import tempfile
 import tracemalloc
 import zlib
 
@@ -253,3 +255,9 @@ def test_bad_arguments(call, error):
 def test_placeholders_decode_to_the_output_type(decode, expected):
     strings = [placeholder(TensorSpec([], bytes), variant) for variant in range(4)]
     assert functools.reduce(merge_specs, [spec_of(decode(x)) for x in strings]) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+def test_encoding_needs_no_disk(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert codecs.image_info(codecs.encode_jpeg(photo(8, 9))) == ("jpeg", 8, 9, 3, 8)

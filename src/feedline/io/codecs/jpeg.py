@@ -1,13 +1,15 @@
 """JPEG. A native decoder takes the usual files, and libjpeg-turbo the rest, with equal pixels.
 
 simplejpeg has TensorFlow's settings for libjpeg-turbo's decoder, and Pillow those for its encoder.
+simplejpeg's encoder takes the fast DCT below quality 96, whatever it is told.
 """
 
+import os
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -143,8 +145,6 @@ def encode_jpeg(
     xmp_metadata: bytes | str = b"",
 ) -> bytes:
     """Encodes uint8 `[height, width, 1 or 3]`, to the bytes that TensorFlow writes."""
-    import tempfile
-
     from PIL import Image
 
     pixels = np.asarray(image)
@@ -164,8 +164,7 @@ def encode_jpeg(
         raise ValueError(f"density_unit must be 'in' or 'cm', not {density_unit!r}")
     grey = pixels.shape[2] == 1
     room = _room_for(pixels) if progressive or optimize_size else nullcontext()
-    # Pillow releases the GIL only while it encodes to a real file.
-    with room, tempfile.TemporaryFile() as file:
+    with room, _nameless_file() as file:
         Image.fromarray(pixels[..., 0] if grey else pixels).save(
             file,
             "JPEG",
@@ -181,6 +180,15 @@ def encode_jpeg(
             file.write(b"\2")
         file.seek(0)
         return file.read()
+
+
+def _nameless_file() -> IO[bytes]:
+    """Pillow releases the GIL only while it encodes to a descriptor. Linux has them in memory."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("jpeg"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
 
 
 @contextmanager
