@@ -7,8 +7,10 @@ the files that the runner's one committed result names are published.
 import hashlib
 import math
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import apache_beam as beam
@@ -34,14 +36,8 @@ def write_splits(
     options: Any,
 ) -> dict[str, list[WrittenShard]]:
     """Runs one pipeline for all splits. `options` is `PipelineOptions`, flags, a dict or None."""
-    if isinstance(options, Mapping):
-        options = PipelineOptions([], **options)
-    elif not isinstance(options, PipelineOptions):
-        options = PipelineOptions(options.split() if isinstance(options, str) else options or [])
-    # Left to choose, Beam downloads a program to run the pipeline with.
-    runner = options.view_as(StandardOptions).runner or "FnApiRunner"
     lists = {split: gfile.join(folder, f"{split}.shards.json") for split in transforms}
-    with beam.Pipeline(runner, options) as pipeline:
+    with _run_to_the_end(options) as pipeline:
         for split, transform in transforms.items():
             examples = pipeline | f"{split} examples" >> transform
             records = examples | f"{split} encode" >> beam.Map(_encode, features, split)
@@ -56,6 +52,29 @@ def write_splits(
                 | f"{split} list" >> beam.Map(_write_list, lists[split])
             )
     return {split: _read_list(path) for split, path in lists.items()}
+
+
+@contextmanager
+def _run_to_the_end(options: Any) -> Iterator[Any]:
+    """A job that outlived the build would write into a folder that the build has cleared."""
+    if isinstance(options, str):
+        options = shlex.split(options)
+    if isinstance(options, Mapping):
+        options = PipelineOptions([], **options)
+    elif not isinstance(options, PipelineOptions):
+        options = PipelineOptions(options or [])
+    # Left to choose, Beam downloads a program to run the pipeline with.
+    pipeline = beam.Pipeline(options.view_as(StandardOptions).runner or "FnApiRunner", options)
+    pipeline.options.view_as(StandardOptions).no_wait_until_finish = False
+    try:
+        with pipeline:
+            yield pipeline
+    except KeyboardInterrupt:
+        # On a cluster, Ctrl-C ends only the waiting.
+        if (job := getattr(pipeline, "result", None)) is not None:
+            with suppress(NotImplementedError):
+                job.cancel()
+        raise
 
 
 def _encode(item: Any, features: Any, split: str) -> bytes:

@@ -3,6 +3,8 @@ import os
 import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.runner import PipelineResult, PipelineState
 from support.folders import NUMBERED, ids, names_in, numbered
 
 import feedline as fl
@@ -80,3 +82,40 @@ def test_a_failed_pipeline_leaves_the_old_folder(tmp_path, items, options, messa
     with pytest.raises((TypeError, ValueError), match=message):
         fl.build(tmp_path, NUMBERED, splits, overwrite=True, **options)
     assert (names_in(tmp_path), ids(fl.load(tmp_path, "train"))) == (before, [5])
+
+
+class Cluster(FnApiRunner):
+    """Returns a job at once, as the runners of clusters do."""
+
+    def __init__(self, interrupted):
+        super().__init__()
+        self.job = Job(PipelineState.RUNNING)
+        self.job.interrupted = interrupted
+
+    def run_pipeline(self, pipeline, options):
+        self.job.run = lambda: FnApiRunner().run_pipeline(pipeline, options)
+        return self.job
+
+
+class Job(PipelineResult):
+    def wait_until_finish(self, duration=None):
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.run()
+
+    def cancel(self):
+        self._state = PipelineState.CANCELLED
+
+
+def test_a_job_does_not_outlive_its_build(tmp_path):
+    options = {"runner": Cluster(interrupted=False), "no_wait_until_finish": True}
+    fl.build(tmp_path / "whole", NUMBERED, {"train": examples(3)}, beam_options=options)
+    assert sorted(ids(fl.load(tmp_path / "whole", "train"))) == [0, 1, 2]
+
+    runner = Cluster(interrupted=True)
+    with pytest.raises(KeyboardInterrupt):
+        fl.build(
+            tmp_path / "cut", NUMBERED, {"train": examples(3)}, beam_options={"runner": runner}
+        )
+    assert runner.job.state == PipelineState.CANCELLED
+    assert not (tmp_path / "cut").exists()
