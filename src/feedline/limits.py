@@ -19,5 +19,8 @@ max_padded_bytes = 2**33
 max_image_pixels = 2**28
 """Height times width of one image, times its frames."""
 
+max_metadata_bytes = 2**28
+"""One JSON or label file of a TFDS folder, and the names of one split's shards."""
+
 max_nesting = 64
 """Levels of a nest, a feature tree or a stored value."""

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import sys
 from html.parser import HTMLParser
@@ -183,3 +184,30 @@ def test_an_unknown_connector_is_never_imported(tmp_path, monkeypatch):
     connectors = {"their_module.Odd": fl.features.Scalar(np.int64)}
     assert list(fl.load(folder, "train", connectors=connectors)) == [{"id": 1, "odd": 2}]
     assert "their_module" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "name", ["dataset_info.json", "features.json", "metadata.json", "label.labels.txt"]
+)
+def test_metadata_files_that_are_too_large_or_not_fetched(tmp_path, name):
+    features = {"label": fl.features.ClassLabel(names=["only"])}
+    fl.build(tmp_path, features, {"train": [{"label": 0}]}, metadata={})
+
+    def read():
+        info = fl.info(tmp_path)
+        return info.features["label"].names, info.metadata
+
+    (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(fl.DataLossError, match=f"{name} is a Git LFS pointer"):
+        read()
+    os.truncate(tmp_path / name, fl.limits.max_metadata_bytes + 1)
+    with pytest.raises(fl.DataLossError, match=f"{name} has .* feedline.limits.max_metadata_bytes"):
+        read()
+
+
+def test_small_metadata_cannot_ask_for_huge_shard_names(tmp_path):
+    template = "{DATASET}" * 1000 + "{SHARD_INDEX}"
+    split = {"name": "train", "shardLengths": [1] * 1000, "filepathTemplate": template}
+    edit_info(with_shards(tmp_path, train=[1]), name="n" * 1000, splits=[split])
+    with pytest.raises(fl.DataLossError, match="max_metadata_bytes"):
+        fl.info(tmp_path)

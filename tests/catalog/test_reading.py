@@ -196,3 +196,19 @@ def test_no_tensorflow_is_imported(tmp_path):
         print([found, [name for name in sys.modules if name.startswith("tensorflow")]])
     """
     assert json.loads(run_python(program, tmp_path)) == [list(range(10)), []]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        fl.features.Sequence(np.int64),
+        fl.features.Dataset(np.int64),
+        fl.features.Sequence(fl.features.Sequence(np.int64)),
+        fl.features.Tensor(shape=(None,), dtype=np.int64),
+    ],
+)
+def test_a_misspelt_sequence_does_not_pass_for_an_empty_one(tmp_path, kind):
+    fl.build(tmp_path, {"words": kind}, {"train": [{"words": []}] * 2})
+    assert [len(e["words"]) for e in fl.load(tmp_path, "train", features={"words": kind})] == [0, 0]
+    with pytest.raises(fl.ParseError, match=r"lacks the key 'wrods.*It has \['words"):
+        list(fl.load(tmp_path, "train", features={"wrods": kind}))

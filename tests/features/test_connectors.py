@@ -1,11 +1,14 @@
 import io
 import pickle
+import tracemalloc
 import wave
 import zlib
 
 import numpy as np
 import pytest
+from PIL import Image
 from support.features import BEYOND_TFDS, CUBE, PNG, READ_BY_TFDS, RGB, Case, refused
+from support.images import saved
 
 import feedline as fl
 from feedline import features as F
@@ -222,3 +225,77 @@ def test_video_files():
     cropped = F.Video((3, 4, 6, 3), ffmpeg_extra_args=["-vf", "crop=6:4:0:0,vflip"])
     assert_feature(cropped, [Case(movie, frames[:, 3::-1, :6])])
     assert_feature(F.Video(ffmpeg_extra_args=["-ss", "1"]), [refused(movie, "can only be '-vf'")])
+
+
+@pytest.mark.parametrize(
+    ("shape", "sizes", "message"),
+    [
+        ((7,), None, "the 28 bytes of its shape"),
+        ((None, None), [2, 3], "the 24 bytes of its shape"),
+        ((None, None), [2**20, 2**20], "max_inflated_bytes"),
+    ],
+)
+def test_a_zlib_tensor_inflates_no_further_than_its_shape(shape, sizes, message):
+    feature = F.Tensor(shape=shape, dtype=np.float32, encoding="zlib")
+    stored = zlib.compress(bytes(20_000_000), 1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(fl.ParseError, match=message):
+            feature.decode_example({"shape": sizes, "value": stored} if sizes else stored)
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_sound_past_the_limit_is_refused(monkeypatch):
+    soundfile, file = pytest.importorskip("soundfile"), io.BytesIO()
+    soundfile.write(file, np.zeros(200_000, np.int16), 8000, format="FLAC")
+    feature = F.Audio(lazy_decode=True)
+    monkeypatch.setattr(fl.limits, "max_inflated_bytes", 400_000)
+    assert len(feature.decode_example(file.getvalue())) == 200_000
+    monkeypatch.setattr(fl.limits, "max_inflated_bytes", 399_999)
+    with pytest.raises(fl.ParseError, match="max_inflated_bytes"):
+        feature.decode_example(file.getvalue())
+
+
+@pytest.mark.parametrize("format", ["PNG", "GIF", "BMP"])
+def test_the_labels_of_a_mask_file_are_not_its_colours(format):
+    labels = np.array([[0, 1, 2], [2, 2, 1]], np.uint8)
+
+    def with_palette(*colours):
+        image, file = Image.fromarray(labels), io.BytesIO()
+        image.putpalette(colours)
+        image.save(file, format)
+        return file.getvalue()
+
+    cases = [
+        Case(with_palette(0, 0, 0, 128, 0, 0, 0, 128, 0), labels[..., None]),
+        Case(with_palette(0, 0, 0, 9, 9, 9, 18, 18, 18), 9 * labels[..., None]),
+        Case(saved(np.dstack([labels] * 3), "PNG"), labels[..., None]),
+        Case(PNG, raise_cls=ValueError, raise_msg="colours, not labels"),
+    ]
+    assert_feature(F.LabeledImage(labels=None), cases)
+
+
+def test_masked_values_do_not_pass_for_real_ones():
+    vector, gappy = (
+        F.Tensor(shape=(2,), dtype=np.float32),
+        np.ma.masked_equal(np.float32([1, 2]), 2),
+    )
+    for feature, value in [
+        (vector, gappy),
+        (F.Sequence(vector), [gappy]),
+        (F.Sequence(np.float32), gappy),
+        (F.Image(), np.ma.masked_equal(RGB, RGB[0, 0, 0])),
+    ]:
+        assert_feature(feature, [Case(value, raise_cls=ValueError, raise_msg="masked values")])
+    assert_feature(vector, [Case(np.ma.masked_equal(np.float32([1, 2]), 3), [1, 2])])
+
+
+@pytest.mark.parametrize("format", ["png", "jpeg"])
+def test_pillow_images_of_any_mode(format):
+    red = Image.new("RGB", (3, 2), "red")
+    modes = "CMYK", "HSV", "P", "RGBA", "YCbCr"
+    cases = [Case(red.convert(mode), np.asarray(red), atol=2) for mode in modes]
+    cases.append(Case(red.convert("I"), raise_cls=ValueError, raise_msg="mode I does not fit"))
+    assert_feature(F.Image(encoding_format=format), cases)

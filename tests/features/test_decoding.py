@@ -193,6 +193,20 @@ def test_make_decoder():
     assert (videos[0].shape, videos[0].dtype) == ((0, 2, 2, 3), np.float32)
 
 
+def test_a_decoder_with_a_declared_shape_sees_only_real_items():
+    calls = []
+
+    @make_decoder({"sum": np.float32, "ends": np.int8}, {"sum": (), "ends": (2,)})
+    def summary(stored, feature):
+        calls.append(stored.tolist())
+        return {"sum": stored.sum(dtype=np.float32), "ends": stored[[0, -1]]}
+
+    feature = F.Sequence(F.Tensor(shape=(3,), dtype=np.int8))
+    empty, full = list(decoded(feature, [[], [[1, 2, 3]]], summary()))
+    assert calls == [[1, 2, 3]]
+    assert_equal(empty, {key: column[:0] for key, column in full.items()})
+
+
 def test_one_decoder_serves_several_features():
     channels = make_decoder()(lambda stored, feature: feature.shape[2])()
     feature = F.FeaturesDict({"a": F.Image(), "b": F.Image(shape=(4, 6, 1))})

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from feedline import limits
 from feedline.errors import DataLossError
-from feedline.io.files import atomic_write, read_file
+from feedline.features.metadata_files import read_metadata
+from feedline.io.files import atomic_write
 
 T = TypeVar("T")
 
@@ -16,13 +17,11 @@ LICENSE_FILE = "LICENSE"
 
 
 def read_json(path: str) -> Any:
-    content = read_file(path)
+    content = read_metadata(path)
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
-        is_pointer = content.startswith(b"version https://git-lfs")
-        cause = "it is a Git LFS pointer; run git lfs pull" if is_pointer else error
-        raise DataLossError(f"{path} is not valid JSON: {cause}", path=path) from None
+        raise DataLossError(f"{path} is not valid JSON: {error}", path=path) from None
 
 
 def write_json(path: str, content: Any) -> None:

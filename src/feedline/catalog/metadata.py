@@ -130,9 +130,14 @@ class DatasetInfo:
         return self.data_dir
 
     @property
+    def has_given_features(self) -> bool:
+        """Whether `features=` replaces those of the folder."""
+        return self._given_features is not None
+
+    @property
     def has_features(self) -> bool:
         """False for a folder from before TFDS 4, unless `features=` was given."""
-        if self._given_features is not None or self._fields.raw("features"):
+        if self.has_given_features or self._fields.raw("features"):
             return True
         return gfile.exists(gfile.join(self.config_dir, FEATURES_FILE))
 

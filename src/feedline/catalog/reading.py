@@ -62,7 +62,10 @@ class DatasetBuilder:
             if isinstance(split, list | tuple):
                 return (list if isinstance(split, list) else tuple)(map(read, split))
             records = _records(info, split, shuffle_files, config)
-            dataset = decode_records(records, info.features, decoders, config.add_tfds_id)
+            # TFDS stores the key of an empty sequence too, so one that is absent is misspelt.
+            dataset = decode_records(
+                records, info.features, decoders, config.add_tfds_id, self.info.has_given_features
+            )
             if as_supervised:
                 dataset = dataset_of(Supervised(stage_of(dataset, "dataset"), info.supervised_keys))
             return _batched(dataset, batch_size)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from feedline import limits
 from feedline.catalog.splits import SplitArg, Stretch, parse_split
 
 DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -22,8 +23,12 @@ def shard_names(template: str, dataset: str, split: str, file_format: str, count
         "SHARD_INDEX": "\0",
         "SHARD_X_OF_Y": f"\0-of-{count:0{digits}}",
     }
-    if unknown := set(_VARIABLE.findall(template)) - set(values):
+    used = _VARIABLE.findall(template)
+    if unknown := set(used) - set(values):
         raise ValueError(f"the template {template!r} has the unknown variable {min(unknown)!r}")
+    longest = len(template) + sum(len(values[name]) for name in used)
+    if longest * max(count, 1) > limits.max_metadata_bytes:
+        raise ValueError("the shards' names grow past feedline.limits.max_metadata_bytes")
     pattern = _VARIABLE.sub(lambda variable: values[variable[1]], template)
     names = [pattern.replace("\0", f"{index:0{digits}}") for index in range(count)]
     if count > 1 and "\0" not in pattern:

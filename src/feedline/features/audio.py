@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline import limits
 from feedline.errors import ParseError
 from feedline.features.columns import decode_rows
 from feedline.features.connector import Doc, FeatureConnector
@@ -123,7 +124,11 @@ def _read_sound(contents: bytes, keeps_floats: bool) -> tuple[Array, int]:
             dtype = "int32" if subtype in ("PCM_24", "PCM_32") else "int16"
             # In blocks, since the length in a header may be false.
             blocks = [file.read(1 << 16, "float64" if is_float else dtype, always_2d=True)]
+            room = limits.max_inflated_bytes
             while len(blocks[-1]):
+                room -= blocks[-1].nbytes
+                if room < 0:
+                    raise ParseError("the sound grows past feedline.limits.max_inflated_bytes")
                 blocks.append(file.read(1 << 16, blocks[0].dtype.name, always_2d=True))
     except soundfile.LibsndfileError as error:
         raise ParseError(f"cannot decode this sound file: {error.error_string}") from None

@@ -16,10 +16,11 @@ from feedline.features.columns import decode_ragged, decode_rows, rows_of
 from feedline.features.decoding import Decoding, compile_decoding, is_library_code, leaf_decoding
 from feedline.features.json_form import TFDS_PACKAGE, Json
 from feedline.features.layout import Layout
+from feedline.features.metadata_files import read_metadata
 from feedline.features.places import Path, subject
 from feedline.features.tensor_info import Sizes, TensorInfo, feature_dtype, fits, specs_of
 from feedline.io import gfile
-from feedline.io.files import PathArg, atomic_write, read_file
+from feedline.io.files import PathArg, atomic_write
 from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.values import nest
 from feedline.values.arrays import Array
@@ -168,7 +169,7 @@ class FeatureConnector:
     def from_config(root_dir: PathArg, connectors: Connectors | None = None) -> "FeatureConnector":
         """Reads what `save_config` wrote. `connectors` is as for `from_json`."""
         path = gfile.join(root_dir, FEATURES_FILE)
-        contents = read_file(path)
+        contents = read_metadata(path)
         try:
             feature = FeatureConnector.from_json(json.loads(contents), connectors)
         except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, ParseError) as error:

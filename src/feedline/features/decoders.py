@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ class Decoder:
     """Subclass it and implement `decode_example`. `self.feature` is the connector it replaces."""
 
     feature: Any = None
+    shape: Any = None
+    """The shape of one result. If it is set, an empty sequence takes it and `dtype` as they are."""
 
     def setup(self, *, feature: Any) -> None:
         """Called once, on a copy of the decoder, for each feature that it is given for."""
@@ -25,7 +28,7 @@ class Decoder:
 
     @property
     def dtype(self) -> Nest:
-        """The dtype of the results, for an empty sequence whose type cannot be inferred."""
+        """The dtype of the results, for an empty sequence whose type is not inferred."""
         return self.feature.dtype
 
     def decode_example(self, serialized_example: Any) -> Any:
@@ -39,6 +42,8 @@ class Decoder:
     @functools.cached_property
     def _item_infos(self) -> Nest:
         """For an empty sequence, which has no item to show what the decoder returns."""
+        if self.shape is not None:
+            return nest.map_with_paths(self._declared_info, self.dtype)
         decode, stored = self.decode_example, specs_of(self.feature.get_serialized_info())
         with contextlib.suppress(SpecError, ValueError, AttributeError):
             found = infer("decode", getattr(self, "function", decode), decode, stored)
@@ -47,6 +52,9 @@ class Decoder:
         if nest.is_nested(infos) or nest.is_nested(self.dtype):
             return infos
         return dataclasses.replace(infos, dtype=self.dtype)
+
+    def _declared_info(self, path: tuple[Any, ...], dtype: Any) -> TensorInfo:
+        return TensorInfo(functools.reduce(operator.getitem, path, self.shape), dtype)
 
 
 class SkipDecoding(Decoder):
@@ -76,17 +84,20 @@ class FunctionDecoder(Decoder):
 
 
 def make_decoder(
-    output_dtype: Any = None,
+    output_dtype: Any = None, output_shape: Any = None
 ) -> Callable[[Callable[..., Any]], Callable[..., Decoder]]:
     """Decorates `function(stored, feature, *args)`; calling the result with `args` makes a decoder.
 
-    The type of its results is inferred. Where that fails, an empty sequence takes `output_dtype`.
+    An empty sequence has no item to show what the function returns, so it is tried on made-up
+    items, unless `output_shape` is given. `output_dtype` is by default the feature's.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Decoder]:
         @functools.wraps(function)
         def make(*args: Any, **kwargs: Any) -> Decoder:
-            return FunctionDecoder(function, output_dtype, *args, **kwargs)
+            decoder = FunctionDecoder(function, output_dtype, *args, **kwargs)
+            decoder.shape = output_shape
+            return decoder
 
         return make
 

@@ -24,7 +24,7 @@ class Container(FeatureConnector):
         depths = [child._depth for child in children if isinstance(child, Container)]
         self._depth = 1 + max(depths, default=0)
         if self._depth > limits.max_nesting:
-            raise ValueError("the features are nested deeper than limits.max_nesting")
+            raise ValueError("the features are nested deeper than feedline.limits.max_nesting")
 
     def decode_example(self, stored: Any, /, decoders: Any = None) -> Any:
         """The value that a stored one stands for. `decoders` mirrors the tree of features."""

@@ -12,13 +12,17 @@ from feedline.features.columns import UnequalItemsError
 from feedline.features.connector import Doc, FeatureConnector
 from feedline.features.json_form import Json
 from feedline.features.media import file_contents
-from feedline.features.tensor_info import TensorInfo, checked_array, fits
+from feedline.features.tensor_info import TensorInfo, checked_array, fits, refuse_masked
 from feedline.io import codecs
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
 from feedline.values.placeholders import placeholder, placeholder_variant
 
 _CHANNELS = {None: (None, 1, 2, 3, 4), "png": (None, 1, 2, 3, 4), "jpeg": (None, 1, 3)}
+_PILLOW_MODES = {
+    "png": ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"),
+    "jpeg": ("1", "L", "RGB", "CMYK"),
+}
 
 # Small images are decoded several to a call, since passing the GIL costs more than copying them.
 _SMALL_IMAGE = 1 << 18
@@ -77,6 +81,7 @@ class Image(FeatureConnector, tfds_module="image_feature"):
         if contents is not None:
             return self._encode_file(contents)
         if hasattr(example_data, "__array__"):
+            refuse_masked(example_data)
             example_data = np.asarray(example_data)
             if example_data.dtype.name != self._info.dtype.name:
                 found = example_data.dtype
@@ -92,6 +97,10 @@ class Image(FeatureConnector, tfds_module="image_feature"):
     def _encode_pillow(self, image: Any) -> Any:
         if self._info.shape[2] == 1 and image.mode in ("P", "F"):
             return Image.encode_example(self, np.asarray(image)[..., None])
+        if image.mode not in _PILLOW_MODES[self.encoding_format or "png"]:
+            if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits.
+                raise ValueError(f"a Pillow image of mode {image.mode} does not fit: pass an array")
+            image = image.convert("RGB")
         file = io.BytesIO()
         image.save(file, self.encoding_format or "png", quality=95)
         return self._encode_file(file.getvalue())

@@ -39,7 +39,7 @@ class Node(NamedTuple):
 def read(source: Any, build: Callable[[Node], Any], path: Path = (), depth: int = 0) -> Any:
     """What `build` makes of a node, after it has made the node's inner features."""
     if depth > limits.max_nesting:
-        raise unreadable(path, f"it is nested deeper than limits.max_nesting ({depth - 1})")
+        raise unreadable(path, f"it is nested past feedline.limits.max_nesting ({depth - 1})")
     try:
         fields = _snake_keys(source)
         name, kind, content = _old_parts(fields) if "type" in fields else _parts(fields)

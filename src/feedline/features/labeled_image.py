@@ -8,6 +8,8 @@ from feedline.features.connector import Doc, FeatureConnector
 from feedline.features.image import Image, image_arguments
 from feedline.features.json_form import Json
 from feedline.features.labels import Labels, read_lines
+from feedline.io import codecs
+from feedline.io.codecs.pillow import colour_indices
 from feedline.io.files import PathArg
 from feedline.values.arrays import Array
 
@@ -15,7 +17,8 @@ from feedline.values.arrays import Array
 class LabeledImage(Image, tfds_module="labeled_image"):
     """An `Image` of one channel whose values are classes.
 
-    `labels` is their names, a file of names, their number, or None to accept any value.
+    `labels` is their names, a file of names, their number, or None to accept any value. In a
+    file with a palette of colours, the labels are the indices.
     """
 
     def __init__(
@@ -57,6 +60,13 @@ class LabeledImage(Image, tfds_module="labeled_image"):
         return super()._encode_pixels(pixels)
 
     def _encode_file(self, contents: bytes) -> Any:
+        found = codecs.image_info(contents)
+        if found.channels > 2:  # Decoding would mix its colours to greys, which are no labels.
+            if (indices := colour_indices(contents, found.format)) is not None:
+                return self.encode_example(indices.astype(self.dtype))
+            colours = codecs.decode_png(contents, 3)
+            if (colours != colours[..., :1]).any():
+                raise ValueError("the file holds colours, not labels: map them to class numbers")
         contents = super()._encode_file(contents)
         if self.num_classes is not None:
             self._check_labels(Image.decode_example(self, contents))

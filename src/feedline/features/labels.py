@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from feedline.errors import DataLossError
+from feedline.features.metadata_files import read_metadata
 from feedline.io import gfile
-from feedline.io.files import PathArg, atomic_write, read_file
+from feedline.io.files import PathArg, atomic_write
 
 
 class Labels:
@@ -100,7 +101,7 @@ class Labels:
 
 def read_lines(path: PathArg) -> list[str]:
     try:
-        text = read_file(path).decode("utf-8-sig")
+        text = read_metadata(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         name = os.fsdecode(path)
         raise DataLossError(f"{name} is not UTF-8 text: {error}", path=name) from None

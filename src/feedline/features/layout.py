@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -26,8 +27,9 @@ _LONE_KEY = "value"
 class Field:
     """One stored array. In two or more sequences, it takes a key for each inner one's lengths."""
 
-    def __init__(self, path: Path, info: TensorInfo) -> None:
+    def __init__(self, path: Path, info: TensorInfo, needs_key: bool = False) -> None:
         self.path, self.info = path, info
+        self.needs_key = needs_key and not info.optional
         self.key = self.values_key = "/".join(path) or _LONE_KEY
         self.wire_dtype = _wire_dtype(path, info.dtype)
         self.needs_cast = info.dtype is not bytes and info.dtype != self.wire_dtype
@@ -65,6 +67,8 @@ class Field:
     def value(self, parsed: Any, record: bytes) -> Any:
         if self.is_fixed:
             return self._cast(parsed)
+        if self.needs_key and not len(parsed):
+            self._check_key(record)
         if isinstance(parsed, RaggedTensor):
             if self.info.shape[0] not in (None, len(parsed)):
                 raise self._miscounted(f"{len(parsed)} rows")
@@ -79,6 +83,12 @@ class Field:
 
     def _miscounted(self, found: str) -> ParseError:
         return unreadable(self.path, f"{found} do not make shape {self.info.shape}")
+
+    def _check_key(self, record: bytes) -> None:
+        keys = (outline(record) or [{}])[0]
+        if self.values_key not in keys:
+            cause = f"the record lacks the key {self.values_key!r}. It has {sorted(keys)[:30]}"
+            raise unreadable(self.path, cause)
 
     def _is_stored_empty(self, record: bytes) -> bool:
         if all(self.flat_shape):
@@ -128,8 +138,8 @@ def _wire_dtype(path: Path, dtype: DType) -> Any:
 class Layout:
     """All the fields of a nest of stored infos. It may be shared by threads."""
 
-    def __init__(self, infos: Nest) -> None:
-        self.tree = nest.map_with_paths(Field, infos)
+    def __init__(self, infos: Nest, require_keys: bool = False) -> None:
+        self.tree = nest.map_with_paths(partial(Field, needs_key=require_keys), infos)
         self.fields: list[Field] = nest.flatten(self.tree)
         owners: dict[str, Field] = {}
         for field in self.fields:

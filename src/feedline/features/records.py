@@ -10,14 +10,19 @@ from feedline.pipeline.handle import stage_of
 
 
 def decode_records(
-    dataset: Dataset, features: Any, decoders: Any = None, with_ids: bool = False
+    dataset: Dataset,
+    features: Any,
+    decoders: Any = None,
+    with_ids: bool = False,
+    require_keys: bool = False,
 ) -> Dataset:
     """The values in a dataset of serialized Examples, as `deserialize_example` gives them.
 
     Unlike a `map`, it runs after any later `shuffle`, `skip` or `shard`, on all cores, and straight
     into a later `batch`. With `with_ids`, the dataset holds pairs `(id, record)`, and each id
-    becomes the element's "tfds_id".
+    becomes the element's "tfds_id". A sequence whose key a record lacks is empty, as in TFDS, or
+    with `require_keys` an error.
     """
     source = stage_of(dataset, "dataset")
     decoding = compile_decoding(to_feature(features), decoders)
-    return dataset._then(DecodeRecords(source, decoding, bool(with_ids)))
+    return dataset._then(DecodeRecords(source, decoding, bool(with_ids), bool(require_keys)))

@@ -58,9 +58,11 @@ class Decode(OneToOne):
 
 
 class DecodeRecords(Decode):
-    def __init__(self, source: Stage, decoding: Decoding, with_ids: bool) -> None:
+    def __init__(
+        self, source: Stage, decoding: Decoding, with_ids: bool, require_keys: bool
+    ) -> None:
         super().__init__(source, decoding)
-        self.layout = Layout(decoding.stored)
+        self.layout = Layout(decoding.stored, require_keys)
         self.with_ids = with_ids
         if decoding.is_lazy:  # Little is decoded here, and threads would hold many episodes.
             self.parallel_calls = None

@@ -1,6 +1,7 @@
 """`Tensor`: an array of numbers or strings."""
 
 import enum
+import math
 import operator
 import zlib
 from typing import Any, ClassVar
@@ -11,8 +12,15 @@ from feedline.errors import ParseError
 from feedline.features.columns import rows_of
 from feedline.features.connector import Doc, FeatureConnector
 from feedline.features.json_form import TFDS_PACKAGE, Json
-from feedline.features.tensor_info import TensorInfo, checked_array, fits, stored_dtype_name
-from feedline.io.codecs import decode_compressed, decode_raw
+from feedline.features.tensor_info import (
+    TensorInfo,
+    checked_array,
+    fits,
+    refuse_masked,
+    stored_dtype_name,
+)
+from feedline.io.codecs import decode_raw
+from feedline.io.codecs.buffers import inflate
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
 from feedline.values.placeholders import placeholder, placeholder_variant
@@ -104,6 +112,7 @@ class Tensor(FeatureConnector, tfds_module="tensor_feature"):
         try:
             if self._info.shape:
                 for item in [items] if isinstance(items, np.ndarray) else items:
+                    refuse_masked(item)
                     self._check_dtype(item)
             column = checked_array(items, (None, *self._info.shape), self._info.dtype)
             self._check_values(column)
@@ -135,18 +144,17 @@ class Tensor(FeatureConnector, tfds_module="tensor_feature"):
         if (variant := placeholder_variant(packed)) is not None:
             return placeholder(self.get_tensor_spec(), variant)
         if not self._stores_shape:
-            return self._shaped(self._unpacked(packed), self._reshape_to)
+            return self._unpacked(packed, self._reshape_to)
         sizes = np.ravel(stored["shape"]).tolist()
         if not fits(sizes, self._info.shape) or min(sizes) < 0:
             raise ParseError(f"expected shape {self._info.shape}, but it is stored as {sizes}")
-        return self._shaped(self._unpacked(packed), sizes)
+        return self._unpacked(packed, sizes)
 
-    def _unpacked(self, packed: Any) -> Array:
+    def _unpacked(self, packed: Any, sizes: list[int], rows: tuple[int, ...] = ()) -> Any:
         if self.encoding is Encoding.ZLIB:
-            packed = decode_compressed(packed, "ZLIB")
-        return decode_raw(packed, self._info.dtype)
-
-    def _shaped(self, values: Array, sizes: list[int], rows: tuple[int, ...] = ()) -> Any:
+            size = None if -1 in sizes else math.prod(sizes) * self._info.np_dtype.itemsize
+            packed = inflate(packed, "ZLIB", size)
+        values = decode_raw(packed, self._info.dtype)
         try:
             array = values.reshape((*rows, *sizes))
         except ValueError:
@@ -158,7 +166,7 @@ class Tensor(FeatureConnector, tfds_module="tensor_feature"):
             return column
         if None in self._info.shape or placeholder_variant(column) is not None:
             return super()._decode_column(column)
-        return self._shaped(self._unpacked(column), self._reshape_to, column.shape)
+        return self._unpacked(column, self._reshape_to, column.shape)
 
     def _decode_each(self, column: Array) -> list[Any]:
         if None in self._info.shape:

@@ -79,7 +79,7 @@ def feature_dtype(dtype: Any) -> DType:
         try:
             import ml_dtypes
         except ImportError:
-            raise ImportError("bfloat16 needs the package ml_dtypes") from None
+            raise ImportError("bfloat16 needs ml_dtypes: pip install ml_dtypes") from None
         dtype = ml_dtypes.bfloat16
     found = as_dtype(dtype)
     if found is bytes or found is object:
@@ -102,10 +102,17 @@ def fits(found: Sequence[int | None], shape: Sequence[int | None]) -> bool:
     )
 
 
+def refuse_masked(value: Any) -> None:
+    """NumPy's conversions drop a mask, and what lay under it would pass for real values."""
+    if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise ValueError("the array has masked values: say what to store with its filled method")
+
+
 def checked_array(value: Any, shape: Sizes, dtype: DType) -> Array:
     """`value` as an array of this type. Floats may be rounded; any other change is refused."""
     if value is None:
         raise ValueError("the value is None, and only an optional feature may be missing")
+    refuse_masked(value)
     if dtype is bytes and isinstance(value, bytearray | memoryview):
         value = bytes(value)
     is_ready = type(value) is np.ndarray and dtype is not bytes and value.dtype == dtype

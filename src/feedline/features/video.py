@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline import limits
 from feedline.features.connector import Doc, FeatureConnector
 from feedline.features.image import Image
 from feedline.features.json_form import Json
 from feedline.features.media import file_contents
 from feedline.features.sequence import Sequence
 from feedline.features.tensor_info import feature_shape
+from feedline.io.codecs.checks import check_pixels
 from feedline.values.arrays import Array
 
 _PIXEL_FORMATS = {
@@ -74,10 +74,10 @@ class Video(Sequence, tfds_module="video_feature"):
                 if not container.streams.video:
                     raise ValueError("the file holds no video")
                 stream = container.streams.video[0]
+                check_pixels(stream.height, stream.width)
                 frames = container.decode(stream)
                 for frame in _filtered(frames, stream, filters) if filters else frames:
-                    if frame.width * frame.height > limits.max_image_pixels:
-                        raise ValueError("a frame is past feedline.limits.max_image_pixels")
+                    check_pixels(frame.height, frame.width)
                     yield np.atleast_3d(frame.to_ndarray(format=pixel_format))
         except av.FFmpegError as error:
             raise ValueError(f"cannot decode this video file: {error.strerror}") from None

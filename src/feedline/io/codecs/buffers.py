@@ -58,16 +58,27 @@ def decode_compressed(bytes: Any, compression_type: str = "") -> Any:
     """Inflates a string, or each of an array. The type is "ZLIB", "GZIP", or "" for none."""
     if compression_type not in ("", "ZLIB", "GZIP"):
         raise ValueError(f"compression_type must be '', 'ZLIB' or 'GZIP', not {compression_type!r}")
-    strings = string_array(bytes)
+    return inflate(bytes, compression_type)
+
+
+def inflate(compressed: Any, compression_type: str, expected_bytes: int | None = None) -> Any:
+    """As `decode_compressed`. Where the size of a result is known, it stops there."""
+    room = limits.max_inflated_bytes
+    bound = f"feedline.limits.max_inflated_bytes ({room:,})"
+    if expected_bytes is not None:
+        if expected_bytes > room:
+            raise ParseError(f"A value of {expected_bytes:,} bytes is past {bound}")
+        room, bound = expected_bytes, f"the {expected_bytes:,} bytes of its shape"
+    strings = string_array(compressed)
     inflated = np.empty(strings.size, object)
     for index, string in enumerate(map(one_string, strings.flat)):
         if compression_type and placeholder_variant(string) is None:
-            string = _inflate(string, compression_type, index)
+            string = _inflate(string, compression_type, index, room, bound)
         inflated[index] = string
     return inflated.reshape(strings.shape)[()]
 
 
-def _inflate(stream: bytes, compression_type: str, index: int) -> bytes:
+def _inflate(stream: bytes, compression_type: str, index: int, room: int, bound: str) -> bytes:
     from isal import igzip_lib
 
     def refusal(cause: object) -> ParseError:
@@ -75,7 +86,7 @@ def _inflate(stream: bytes, compression_type: str, index: int) -> bytes:
 
     gzip = compression_type == "GZIP"
     members: list[bytes] = []
-    room, position = limits.max_inflated_bytes, 0
+    position = 0
     # A gzip string may hold several members. Feeding growing pieces keeps that linear.
     while position < len(stream):
         if members and not gzip:
@@ -94,8 +105,7 @@ def _inflate(stream: bytes, compression_type: str, index: int) -> bytes:
                 raise refusal(error) from None
             room -= len(members[-1])
             if room < 0:
-                limit = limits.max_inflated_bytes
-                raise refusal(f"it grows past feedline.limits.max_inflated_bytes ({limit:,})")
+                raise refusal(f"it grows past {bound}")
             position += len(piece)
             piece_size *= 2
         position -= len(inflater.unused_data)

@@ -1,4 +1,4 @@
-"""GIF, BMP and WebP, which Pillow decodes."""
+"""GIF, BMP and WebP, which Pillow decodes, and the indices of a palette."""
 
 import io
 import struct
@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 @contextmanager
 def opened(file: bytes, format: str) -> Iterator["ImageFile"]:
     """The file with its header read. Whatever Pillow raises about it becomes a `ParseError`."""
-    from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, WebPImagePlugin
+    from PIL import (
+        BmpImagePlugin,
+        GifImagePlugin,
+        Image,
+        JpegImagePlugin,
+        PngImagePlugin,
+        WebPImagePlugin,
+    )
 
     if format == "webp" and file[12:16] == b"VP8X":
         # Pillow allocates this canvas as it opens the file.
@@ -29,6 +36,7 @@ def opened(file: bytes, format: str) -> Iterator["ImageFile"]:
         "bmp": BmpImagePlugin.BmpImageFile,
         "gif": GifImagePlugin.GifImageFile,
         "jpeg": JpegImagePlugin.JpegImageFile,
+        "png": PngImagePlugin.PngImageFile,
         "webp": WebPImagePlugin.WebPImageFile,
     }[format]
     malformed = (EOFError, IndexError, OSError, SyntaxError, ValueError, struct.error)
@@ -58,6 +66,16 @@ def decode_frames(file: bytes, format: str, channels: int, first_only: bool) -> 
             frame = _over_black(image) if format == "gif" else image
             frames.append(np.atleast_3d(np.asarray(frame.convert(mode))))
         return np.stack(frames)
+
+
+def colour_indices(file: bytes, format: str) -> NDArray[Any] | None:
+    """`[height, width, 1]`, if the file is one frame with a palette that holds more than greys."""
+    with opened(file, format) as image:
+        check_pixels(image.height, image.width)
+        if image.mode != "P" or getattr(image, "is_animated", False):
+            return None
+        palette = np.reshape(image.getpalette() or [], (-1, 3))
+        return np.asarray(image)[..., None] if (palette != palette[:, :1]).any() else None
 
 
 def _channels_of(image: "ImageFile", file: bytes) -> int:
