@@ -45,6 +45,21 @@ def test_the_report_names_the_slow_stage(calls):
     assert marked.startswith("map(sleepy)")
 
 
+@pytest.mark.parametrize("calls", [None, 4])
+def test_the_maps_that_move_into_distribute_keep_their_own_rows(calls):
+    ds = Dataset.range(64).map(before).map(sleepy, calls).map(after).shuffle(8, seed=0)
+    iterator = iter(ds.distribute(16, 0, 2))
+    plain(iterator)
+    stats = iterator.stats()
+    assert [(stage.name, stage.elements, stage.parallelism) for stage in stats][2:] == [
+        ("map(before)", 32, 1),
+        ("map(sleepy)", 32, calls or 1),
+        ("map(after)", 32, 1),
+        ("distribute", 4, 1),
+    ]
+    assert stats.bottleneck.name == "map(sleepy)"
+
+
 def test_it_shows_the_plan_as_it_runs_and_counts_all_passes(tmp_path):
     ds = fl.TFRecordDataset(write_shards(tmp_path, [6])).parse_example(SPEC).shuffle(4).repeat(3)
     iterator = iter(ds.batch(2))

@@ -1,8 +1,13 @@
 """Counters that cursors keep for `Iterator.stats`."""
 
 import threading
+import time
 from collections import deque
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Metered(Protocol):
@@ -43,3 +48,22 @@ class Meter:
 
     def add_span(self, start: float, seconds: float) -> None:
         self.spans.append((threading.get_ident(), start, seconds))
+
+    def timed(self, work: Callable[[T], R]) -> Callable[[T], R]:
+        """`work`, with its calls counted as time in the stage's own function."""
+
+        def run(argument: T) -> R:
+            start = time.perf_counter()
+            result = work(argument)
+            seconds = time.perf_counter() - start
+            self.work_seconds += seconds
+            self.add_span(start, seconds)
+            return result
+
+        return run
+
+    def add_step(self, elements: int, parallelism: int, seconds: float) -> None:
+        """For a stage that has no cursor, because a later one applies it."""
+        self._elements += elements
+        self._parallelism = max(self._parallelism, parallelism)
+        self.read_seconds += seconds

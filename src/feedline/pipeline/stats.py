@@ -9,6 +9,7 @@ from feedline.io.files import PathArg, atomic_write
 from feedline.pipeline.context import Context
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.stage import Stage
+from feedline.pipeline.stages.distribute import Distribute
 from feedline.pipeline.stages.prefetch import Prefetch
 
 
@@ -29,7 +30,8 @@ class Stats:
     def __init__(self, plan: Stage, context: Context) -> None:
         meters: dict[Stage, Meter] = dict(context.meters or {})
         self.skipped_errors = context.run.skipped_errors
-        running = [stage for stage in dict.fromkeys([*plan.walk(), *meters]) if stage in meters]
+        in_order = [each for stage in plan.walk() for each in (*_steps_of(stage), stage)]
+        running = [stage for stage in dict.fromkeys([*in_order, *meters]) if stage in meters]
         self.stages = [_stats_of(stage, meters[stage], meters) for stage in running]
         self.waited_seconds = _read_seconds(plan, meters)
         """How long the consumer has waited for elements."""
@@ -75,8 +77,13 @@ class Stats:
             file.write(json.dumps({"traceEvents": events}).encode())
 
 
+def _steps_of(stage: Stage) -> tuple[Stage, ...]:
+    return stage.steps if isinstance(stage, Distribute) else ()
+
+
 def _stats_of(stage: Stage, meter: Meter, meters: dict[Stage, Meter]) -> StageStats:
     upstream = sum(_read_seconds(source, meters) for source in stage.inputs)
+    upstream += sum(meters[step].read_seconds for step in _steps_of(stage) if step in meters)
     own = meter.work_seconds or max(0.0, meter.read_seconds - upstream)
     elements, parallelism, buffer = meter.reading()
     buffered, size = buffer or (None, None)

@@ -2,7 +2,9 @@
 
 import os
 import sys
+import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, is_bad_data, raise_annotated
 from feedline.pipeline.functions import Function
+from feedline.pipeline.meter import Meter
+from feedline.pipeline.parallel import width
 from feedline.pipeline.randomness import fold
 from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor, collated_spec
@@ -65,6 +69,22 @@ class Distribute(Batch):
         vars(self).update(state)
         if self.follows_framework and not state["is_for_child"]:
             self.rank, self.world_size = _running_ranks()
+
+    @property
+    def label(self) -> str:
+        return self.name  # Its steps are measured one by one.
+
+    def collate(self, values: list[Any]) -> Any:
+        try:
+            return super().collate(values)
+        except ValueError as error:
+            if self.function is None:
+                error.add_note("distribute pads or joins unlike elements if it is given collate=")
+            raise
+
+    @property
+    def stacks(self) -> bool:
+        return self.function is None
 
     def share(self, count: int) -> range:
         """This rank's rows of a global batch of `count`. Lower ranks take the odd ones."""
@@ -171,14 +191,21 @@ def process_rows(batch: Batch, context: Context, chunk: Chunk, at_least: int = 0
     The last result is repeated until there are `at_least` that many.
     """
     values = chunk.values
+    meters = {} if context.meters is None else context.meters
     for number, step in enumerate(batch.steps, 1):
+        meter, start = meters.get(step) or meters.setdefault(step, Meter()), time.perf_counter()
         if number == len(batch.steps) and step.is_movable and batch.stacks:
             try:
-                return step.apply_batch(context, values)
+                stacked = meter.timed(partial(step.apply_batch, context))(values)
             except Exception as error:
                 if not is_bad_data(error):
                     raise
-        values, errors = step.parallel_outcomes(context, values)
+            else:
+                meter.add_step(len(values), 1, time.perf_counter() - start)
+                return stacked
+        values, errors = step.parallel_outcomes(context, values, meter)
+        parallelism = min(width(context.run, step.parallel_calls), len(values))
+        meter.add_step(len(values), parallelism, time.perf_counter() - start)
         for index, failure in errors.items():
             raise annotated(failure, step.label, batch.input.locate(chunk.addresses[index]))
     return batch.collate(values + values[-1:] * (at_least - len(values)))

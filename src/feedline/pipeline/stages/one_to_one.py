@@ -56,10 +56,14 @@ class OneToOne(Unary):
         half = len(values) // 2
         return _join([self.outcomes(context, part) for part in (values[:half], values[half:])])
 
-    def parallel_outcomes(self, context: Context, values: list[Any]) -> Outcomes:
+    def parallel_outcomes(
+        self, context: Context, values: list[Any], meter: Meter | None = None
+    ) -> Outcomes:
         count = width(context.run, self.parallel_calls)
         work = lambda part: self.outcomes(context, part)  # noqa: E731
-        return _join(map_in_slices(context.run, count, work, values))
+        return _join(
+            map_in_slices(context.run, count, meter.timed(work) if meter else work, values)
+        )
 
     def blame(self, error: Exception, address: Address) -> Exception:
         row = error.index if isinstance(error, ParseError) else None
