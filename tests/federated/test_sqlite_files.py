@@ -3,6 +3,8 @@ import lzma
 import multiprocessing
 import os
 import pickle
+import shutil
+import signal
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,8 @@ from support.federated import KEY, PUBLISHED_INDEXES, keys, mixed_rows, record, 
 
 import feedline as fl
 from feedline.federated import ClientData, write_sqlite
+from feedline.federated.sqlite.building import building
+from feedline.federated.sqlite.writer import Encoder, writing
 from feedline.testing import assert_equal, assert_resumable
 
 A_TRAIN = [n for n in range(0, 60, 3) if n % 5]
@@ -51,12 +55,18 @@ LAYOUTS = {
         CREATE INDEX i ON examples (client_id, serialized_example_proto DESC);
         CREATE INDEX j ON client_metadata (client_id);""",
     "write-ahead log": f"PRAGMA journal_mode = WAL; {PUBLISHED_INDEXES}",
+    "UTF-16": "",
+    "clients without rowid": """
+        DROP TABLE client_metadata;
+        CREATE TABLE client_metadata (client_id TEXT, split_name TEXT, num_examples INTEGER,
+            PRIMARY KEY (client_id, split_name)) WITHOUT ROWID;""",
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_files_are_read_in_rowid_order_and_left_alone(tmp_path, layout):
-    path = write_database(tmp_path / "db", mixed_rows(), LAYOUTS[layout])
+    encoding = "UTF-16" if layout == "UTF-16" else "UTF-8"
+    path = write_database(tmp_path / "db", mixed_rows(), LAYOUTS[layout], encoding=encoding)
     before = path.read_bytes()
     clients = ClientData.from_sqlite(path)
     assert clients.splits == ("test", "train")
@@ -98,6 +108,12 @@ def test_a_file_with_no_index_is_read_without_a_cache_folder(tmp_path, monkeypat
     assert keys(ClientData.from_sqlite(path, "train").dataset("a")) == A_TRAIN
 
 
+def test_a_cache_folder_that_starts_like_a_host(tmp_path, cache, monkeypatch):
+    path = write_database(tmp_path / "db", mixed_rows(), "")
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", f"/{cache}")
+    assert keys(ClientData.from_sqlite(path, "train").dataset("a")) == A_TRAIN
+
+
 def test_names_stay_text(tmp_path):
     names = ["O'Neill", "x' OR '1'='1", 'a"; DROP TABLE examples; --', "%", "é", "", "A", "a", "07"]
     rows = [(name or "train", name, record(n)) for n, name in enumerate(names)]
@@ -132,6 +148,41 @@ def test_rows_still_in_the_write_ahead_log_are_read(path):
         assert keys(clients.dataset("a")) == [*A_TRAIN, 100]
         with pytest.raises(OSError, match="Another program is writing it"):
             clients.to_sqlite(path)
+
+
+def test_a_write_that_is_under_way_or_was_killed(path, tmp_path):
+    with closing(sqlite3.connect(path)) as writer:
+        writer.execute("UPDATE examples SET client_id = 'z'")
+        clients = ClientData.from_sqlite(path)
+        assert clients.num_examples("a") == 20
+        writer.commit()
+        with pytest.raises(OSError, match="changed since it was opened"):
+            clients.num_examples("a")
+
+        writer.execute("PRAGMA cache_size = 1")  # So that uncommitted pages reach the file.
+        writer.execute("UPDATE examples SET serialized_example_proto = zeroblob(9000)")
+        for ending in "", "-journal":
+            shutil.copy(f"{path}{ending}", tmp_path / f"killed{ending}")
+    with pytest.raises(OSError, match=r"stopped while writing it.*killed"):
+        ClientData.from_sqlite(tmp_path / "killed")
+    execute(tmp_path / "killed", "SELECT * FROM examples")
+    assert keys(ClientData.from_sqlite(tmp_path / "killed").dataset("a")) == []
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_signal_stops_a_long_statement(stop):
+    def handler(*_):
+        raise stop
+
+    counting = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2e8) SELECT i FROM n"
+    before = signal.signal(signal.SIGVTALRM, handler)
+    try:
+        with pytest.raises(stop) as raised, building("") as database:  # noqa: PT012
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            database.execute(f"SELECT count(*) FROM ({counting})")
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert raised.value.__context__.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT
 
 
 def test_random_access_and_resuming(path):
@@ -245,6 +296,11 @@ def test_a_failed_write_keeps_the_old_file(path):
     clients = ClientData.from_sqlite(path)
     with pytest.raises(ZeroDivisionError):
         clients.preprocess(lambda ds: ds.map(lambda _: 1 // 0)).to_sqlite(path)
+    with pytest.raises(sqlite3.OperationalError, match="no such table: mine"):
+        ClientData(["a"], lambda _: execute(":memory:", "SELECT * FROM mine")).to_sqlite(path)
+    with pytest.raises(OSError, match="disk is full"), writing(path, Encoder()) as writer:  # noqa: PT012
+        writer.database.execute("PRAGMA max_page_count = 4")
+        writer.add_client("train", "a", [bytes(100_000)])
     with pytest.raises(ValueError, match="endless"):
         write_sqlite(path, {"train": clients, "test": clients.preprocess(lambda ds: ds.repeat())})
     assert (path.read_bytes(), os.listdir(path.parent)) == (before, [path.name])

@@ -1,9 +1,12 @@
-"""What users have stored, or drawn from a seed, stays the same in every release."""
+"""What users have stored, or drawn from a seed, stays the same in every release.
+
+`write_fixtures` made the files in fixtures/. Never rewrite them: a new format version adds its own.
+"""
 
 from pathlib import Path
 
 import pytest
-from support.federated import keys
+from support.federated import keys, record, write_records
 
 import feedline as fl
 from feedline import federated
@@ -11,16 +14,42 @@ from feedline import federated
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
+def write_fixtures(folder):
+    write_records(folder / "keys.tfrecord", map(record, range(12)))
+    store = federated.FolderStore(folder)
+    spec = federated.DataSpec(
+        federated.make_selector("app:/keys", limit=4, where=[("key", "!=", 1)])
+    )
+    for name, count in ("after-round", 4), ("stopped-round", 1):
+        with spec.run(store) as records:
+            for _ in range(count):
+                next(records)
+            spec = spec.resumed(records.resumption_token())
+        selector = spec.example_selector_proto
+        (folder / f"{name}-v1.selector").write_bytes(selector.SerializeToString())
+
+    elements = fl.Dataset.range(4).map(lambda n: {"x": n / 2, "user": [b"a", b"b"][n % 2]})
+    federated.partition_by_key(elements, folder / "elements-v1.sqlite.lzma", "user")
+
+
+@pytest.fixture(params=["stored", "made anew"])
+def folder(request, tmp_path):
+    if request.param == "stored":
+        return FIXTURES
+    write_fixtures(tmp_path)
+    return tmp_path
+
+
 @pytest.mark.parametrize(
     ("name", "expected"), [("after-round", [5, 6, 7, 8]), ("stopped-round", [6, 7, 8])]
 )
-def test_selectors_with_criteria_and_tokens(name, expected):
-    selector = federated.ExampleSelector.FromString((FIXTURES / f"{name}-v1.selector").read_bytes())
-    assert keys(federated.DataSpec(selector).run(federated.FolderStore(FIXTURES))) == expected
+def test_selectors_with_criteria_and_tokens(folder, name, expected):
+    selector = federated.ExampleSelector.FromString((folder / f"{name}-v1.selector").read_bytes())
+    assert keys(federated.DataSpec(selector).run(federated.FolderStore(folder))) == expected
 
 
-def test_a_file_of_elements():
-    clients = federated.ClientData.from_sqlite(FIXTURES / "elements-v1.sqlite.lzma")
+def test_a_file_of_elements(folder):
+    clients = federated.ClientData.from_sqlite(folder / "elements-v1.sqlite.lzma")
     assert list(clients.dataset("b")) == [{"x": 0.5, "user": b"b"}, {"x": 1.5, "user": b"b"}]
     assert federated.format_spec(clients.element_spec) == "<x=float64,user=str>"
 

@@ -29,12 +29,15 @@ def write_records(path, records):
         writer.write_many(list(records))
 
 
-def write_database(path, rows, script=PUBLISHED_INDEXES, id_type="TEXT", empty=()):
+def write_database(
+    path, rows, script=PUBLISHED_INDEXES, id_type="TEXT", empty=(), encoding="UTF-8"
+):
     """`rows` are (split, client, record); `empty` has the (split, client) of those with none."""
     sizes = Counter(row[:2] for row in rows)
     metadata = [(client, split, sizes[split, client]) for split, client in [*sizes, *empty]]
     with closing(sqlite3.connect(path)) as file, file:
         file.executescript(f"""
+            PRAGMA encoding = '{encoding}';
             CREATE TABLE examples (
                 split_name TEXT, client_id {id_type}, serialized_example_proto BLOB);
             CREATE TABLE client_metadata (

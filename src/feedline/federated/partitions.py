@@ -4,7 +4,7 @@ import heapq
 import math
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain, repeat
 from typing import Any, SupportsIndex
 
@@ -13,6 +13,7 @@ import numpy as np
 from feedline.federated import seeded
 from feedline.federated.clients import ClientData
 from feedline.federated.labels import Label, LabelArg, label_reader
+from feedline.federated.sqlite.building import building
 from feedline.federated.sqlite.writer import DEFAULT_SPLIT, Encoder, writing
 from feedline.io.files import PathArg
 from feedline.io.progress import progress
@@ -149,7 +150,6 @@ class _Spool:
         self.clients: list[tuple[int | str, str]] = []
         """Each client as the table `owners` has it, and its id."""
         database.executescript("""
-            PRAGMA journal_mode = OFF;
             CREATE TABLE records (record);
             CREATE TABLE labels (label, draw);
             CREATE TABLE owners (client, number);
@@ -209,7 +209,7 @@ def _spooled(
     if stage_of(dataset, "dataset").cardinality() == INFINITE_CARDINALITY:
         raise ValueError("an endless dataset cannot be partitioned: take a part of it")
     key, encoder = seeded.key_of(seed, "partition"), Encoder()
-    with writing(path, encoder) as writer, closing(sqlite3.connect("")) as database:
+    with writing(path, encoder) as writer, building("") as database:
         spool = _Spool(database, encoder)
         spool.fill(dataset, read, key)
         yield spool

@@ -8,20 +8,20 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote
 
 from feedline.errors import DataLossError
-from feedline.federated.sqlite.layout import logs_of
+from feedline.federated.sqlite.layout import logs_of, uri_of
 from feedline.io.files.contents import digest
 from feedline.io.files.local import LocalFile
 
 _NOT_THE_DATA = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOLFS,
     sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
 )
 
@@ -33,10 +33,20 @@ os.register_at_fork(
 )
 
 
+def as_os_error(error: sqlite3.Error, path: str) -> OSError | None:
+    """None if the fault is in the data or the statement."""
+    code = getattr(error, "sqlite_errorcode", 0)
+    if code == sqlite3.SQLITE_FULL:
+        message = "The disk is full, here or in SQLite's temporary folder (SQLITE_TMPDIR)"
+        return OSError(errno.ENOSPC, message, path)
+    if code == sqlite3.SQLITE_READONLY_ROLLBACK:
+        message = "A program stopped while writing it; query it once with sqlite3 to undo that"
+        return OSError(errno.EIO, message, path)
+    return OSError(errno.EIO, str(error), path) if code & 0xFF in _NOT_THE_DATA else None
+
+
 def translated(error: sqlite3.Error, path: str) -> Exception:
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_DATA:
-        return OSError(errno.EIO, str(error), path)
-    return DataLossError(f"{path} cannot be read: {error}", path=path)
+    return as_os_error(error, path) or DataLossError(f"{path} cannot be read: {error}", path=path)
 
 
 @contextmanager
@@ -53,15 +63,19 @@ class Connection:
     def __init__(self, file: LocalFile, name: str) -> None:
         """`name` is the user's, for messages."""
         self.name = name
-        logs = [log for log in logs_of(file.path) if os.path.isfile(log) and os.path.getsize(log)]
+        logs = logs_of(file.path)
         self.files = [file, *map(LocalFile, logs)]
         self._versions = self._current_versions()
         # As immutable, SQLite takes no locks and makes no files beside it, but ignores its logs.
-        self.uri = f"file:{quote(os.fsencode(file.path))}?mode=ro{'' if logs else '&immutable=1'}"
+        self.uri = f"{uri_of(file.path)}?mode=ro{'' if logs else '&immutable=1'}"
         self._process = 0
 
     def _current_versions(self) -> list[tuple[int, int]]:
-        return [((status := os.stat(file.path)).st_size, status.st_mtime_ns) for file in self.files]
+        try:
+            statuses = [os.stat(file.path) for file in self.files]
+        except FileNotFoundError:  # A writer deletes its log when it is done.
+            raise self.changed() from None
+        return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
     def query(self, sql: str, values: Any = (), collect: Callable[[Any], Any] = list) -> Any:
         try:
@@ -79,7 +93,7 @@ class Connection:
         return OSError(errno.ESTALE, "The file changed since it was opened", self.name)
 
     def digest(self) -> bytes:
-        """SQLite counts changes in a file's header, so even a sampled digest sees them."""
+        """It samples the header, where SQLite counts changes unless the file is in WAL mode."""
         self.query("SELECT 1")
         return b"".join(map(digest, self.files))
 

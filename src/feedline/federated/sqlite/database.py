@@ -1,8 +1,6 @@
 """The queries on a federated SQLite file. Every value in them is a bound parameter."""
 
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
 from itertools import chain
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from feedline import limits
 from feedline.errors import DataLossError
 from feedline.federated.sqlite import layout
+from feedline.federated.sqlite.building import building
 from feedline.federated.sqlite.cache import cached, local_database
 from feedline.federated.sqlite.connection import Connection, translating
 from feedline.io.files import PathArg, as_path, open_file
@@ -26,8 +25,13 @@ def _of_split(split: str | None) -> str:
     return "1" if split is None else _OF_SPLIT
 
 
+def _row_number(table: str) -> str:
+    """Only examples have an order, so the table of clients may be one WITHOUT ROWID."""
+    return "_rowid_" if table == "examples" else "NULL"
+
+
 def _rows_query(table: str, split: str | None) -> str:
-    return f"SELECT _rowid_ FROM {table} WHERE {_OF_CLIENT} AND {_of_split(split)}"
+    return f"SELECT {_row_number(table)} FROM {table} WHERE {_OF_CLIENT} AND {_of_split(split)}"
 
 
 class Database:
@@ -63,10 +67,10 @@ class Database:
         return dict(
             self._file.query(
                 """
-                SELECT lower(c.name), upper(c.type) FROM sqlite_master t, pragma_table_info(?1) c
-                WHERE t.type = 'table' AND t.rootpage AND t.name = ?1 COLLATE NOCASE
+                SELECT lower(c.name), upper(c.type) FROM sqlite_master t, pragma_table_info(:name) c
+                WHERE t.type = 'table' AND t.rootpage AND t.name = :name COLLATE NOCASE
                 """,
-                [table],
+                {"name": table},
             )
         )
 
@@ -109,14 +113,15 @@ class Database:
 
     def _build_index(self, path: str) -> None:
         """The same tables with the same rowids, without the records and with all indexes."""
-        with translating(self.path), closing(sqlite3.connect(path, uri=True)) as index:
-            index.executescript(f"PRAGMA trusted_schema = OFF; {layout.NO_JOURNAL}")
+        ((encoding,),) = self._file.query("PRAGMA encoding")  # ATTACH needs both to have one.
+        with translating(self.path), building(layout.uri_of(path)) as index:
+            index.executescript(f"PRAGMA trusted_schema = OFF; PRAGMA encoding = '{encoding}';")
             index.execute("ATTACH ? AS original", [self._file.uri])
             for table in layout.COLUMNS:
                 index.executescript(f"""
                     CREATE TABLE main.{table} (split_name TEXT, client_id TEXT);
                     INSERT INTO main.{table} (rowid, split_name, client_id)
-                    SELECT _rowid_, CAST(split_name AS TEXT), CAST(client_id AS TEXT)
+                    SELECT {_row_number(table)}, CAST(split_name AS TEXT), CAST(client_id AS TEXT)
                     FROM original.{table};
                 """)
             index.executescript(f"DETACH original; {layout.INDEXES}")
@@ -191,7 +196,10 @@ class Database:
 
 
 def _searches(file: Connection, query: str, column: str) -> bool:
-    """Whether SQLite would answer the query through an index on the column."""
+    """Whether SQLite would answer the query through an index on the column.
+
+    SQLite may reword its plans. Then this is False, which only costs an index in the cache.
+    """
     plan = file.query(f"EXPLAIN QUERY PLAN {query}", {"client": "", "split": ""})
     return any(f"{column}=?" in step[-1] and "AUTOMATIC" not in step[-1] for step in plan)
 

@@ -1,5 +1,8 @@
 """The tables and indexes of TensorFlow Federated's files."""
 
+import os
+from pathlib import Path
+
 COLUMNS = {
     "examples": ("split_name", "client_id", "serialized_example_proto"),
     "client_metadata": ("client_id", "split_name", "num_examples"),
@@ -24,12 +27,14 @@ CREATE INDEX idx_metadata_split ON client_metadata (split_name, client_id);
 ELEMENTS_TABLE = "feedline_elements"
 ELEMENTS_VERSION = 1
 
-# For a file that gets its name only when it is whole.
-NO_JOURNAL = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-
 MAGIC = b"SQLite format 3\0"
 
 
 def logs_of(path: str) -> list[str]:
-    """The files in which SQLite keeps changes that the database itself does not show yet."""
-    return [f"{path}-wal", f"{path}-journal"]
+    """The files beside it that may hold changes which SQLite has yet to apply or to undo."""
+    logs = f"{path}-wal", f"{path}-journal"
+    return [log for log in logs if os.path.isfile(log) and os.path.getsize(log)]
+
+
+def uri_of(path: str) -> str:
+    return Path(path).absolute().as_uri()

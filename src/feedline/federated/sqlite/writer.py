@@ -6,11 +6,13 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from feedline.errors import SpecError
 from feedline.federated.sqlite import layout
+from feedline.federated.sqlite.building import building
+from feedline.federated.sqlite.connection import as_os_error
 from feedline.io.files import PathArg, PendingFile
 from feedline.values.codec import encode_value
 from feedline.values.nest import Nest
@@ -63,19 +65,22 @@ def writing(path: PathArg, encoder: Encoder) -> Iterator[Writer]:
         stack.callback(target.discard)
         if target.temporary is None:
             raise OSError(errno.ESPIPE, "A database cannot be written to a stream", target.path)
-        for log in layout.logs_of(os.path.realpath(target.path)):
-            if os.path.isfile(log) and os.path.getsize(log):  # SQLite would apply it to the new.
-                raise OSError(errno.EBUSY, f"Another program is writing it ({log})", target.path)
+        if logs := layout.logs_of(os.path.realpath(target.path)):
+            # SQLite would apply the old file's log to the new one.
+            message = f"Another program is writing it, or has left its log {logs[0]}"
+            raise OSError(errno.EBUSY, message, target.path)
         if target.path.endswith(".lzma"):
             plain = PendingFile(path)
             stack.callback(plain.discard)
         try:
-            with closing(sqlite3.connect(str(plain.temporary))) as database:
-                database.executescript(layout.NO_JOURNAL + layout.TABLES)
+            with building(layout.uri_of(str(plain.temporary))) as database:
+                database.executescript(layout.TABLES)
                 yield Writer(database)
                 _finish(database, encoder)
         except sqlite3.OperationalError as error:
-            raise OSError(errno.EIO, f"Writing failed: {error}", target.path) from error
+            if failure := as_os_error(error, target.path):
+                raise failure from error
+            raise
         if plain is not target:
             with open(str(plain.temporary), "rb") as whole, lzma.open(target.file, "wb") as packed:
                 shutil.copyfileobj(whole, packed)
