@@ -184,3 +184,8 @@ def test_a_restore_never_takes_another_order_of_a_nested_shuffle(filename):
 def test_a_cache_of_nested_datasets_resumes(filename, seed):
     inner = lambda _: Dataset.range(3).shuffle(3, seed)  # noqa: E731
     assert_resumable(lambda: Dataset.range(2).flat_map(inner).cache(filename).repeat(2).shuffle(3))
+
+
+def test_a_file_cache_is_tied_to_the_initial_state_of_a_scan(tmp_path):
+    for start in 1, 2:
+        assert plain(Dataset.range(1).scan(start, lambda s, _: (s, s)).cache(tmp_path)) == [start]

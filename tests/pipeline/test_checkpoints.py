@@ -261,6 +261,15 @@ def test_threads_prefetch_and_function_bodies_may_change(calls, prefetch):
     assert plain(restored(make(lambda x: x + 0, calls, prefetch), state)) == plain(iterator)
 
 
+@pytest.mark.parametrize(("before", "after"), [(0, 2), (2, 0)])
+def test_a_prefetch_behind_a_parser_may_become_empty(tmp_path, before, after):
+    parsed = fl.TFRecordDataset(write_shards(tmp_path, [9])).parse_example(SPEC)
+    saved, resumed = (iter(parsed.prefetch(size).shuffle(4).batch(2)) for size in (before, after))
+    next(saved)
+    resumed.load_state_dict(saved.state_dict())
+    assert plain(resumed) == plain(saved)
+
+
 def test_every_position_in_a_new_process_with_other_threads(tmp_path):
     paths = write_shards(tmp_path, [30, 0, 25])
     ds = fl.TFRecordDataset(paths).parse_example(SPEC).shuffle(20).map(lambda e: e["id"], 4)
@@ -366,6 +375,16 @@ def test_a_value_that_cannot_be_saved_is_named():
     assert advanced(ds.prefetch(2), 2).state_dict()
     with pytest.raises(CheckpointError, match="lock"):
         advanced(ds.shuffle(4), 1).state_dict()
+
+
+def test_a_nested_plan_that_cannot_be_saved_names_the_remedy():
+    iterator = iter(
+        Dataset.from_generator(lambda: [Dataset.range(3).map(abs)]).flat_map(lambda d: d)
+    )
+    next(iterator)
+    with pytest.raises(CheckpointError, match=r"ends in map\(abs\).*flatten it before"):
+        iterator.state_dict()
+    assert plain(iterator) == [1, 2]
 
 
 def test_a_generator_that_does_not_start_again_is_refused():

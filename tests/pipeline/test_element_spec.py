@@ -136,3 +136,13 @@ def test_the_parser_configuration_of_a_dataset(records):
     for ds in records.parse_example(SPEC).batch(2), by_function.shuffle(2):
         assert ds.element_spec
         assert fl.io.extract_example_parser_configuration(ds) == expected
+
+
+def test_a_parser_is_found_before_functions_that_cannot_be_probed():
+    extract, spec = fl.io.extract_example_parser_configuration, {"id": fl.io.VarLenFeature(bytes)}
+    records = Dataset.from_tensors(b"")
+    parsed, declared = records.parse_example(spec), fl.TensorSpec((), bytes)
+    for ds in parsed.map(open), parsed.map(open, output_signature=declared):
+        assert extract(ds) == extract(spec)
+    with pytest.raises(fl.SpecError, match="output_signature"):
+        extract(records.map(lambda r: fl.io.parse_example(r, spec), output_signature=declared))

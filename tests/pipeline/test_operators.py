@@ -124,6 +124,12 @@ def test_pack_first_fit():
     ]
 
 
+@pytest.mark.parametrize(("given", "padding"), [({}, b""), ({"pad_value": "<pad>"}, b"<pad>")])
+def test_pack_pads_strings_with_strings(given, padding):
+    row = Dataset.from_tensors(["a"]).pack(2, **given).get_single_element()
+    assert row["tokens"].tolist() == [b"a", padding]
+
+
 def test_pack_concatenate():
     ds = sequences([1, 2], [3, 4, 5, 6, 7], [8])
     assert [tuple(row.values()) for row in plain(ds.pack(3, "concatenate"))] == [

@@ -1,5 +1,7 @@
 """Spellings and habits that code written for tf.data brings along."""
 
+import pickle
+
 import numpy as np
 import pytest
 from support.pipelines import plain, write_shards
@@ -55,6 +57,9 @@ def test_rebatch_that_divides_has_a_fixed_size():
 def test_list_counts_no_file_that_it_will_not_read(tmp_path):
     first = fl.TFRecordDataset(write_shards(tmp_path, [5]))
     assert len(list(first.concatenate(fl.TFRecordDataset(tmp_path / "absent")).take(2))) == 2
+    both = first.concatenate(fl.TFRecordDataset(tmp_path / "absent"))
+    for count in 0, 3:
+        assert len(list(Dataset.zip(Dataset.range(count), both))) == count
 
 
 @pytest.mark.parametrize(
@@ -94,3 +99,8 @@ def test_list_files_sorts_across_its_patterns(tmp_path):
     paths = write_shards(tmp_path, [1, 1, 1])
     listed = Dataset.list_files([paths[2], tmp_path / "data-0000[01]*"], shuffle=False)
     assert plain(listed) == [path.encode() for path in paths]
+
+
+def test_files_named_by_a_dataset_can_be_pickled(tmp_path):
+    ds = fl.TFRecordDataset(Dataset.list_files(write_shards(tmp_path, [1, 2]), shuffle=False))
+    assert plain(pickle.loads(pickle.dumps(ds))) == plain(ds)

@@ -1,11 +1,12 @@
 """The ways of reading a plan other than iterating over it."""
 
-import operator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, SupportsIndex
 
 import numpy as np
 
+from feedline.errors import SpecError
 from feedline.io.files import PathArg
 from feedline.pipeline import arguments
 from feedline.pipeline.context import Context, Run
@@ -49,7 +50,7 @@ def save(
 
 
 def element_at(stage: Stage, index: SupportsIndex) -> Any:
-    position = operator.index(index)
+    position = arguments.integer("the index", index)
     is_endless = position >= 0 and stage.cardinality(ALL) == INFINITE_CARDINALITY
     length = ALL if is_endless else known_length(stage)
     if not -length <= position < length:
@@ -67,4 +68,6 @@ def fresh_spec(stage: Stage) -> Nest:
     """Infers every stage's type again, so that an observer sees each function called."""
     for part in stage.walk():
         part.forget_spec()
+        with suppress(SpecError):  # A later stage that declares its type does not need this one.
+            _ = part.spec
     return stage.spec

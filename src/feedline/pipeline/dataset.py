@@ -210,6 +210,7 @@ class Dataset(DatasetHandle):
         self,
         features: Mapping[str, Any],
         num_parallel_calls: int | None = AUTOTUNE,
+        deterministic: bool | None = None,
         name: str | None = None,
     ) -> Self:
         """Parses records, or batches of them. The planner defers it as far as it can."""
@@ -458,9 +459,7 @@ class Dataset(DatasetHandle):
 
     def prefetch(self, buffer_size: int | None = AUTOTUNE, name: str | None = None) -> Self:
         """Prepares up to `buffer_size` elements ahead, on another thread."""
-        if buffer_size == 0:
-            return self._then(self._stage)
-        size = arguments.count_or_autotune("buffer_size", buffer_size)
+        size = 0 if buffer_size == 0 else arguments.count_or_autotune("buffer_size", buffer_size)
         return self._then(Prefetch(self._stage, None if size == AUTOTUNE else size))
 
     def cache(self, filename: PathArg = "", name: str | None = None) -> Self:

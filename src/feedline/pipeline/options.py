@@ -50,6 +50,7 @@ class OptimizationOptions(_Group):
     __slots__ = (
         "apply_default_optimizations",
         "filter_fusion",
+        "filter_parallelization",
         "inject_prefetch",
         "map_and_batch_fusion",
         "map_and_filter_fusion",
@@ -57,10 +58,13 @@ class OptimizationOptions(_Group):
         "map_parallelization",
         "noop_elimination",
         "parallel_batch",
+        "seq_interleave_prefetch",
+        "shuffle_and_repeat_fusion",
     )
 
     apply_default_optimizations: bool | None
     filter_fusion: bool | None
+    filter_parallelization: bool | None
     inject_prefetch: bool | None
     map_and_batch_fusion: bool | None
     map_and_filter_fusion: bool | None
@@ -68,6 +72,8 @@ class OptimizationOptions(_Group):
     map_parallelization: bool | None
     noop_elimination: bool | None
     parallel_batch: bool | None
+    seq_interleave_prefetch: bool | None
+    shuffle_and_repeat_fusion: bool | None
 
 
 class Options(_Group):

@@ -1,5 +1,6 @@
 """Datasets of record files."""
 
+from functools import partial
 from typing import Any
 
 from feedline.io.files import PathsArg
@@ -31,16 +32,17 @@ class RecordDataset(SourceDataset):
         name = type(self).__name__
         reads = arguments.count_or_autotune("num_parallel_reads", parallel_reads) or 1
         cycle = AUTOMATIC_CYCLE_LENGTH if reads == AUTOTUNE else reads
-
-        def files(paths: PathsArg, cycle: int = 1) -> Stage:
-            spans = [Span(path) for path in paths_of(paths)]
-            return Files(name, format, spans, cycle_length=cycle, parallel=cycle > 1)
-
         if isinstance(filenames, Dataset):
-            read = lambda path: dataset_of(files(path))  # noqa: E731
-            self._stage = Interleave(name, filenames._stage, read, cycle, 1, cycle, files([]).spec)
+            read = partial(_read, name, format)
+            spec = read([]).element_spec
+            self._stage = Interleave(name, filenames._stage, read, cycle, 1, cycle, spec)
         else:
-            self._stage = files(filenames, cycle)
+            self._stage = _read(name, format, filenames, cycle)._stage
+
+
+def _read(name: str, format: RecordFormat, paths: PathsArg, cycle: int = 1) -> Any:
+    spans = [Span(path) for path in paths_of(paths)]
+    return dataset_of(Files(name, format, spans, cycle_length=cycle, parallel=cycle > 1))
 
 
 class TFRecordDataset(RecordDataset):

@@ -179,7 +179,12 @@ def _dataset_as_data(value: Any) -> Any:
         return "elements", stage.values
     if type(stage) is Slices:
         return "slices", stage.columns
-    raise TypeError(f"a {type(value).__name__} of this kind cannot be stored as data")
+    if stage is not None:
+        raise TypeError(
+            f"a nested dataset that ends in {stage.label} cannot be stored as data: flatten it "
+            "before the stateful stage, or yield its elements or arrays in its place"
+        )
+    raise TypeError(f"a {type(value).__name__} cannot be stored as data")
 
 
 def _dataset_from_data(data: Any) -> Any:

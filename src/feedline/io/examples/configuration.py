@@ -84,7 +84,11 @@ def _parser_of(source: Any) -> ExampleParser:
         return ExampleParser(source)
     with parsers_in_use() as parsers:
         if isinstance(source, DatasetValue):
-            source.infer_spec()
+            try:
+                source.infer_spec()
+            except SpecError:
+                if not parsers:  # Otherwise it arose after the parsing.
+                    raise
         elif callable(source):
             _call_on_placeholders(source)
         else:
@@ -94,7 +98,10 @@ def _parser_of(source: Any) -> ExampleParser:
         raise SpecError("An ExampleParserConfiguration cannot express a SequenceExample's parsing.")
     distinct: dict[str, ExampleParser] = {parser.describe(): parser for parser in parsers}
     if not distinct:
-        raise SpecError("No Example is parsed with feedline.io. Pass the dict of features instead.")
+        raise SpecError(
+            "No Example is parsed with feedline.io, or only in a stage with output_signature=, "
+            "whose function is not called. Pass that function or the dict of features instead."
+        )
     if len(distinct) > 1:
         raise SpecError(
             f"An ExampleParserConfiguration holds one spec, but {len(distinct)} are in use: "

@@ -54,7 +54,12 @@ class Zip(Stage):
         return ZipCursor(self, context)
 
     def cardinality(self, needed: int = 0) -> int:
-        counts = [stage.cardinality(needed) for stage in self.inputs]
+        counts = [stage.cardinality() for stage in self.inputs]
+        # Files are counted no further than the shortest known input lets them be read.
+        if needed := min([needed, *(count for count in counts if count >= 0)]):
+            counts = [stage.cardinality(needed) for stage in self.inputs]
+        elif 0 in counts:
+            return 0
         finite = [count for count in counts if count != INFINITE_CARDINALITY]
         return min(finite, default=INFINITE_CARDINALITY)
 

@@ -14,6 +14,7 @@ from feedline.pipeline.failures import annotated
 from feedline.pipeline.held import hold_groups, recall_groups
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.values.batching import concatenate
+from feedline.values.elements import normalize
 from feedline.values.nest import Nest, map_structure
 from feedline.values.specs import TensorSpec
 
@@ -90,7 +91,10 @@ class Pack(Unary):
             fill = (
                 self.pad_value.get(key, 0) if isinstance(self.pad_value, dict) else self.pad_value
             )
-            values = np.full((length, *joined.shape[1:]), joined.dtype.type(fill), joined.dtype)
+            padding = (
+                normalize(fill or b"") if joined.dtype.kind == "O" else joined.dtype.type(fill)
+            )
+            values = np.full((length, *joined.shape[1:]), padding, joined.dtype)
             segments, positions = np.zeros(length, np.int32), np.zeros(length, np.int32)
             used = len(joined)
             values[:used] = joined

@@ -28,6 +28,8 @@ class Prefetch(Unary):
 
     def open(self, context: Context) -> Cursor[Any]:
         source = self.input.open(context)
+        if self.buffer_size == 0:
+            return source  # It stays in the plan, so that a state fits any other size.
         return PrefetchCursor(self, context, source, self.buffer_size, context.run.buffer_bytes)
 
     def cardinality(self, needed: int = 0) -> int:

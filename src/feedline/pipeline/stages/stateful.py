@@ -9,6 +9,7 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
+from feedline.pipeline.digest import digest_of
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, infer, label
 from feedline.pipeline.held import Stored, UserState, value_of
@@ -32,6 +33,9 @@ class Scan(Unary):
     @property
     def label(self) -> str:
         return label(self.name, self.function)
+
+    def describe(self) -> str:
+        return f"{self.name}(initial_state={digest_of(self.initial_state)})"
 
     def step(self, state: Nest, element: Nest) -> tuple[Nest, Nest]:
         result = self.function(state, fresh(element))
