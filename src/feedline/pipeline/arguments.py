@@ -10,12 +10,12 @@ from feedline.pipeline.options import AUTOTUNE
 
 
 def integer(name: str, value: Any, at_least: int | None = None) -> int:
-    if isinstance(value, np.floating) and value.is_integer():
-        value = int(value)  # What `np.ceil` gives, which tf.data takes too.
     try:
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+        if not (isinstance(value, np.floating) and value.is_integer()):
+            raise TypeError(f"{name} must be an integer, not {value!r}") from None
+        number = int(value)  # What `np.ceil` gives, which tf.data takes too.
     if at_least is not None and number < at_least:
         raise ValueError(f"{name} must be at least {at_least}, not {number}")
     return number

@@ -134,6 +134,14 @@ class Backlog:
         self.elements -= len(piece.values) - start
         return piece[start:] if start else piece
 
+    def take_one(self) -> tuple[list[Any], Snapshot]:
+        """An element of the first chunk, but not its last, and the position after that."""
+        chunk: Any
+        chunk, before = self.entries[0]
+        self.offset += 1
+        self.elements -= 1
+        return [chunk.values[self.offset - 1]], ("skip", self.offset, before)
+
     def pieces(self) -> list[Piece]:
         pieces = [piece for piece, _ in self.entries]
         if pieces and isinstance(pieces[0], Chunk):

@@ -72,6 +72,11 @@ class Cursor(Generic[S]):
         self.delivered += len(chunk.values)
         return chunk
 
+    def step(self) -> tuple[list[Any], Snapshot]:
+        """For the consumer: one element or none, and the position after it."""
+        values = self.read(1).values
+        return values, self.mark() if values else self.snapshot()
+
     def gather(self, count: int) -> Chunk:
         """`count` elements, or fewer at the end. An error is raised ahead of those before it."""
         chunk, error = self._read_until(count)

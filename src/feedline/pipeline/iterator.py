@@ -106,15 +106,13 @@ class Iterator:
             self._open(self._stage, self._seeds, self._progress[1])
         )
         try:
-            values = cursor.read(1).values
+            values, position = cursor.step()
         except Exception:
             self._progress = self._progress[0], cursor.mark()
             raise
         if values:
             values[0] = owned(values[0])
-            self._progress = self._progress[0] + 1, cursor.mark()
-        else:
-            self._progress = self._progress[0], cursor.snapshot()
+        self._progress = self._progress[0] + len(values), position
         return values
 
     def _open(self, stage: Stage, seeds: Seeds, snapshot: Snapshot) -> Cursor[Any]:

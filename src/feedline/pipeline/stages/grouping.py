@@ -2,9 +2,10 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class Grouping(Unary):
     `(key, its elements' addresses)`."""
 
     key_function: Function
+    key_argument: ClassVar[str]
     max_open_groups: int | None = None
     drop_remainder = False
 
@@ -36,9 +38,9 @@ class Grouping(Unary):
     def label(self) -> str:
         return label(self.name, self.key_function)
 
-    def key_from(self, result: Any) -> int:
-        """The key of an element for which `key_function` gave this."""
-        raise NotImplementedError
+    def key_finder(self) -> Callable[[int], int]:
+        """From what `key_function` gives for an element to its key. It runs for each element."""
+        return operator.index
 
     def size_of(self, key: int) -> int:
         raise NotImplementedError
@@ -78,11 +80,15 @@ class GroupingCursor(UnaryCursor[Grouping]):
         return self.emit(pieces, limit)
 
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        stage, groups, key_from = self.stage, self.groups, self.stage.key_from
+        stage, groups, key_of = self.stage, self.groups, self.stage.key_finder()
         function = caller(stage.key_function, chunk.values)
         for value, address in zip(chunk.values, chunk.addresses, strict=True):
             try:
-                key = key_from(function(value))
+                result = function(value)
+                try:
+                    key = key_of(operator.index(result))
+                except TypeError:
+                    key = key_of(_as_integer(result, stage.key_argument))
                 group = groups.get(key)
                 if group is None:
                     group = [], [], stage.size_of(key)
@@ -132,6 +138,7 @@ class Windows(Grouping):
     """The first half of `group_by_window`: yields `(key, dataset)` for a `flat_map` to reduce."""
 
     name = "group_by_window"
+    key_argument = "key_func"
     shown = ("window_size", "max_open_groups")
 
     def __init__(
@@ -145,16 +152,13 @@ class Windows(Grouping):
         super().__init__(source)
         if (window_size is None) == (size_function is None):
             raise ValueError("pass either window_size or window_size_func")
-        self.key_function = arguments.function("key_func", key_function)
+        self.key_function = arguments.function(self.key_argument, key_function)
         self.size_function = size_function and arguments.function("window_size_func", size_function)
         self.window_size = arguments.optional_count("window_size", window_size)
         self.max_open_groups = arguments.optional_count("max_open_groups", max_open_groups)
 
     def compute_spec(self) -> Nest:
         return TensorSpec((), np.int64), DatasetSpec(self.input.spec)
-
-    def key_from(self, result: Any) -> int:
-        return int(result) if type(result) is np.int64 else _as_integer(result, "key_func")
 
     def size_of(self, key: int) -> int:
         if self.size_function is None:
@@ -168,6 +172,7 @@ class Windows(Grouping):
 
 class Buckets(Grouping):
     name = "bucket_by_sequence_length"
+    key_argument = "element_length_func"
     shown = ("boundaries", "sizes", "padding", "to_boundary", "drop_remainder")
 
     def __init__(
@@ -181,7 +186,7 @@ class Buckets(Grouping):
         drop_remainder: bool,
     ) -> None:
         super().__init__(source)
-        self.key_function = arguments.function("element_length_func", length_function)
+        self.key_function = arguments.function(self.key_argument, length_function)
         self.boundaries = [arguments.integer("a bucket boundary", each) for each in boundaries]
         self.sizes = [arguments.integer("a bucket's batch size", each, 1) for each in sizes]
         if len(self.sizes) != len(self.boundaries) + 1:
@@ -200,17 +205,15 @@ class Buckets(Grouping):
             return batch_spec(self.input.spec, size)
         return self.padding.spec(self.input.spec, size)
 
-    def key_from(self, result: Any) -> int:
-        length = result if type(result) is int else _as_integer(result, "element_length_func")
-        bucket = bisect_right(self.boundaries, length)
-        if self.to_boundary and bucket == len(self.boundaries):
-            raise ValueError(
-                f"with pad_to_bucket_boundary, a length must be below the last boundary, "
-                f"{self.boundaries[-1:]}, but is {length}"
-            )
-        return bucket
+    def key_finder(self) -> Callable[[int], int]:
+        return partial(bisect_right, self.boundaries)
 
     def size_of(self, key: int) -> int:
+        if self.to_boundary and key == len(self.boundaries):
+            raise ValueError(
+                "with pad_to_bucket_boundary, a length must be below the last boundary, "
+                f"{self.boundaries[-1:]}, but this element's is not"
+            )
         return self.sizes[key]
 
     def finish(self, key: int, values: list[Any]) -> Any:

@@ -62,6 +62,14 @@ class PrefetchCursor(Cursor[Any]):
         self.is_closed = False
         self.interruption: BaseException | None = None
 
+    def step(self) -> tuple[list[Any], Snapshot]:
+        hand = self.in_hand
+        if hand.elements < 2 or self.run.cancelled:
+            return super().step()
+        # A general read costs more than many a small element takes to make.
+        self.delivered += 1
+        return hand.take_one()
+
     def produce(self, limit: int) -> Chunk:
         if self.in_hand.entries:
             return self.in_hand.pop(limit)
