@@ -1,6 +1,5 @@
 #include "examples/bind.h"
 
-#include "examples/varints.h"
 #include "module.h"
 #include "numpy_api.h"
 
@@ -15,20 +14,11 @@ void make(Array& array, Kind kind, int rank, const npy_intp* sizes) {
   array.data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.object.ptr()));
 }
 
-nb::object decode_portably(nb::bytes run) try {
-  const Array array(Kind::kInt64, count_varints(view(run)));
-  decode_varints_portably(view(run), array.integers());
-  return array.object;
-} catch (const Malformed& malformed) {
-  throw nb::value_error(malformed.cause);
-}
-
 void bind(nb::module_& module) {
   bind_parser(module);
   bind_contents(module);
   bind_writer(module);
   bind_spec_key(module);
-  module.def("decode_varints_portably", decode_portably);
 }
 
 Submodule examples("examples", bind);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/portable.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -43,6 +45,20 @@ size_t decode_block(const char* block, uint64_t finals, int64_t*& out) {
     finals &= finals - 1;
   } while (finals);
   return start;
+}
+
+int64_t* decode_varints_portably(Bytes run, int64_t* out) {
+  while (run.size() >= kBlockReach) {
+    run.remove_prefix(decode_block(run.data(), final_bytes(run.data()), out));
+  }
+  while (!run.empty()) {
+    char padded[kBlockReach] = {};
+    const size_t size = std::min(run.size(), kBlock);
+    std::memcpy(padded, run.data(), size);
+    const uint64_t present = ~uint64_t{0} >> (kBlock - size);
+    run.remove_prefix(decode_block(padded, final_bytes(padded) & present, out));
+  }
+  return out;
 }
 
 #if defined(__x86_64__)
@@ -122,26 +138,12 @@ size_t count_varints(Bytes run) {
   return count;
 }
 
-int64_t* decode_varints_portably(Bytes run, int64_t* out) {
-  while (run.size() >= kBlockReach) {
-    run.remove_prefix(decode_block(run.data(), final_bytes(run.data()), out));
-  }
-  while (!run.empty()) {
-    char padded[kBlockReach] = {};
-    const size_t size = std::min(run.size(), kBlock);
-    std::memcpy(padded, run.data(), size);
-    const uint64_t present = ~uint64_t{0} >> (kBlock - size);
-    run.remove_prefix(decode_block(padded, final_bytes(padded) & present, out));
-  }
-  return out;
-}
-
 int64_t* decode_varints(Bytes run, int64_t* out) {
 #if defined(__x86_64__)
   static const bool has_avx512 = __builtin_cpu_supports("avx512vbmi") &&
                                  __builtin_cpu_supports("avx512vbmi2") &&
                                  __builtin_cpu_supports("avx512bw");
-  if (has_avx512) return decode_varints_avx512(run, out);
+  if (has_avx512 && cpu::extensions_allowed()) return decode_varints_avx512(run, out);
 #endif
   return decode_varints_portably(run, out);
 }

@@ -27,7 +27,4 @@ size_t count_varints(Bytes run);
 // Writes `count_varints(run)` values and returns their end. Throws if one is too long.
 int64_t* decode_varints(Bytes run, int64_t* out);
 
-// The same without vector instructions.
-int64_t* decode_varints_portably(Bytes run, int64_t* out);
-
 }  // namespace feedline::examples

@@ -24,11 +24,10 @@ class RowStretcher {
   // Vectors read and write up to this many floats past the end of a row.
   static constexpr size_t kSlack = 4;
 
-  RowStretcher(const Picture<const Sample>& in, const Positions& columns,
-               [[maybe_unused]] bool portable)
+  RowStretcher(const Picture<const Sample>& in, const Positions& columns)
       : channels_(in.channels), columns_(columns) {
 #if defined(__x86_64__)
-    if (std::is_same_v<Sample, uint8_t> && channels_ == 3 && !portable && has_avx2()) {
+    if (std::is_same_v<Sample, uint8_t> && channels_ == 3 && has_avx2()) {
       plan_rgb(in.row_size());
     }
 #endif
@@ -133,8 +132,8 @@ Positions half_pixel_positions(size_t input_size, size_t output_size) {
 
 template <typename Sample>
 void interpolate(const Picture<const Sample>& in, const Positions& rows, const Positions& columns,
-                 const Picture<float>& out, bool portable) {
-  RowStretcher<Sample> stretch(in, columns, portable);
+                 const Picture<float>& out) {
+  RowStretcher<Sample> stretch(in, columns);
   const size_t size = out.row_size();
   // A row and the one below it never share a slot, and each is stretched once.
   std::vector<float> slots(2 * (size + stretch.kSlack));
@@ -166,7 +165,7 @@ void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nea
   }
   const Picture<float> inside{out.row(top) + left * out.channels, rows.size(), columns.size(),
                               out.channels, out.row_stride};
-  if (!nearest) return interpolate(in, rows, columns, inside, false);
+  if (!nearest) return interpolate(in, rows, columns, inside);
   for (size_t y = 0; y < inside.height; ++y) {
     float* to = inside.row(y);
     for (const size_t x : columns.low) {
@@ -176,9 +175,9 @@ void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nea
 }
 
 template void interpolate(const Picture<const uint8_t>&, const Positions&, const Positions&,
-                          const Picture<float>&, bool);
+                          const Picture<float>&);
 template void interpolate(const Picture<const float>&, const Positions&, const Positions&,
-                          const Picture<float>&, bool);
+                          const Picture<float>&);
 template void crop_and_resize(const Picture<const uint8_t>&, const float*, bool, float,
                               const Picture<float>&);
 template void crop_and_resize(const Picture<const float>&, const float*, bool, float,

@@ -35,7 +35,7 @@ auto picture(const Images& batch, size_t index) {
 
 template <typename Sample>
 void resize(const Batch<const Sample>& in, std::string_view method, bool antialias,
-            const Array<float, 4>& out, bool portable) {
+            const Array<float, 4>& out) {
   require(in.shape(0) == out.shape(0) && in.shape(3) == out.shape(3), "the shapes do not agree");
   require(in.shape(1) && in.shape(2) && out.shape(1) && out.shape(2), "an image is empty");
   const Unlocked unlocked(in.size() + out.size());
@@ -43,13 +43,13 @@ void resize(const Batch<const Sample>& in, std::string_view method, bool antiali
     const Positions rows = half_pixel_positions(in.shape(1), out.shape(1));
     const Positions columns = half_pixel_positions(in.shape(2), out.shape(2));
     for (size_t i = 0; i < in.shape(0); ++i) {
-      interpolate(picture(in, i), rows, columns, picture(out, i), portable);
+      interpolate(picture(in, i), rows, columns, picture(out, i));
     }
   } else {
     const Taps rows = taps_of(method, antialias, in.shape(1), out.shape(1));
     const Taps columns = taps_of(method, antialias, in.shape(2), out.shape(2));
     for (size_t i = 0; i < in.shape(0); ++i) {
-      convolve(picture(in, i), rows, columns, picture(out, i), portable);
+      convolve(picture(in, i), rows, columns, picture(out, i));
     }
   }
 }
@@ -96,7 +96,7 @@ void adjust_contrasts(const Array<const float, 3>& in, float factor, const Array
 template <typename Sample>
 void bind_resampling(nb::module_& module) {
   module.def("resize", resize<Sample>, "images"_a.noconvert(), "method"_a, "antialias"_a,
-             "out"_a.noconvert(), "portable"_a = false);
+             "out"_a.noconvert());
   module.def("crop_and_resize", crop_boxes<Sample>, "images"_a.noconvert(), "boxes"_a, "indices"_a,
              "nearest"_a, "outside"_a, "out"_a.noconvert());
   module.def("warp", warp_images<Sample>, "images"_a.noconvert(), "transforms"_a, "nearest"_a,

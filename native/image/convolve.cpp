@@ -52,7 +52,7 @@ void mix_columns(const float* in, size_t in_stride, size_t channels, const Taps&
 
 template <typename Sample>
 void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& columns,
-              const Picture<float>& out, bool portable) {
+              const Picture<float>& out) {
   constexpr size_t kRows = 4, kSlack = 4;
   const size_t wide_stride = in.row_size() + kSlack, done_stride = out.row_size() + kSlack;
   std::vector<float> wide(kRows * wide_stride), done(kRows * done_stride);
@@ -70,12 +70,12 @@ void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& col
       }
     }
   };
-  vectorized(work, portable);
+  vectorized(work);
 }
 
 template void convolve(const Picture<const uint8_t>&, const Taps&, const Taps&,
-                       const Picture<float>&, bool);
-template void convolve(const Picture<const float>&, const Taps&, const Taps&, const Picture<float>&,
-                       bool);
+                       const Picture<float>&);
+template void convolve(const Picture<const float>&, const Taps&, const Taps&,
+                       const Picture<float>&);
 
 }  // namespace feedline::image

@@ -31,16 +31,14 @@ struct Taps {
 // `method` is one of TensorFlow's names. Throws std::invalid_argument for any other.
 Taps taps_of(std::string_view method, bool antialias, size_t input_size, size_t output_size);
 
-// In both of these, `portable` turns down the processor's extensions and changes no bit.
-
 // Bilinear sampling in TensorFlow's order of operations, so that a flat area stays exactly flat.
 template <typename Sample>
 void interpolate(const Picture<const Sample>& in, const Positions& rows, const Positions& columns,
-                 const Picture<float>& out, bool portable);
+                 const Picture<float>& out);
 
 template <typename Sample>
 void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& columns,
-              const Picture<float>& out, bool portable);
+              const Picture<float>& out);
 
 // `box` is (top, left, bottom, right), from 0 at the first pixel's centre to 1 at the last's.
 template <typename Sample>

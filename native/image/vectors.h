@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "cpu/portable.h"
+
 namespace feedline::image {
 
 // Four floats, in whichever registers the target has. One holds a pixel of up to four channels.
@@ -17,7 +19,7 @@ inline Float4 load4(const float* from) {
 inline void store4(float* to, Float4 value) { std::memcpy(to, &value, sizeof value); }
 
 #if defined(__x86_64__)
-inline bool has_avx2() { return __builtin_cpu_supports("avx2"); }
+inline bool has_avx2() { return cpu::extensions_allowed() && __builtin_cpu_supports("avx2"); }
 
 template <typename Work>
 __attribute__((target("avx2"), flatten)) void with_avx2(const Work& work) {
@@ -27,9 +29,9 @@ __attribute__((target("avx2"), flatten)) void with_avx2(const Work& work) {
 
 // Runs `work`, compiled for the widest vectors at hand. Lanes never mix, so the bits are the same.
 template <typename Work>
-void vectorized(const Work& work, [[maybe_unused]] bool portable = false) {
+void vectorized(const Work& work) {
 #if defined(__x86_64__)
-  if (!portable && has_avx2()) return with_avx2(work);
+  if (has_avx2()) return with_avx2(work);
 #endif
   work();
 }

@@ -11,7 +11,6 @@
 #include "records/local_reads.h"
 
 namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace feedline::records {
 namespace {
@@ -183,14 +182,11 @@ nb::tuple frame(nb::list records, size_t first, size_t max_bytes, uint64_t max_l
 }
 
 void bind(nb::module_& module) {
-  module.def(
-      "crc32c",
-      [](nb::handle data, bool portable) {
-        const Buffer buffer(data);
-        ReleaseIf release(buffer.size() >= kReleaseBytes);
-        return (portable ? crc32c_portable : crc32c)(buffer.view().data(), buffer.size());
-      },
-      "data"_a, "portable"_a = false);
+  module.def("crc32c", [](nb::handle data) {
+    const Buffer buffer(data);
+    ReleaseIf release(buffer.size() >= kReleaseBytes);
+    return crc32c(buffer.view().data(), buffer.size());
+  });
   module.def("stated_length", [](nb::handle data) { return stated_length(Buffer(data).view()); });
   module.def("find_header", [](nb::handle data) {
     const Buffer buffer(data);

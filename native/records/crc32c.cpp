@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/portable.h"
 #include "records/little_endian.h"
 
 #if defined(__x86_64__)
@@ -35,6 +36,15 @@ constexpr uint32_t add_word(uint32_t state, uint64_t word) {
   uint32_t next = 0;
   for (int byte = 0; byte < 8; ++byte) next ^= kTables[7 - byte][(word >> (8 * byte)) & 0xFF];
   return next;
+}
+
+uint32_t crc32c_portable(const char* data, size_t size) {
+  uint32_t state = 0xFFFFFFFF;
+  for (; size >= 8; data += 8, size -= 8) state = add_word(state, load<uint64_t>(data));
+  for (; size > 0; ++data, --size) {
+    state = (state >> 8) ^ kTables[0][(state ^ load<uint8_t>(data)) & 0xFF];
+  }
+  return ~state;
 }
 
 #if defined(__x86_64__)
@@ -117,19 +127,13 @@ bool has_hardware() { return false; }
 
 #endif
 
-const auto kChosen = has_hardware() ? crc32c_hardware : crc32c_portable;
+const bool kHasHardware = has_hardware();
 
 }  // namespace
 
-uint32_t crc32c(const char* data, size_t size) { return kChosen(data, size); }
-
-uint32_t crc32c_portable(const char* data, size_t size) {
-  uint32_t state = 0xFFFFFFFF;
-  for (; size >= 8; data += 8, size -= 8) state = add_word(state, load<uint64_t>(data));
-  for (; size > 0; ++data, --size) {
-    state = (state >> 8) ^ kTables[0][(state ^ load<uint8_t>(data)) & 0xFF];
-  }
-  return ~state;
+uint32_t crc32c(const char* data, size_t size) {
+  if (kHasHardware && cpu::extensions_allowed()) return crc32c_hardware(data, size);
+  return crc32c_portable(data, size);
 }
 
 }  // namespace feedline::records

@@ -9,6 +9,4 @@ namespace feedline::records {
 // Uses the processor's CRC instructions where it has them.
 uint32_t crc32c(const char* data, size_t size);
 
-uint32_t crc32c_portable(const char* data, size_t size);
-
 }  // namespace feedline::records

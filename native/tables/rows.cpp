@@ -4,6 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "cpu/portable.h"
 #include "tables/keys.h"
 
 #ifdef __SSE2__
@@ -128,7 +129,8 @@ void fill_uniform(uint64_t hash, float scale, float* row, size_t dim) {
 #ifdef __x86_64__
   static const bool has_avx512 =
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (has_avx512 && dim >= 16) return fill_row_avx512(hash, scale, row, dim);
+  if (has_avx512 && dim >= 16 && cpu::extensions_allowed())
+    return fill_row_avx512(hash, scale, row, dim);
 #endif
   fill_row(hash, scale, row, dim);
 }

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from support.images import photo
+from support.portable import portable_kernels
 
 from feedline import image, limits
-from feedline._native import image as native
 
 PHOTO = photo()
 METHODS = [method.value for method in image.ResizeMethod]
@@ -40,8 +40,8 @@ def test_bilinear_equals_its_definition():
 def test_the_portable_path_gives_the_same_bits(method, antialias):
     for pixels, size in random_cases(40):
         fast = image.resize(pixels, size, method, antialias=antialias)
-        portable = np.empty_like(fast)
-        native.resize(pixels[None], method, antialias, portable[None], portable=True)
+        with portable_kernels():
+            portable = image.resize(pixels, size, method, antialias=antialias)
         assert fast.tobytes() == portable.tobytes()
 
 

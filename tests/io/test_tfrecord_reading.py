@@ -6,6 +6,7 @@ import tracemalloc
 import zlib
 
 import pytest
+from support.portable import portable_kernels
 from support.records import (
     PACKERS,
     addresses,
@@ -35,16 +36,19 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("portable", [False, True])
 def test_crc32c_at_every_length_and_alignment(portable):
-    assert native.crc32c(b"123456789", portable) == 0xE3069283
     data = memoryview(random.Random(0).randbytes(20_000))
-    for size in [*range(400), 6143, 6144, 6145, 6240, 12_288, 19_000]:
-        piece = data[size % 8 :][:size]
-        assert native.crc32c(piece, portable) == crc32c(piece)
+    with portable_kernels(portable):
+        assert native.crc32c(b"123456789") == 0xE3069283
+        for size in [*range(400), 6143, 6144, 6145, 6240, 12_288, 19_000]:
+            piece = data[size % 8 :][:size]
+            assert native.crc32c(piece) == crc32c(piece)
 
 
 def test_every_lane_length_agrees_with_the_portable_path():
     data = memoryview(random.Random(1).randbytes(7000))
-    assert all(native.crc32c(data[:n]) == native.crc32c(data[:n], True) for n in range(7000))
+    fast = [native.crc32c(data[:n]) for n in range(7000)]
+    with portable_kernels():
+        assert [native.crc32c(data[:n]) for n in range(7000)] == fast
 
 
 def test_known_frames(read):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.portable import portable_kernels
 from support.tables import contents, keys_of
 
 from feedline.tables import SGD, Adam, EmbeddingTable
@@ -32,8 +33,10 @@ def documented_row(seed, key, dim, scale):
 @pytest.mark.parametrize("dim", [5, 67])
 @given(st.integers(0, 2**64 - 1), st.integers(-(2**63), 2**63 - 1) | st.binary(max_size=20))
 def test_a_new_row_is_the_documented_function_of_seed_and_key(dim, seed, key):
-    table = EmbeddingTable(dim, seed=seed, key_dtype=type(key), init_scale=0.3)
-    np.testing.assert_array_equal(table.lookup(key), documented_row(seed, key, dim, 0.3))
+    for portable in False, True:
+        table = EmbeddingTable(dim, seed=seed, key_dtype=type(key), init_scale=0.3)
+        with portable_kernels(portable):
+            np.testing.assert_array_equal(table.lookup(key), documented_row(seed, key, dim, 0.3))
 
 
 def test_new_rows_are_uniform_and_differ_by_seed():

@@ -39,6 +39,3 @@ def outline(
 
 def spec_key(spec: object, describe: Callable[[Any], object]) -> bytes | None:
     """Equal for specs of equal content. `describe` turns other objects into plain data or None."""
-
-def decode_varints_portably(run: bytes, /) -> NDArray[Any]:
-    """The decoder that runs where there is no AVX-512, so that tests reach it anywhere."""

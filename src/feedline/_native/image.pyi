@@ -27,7 +27,7 @@ def png_scanlines(pixels: NDArray[np.uint8], /) -> bytes:
     """Filters `[height, width, bytes of a pixel]`."""
 
 def resize(
-    images: NDArray[Any], method: str, antialias: bool, out: NDArray[Any], portable: bool = False
+    images: NDArray[Any], method: str, antialias: bool, out: NDArray[Any]
 ) -> None:
     """Here and below, `images` is a uint8 or float32 batch in which each row is contiguous."""
 

@@ -10,7 +10,7 @@ _Data: TypeAlias = bytes | bytearray | memoryview
 _Int64s: TypeAlias = NDArray[np.int64]
 _KnownFile: TypeAlias = tuple[bytes, int, int, int]  # path, size, modified_ns, inode or 0
 
-def crc32c(data: _Data, portable: bool = False) -> int: ...
+def crc32c(data: _Data, /) -> int: ...
 def stated_length(data: _Data, /) -> int | None:
     """The length in the TFRecord header that starts `data`; None if it is cut or damaged."""
 

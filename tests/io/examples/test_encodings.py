@@ -19,8 +19,8 @@ from support.examples import (
     read_with_protobuf,
     varint,
 )
+from support.portable import portable_kernels
 
-from feedline._native import examples as native
 from feedline.errors import ParseError
 from feedline.io import examples as io
 from feedline.values.batching import stack
@@ -110,7 +110,8 @@ def test_runs_of_varints_on_both_decoders():
         run = b"".join(varint(value, rng.random() < 0.05) for value in values)
         record = example(entry(b"a", field(3, field(1, run))))
         assert io.parse_example(record, INTS)["a"].tolist() == values
-        assert native.decode_varints_portably(run).tolist() == values
+        with portable_kernels():
+            assert io.parse_example(record, INTS)["a"].tolist() == values
 
 
 @pytest.mark.parametrize("size", [11, 63, 64, 65, 200])
@@ -121,8 +122,8 @@ def test_an_overlong_varint_is_refused(size, before):
     with pytest.raises(ParseError, match="longer than 10 bytes") as caught:
         io.parse_example([b"", bad], INTS)
     assert (caught.value.key, caught.value.index) == ("a", 1)
-    with pytest.raises(ValueError, match="longer than 10 bytes"):
-        native.decode_varints_portably(run)
+    with portable_kernels(), pytest.raises(ParseError, match="longer than 10 bytes"):
+        io.parse_example(bad, INTS)
 
 
 def test_scalars_of_every_size_under_keys_of_every_size():
