@@ -8,6 +8,8 @@ import numpy as np
 
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.loader import BaseLoader
+from feedline.pipeline.stage import UNKNOWN_CARDINALITY
+from feedline.pipeline.stages.distribute import Distribute
 from feedline.values import nest
 from feedline.values.nest import Nest, Path, format_path
 
@@ -22,9 +24,30 @@ class Loader(BaseLoader):
 
     def __init__(self, dataset: Dataset, sharding: Any = None, *, prefetch: int = 2) -> None:
         super().__init__(dataset, functools.partial(_put, sharding, ()), _as_it_is, prefetch)
+        if any(map(_spans_processes, jax.tree.leaves(sharding))):
+            for stage in self._stage.walk():
+                if isinstance(stage, Distribute):
+                    _require_equal_slices(stage)
 
     def _ranks(self) -> tuple[int, int]:
         return jax.process_index(), jax.process_count()
+
+
+def _spans_processes(sharding: Any) -> bool:
+    return isinstance(sharding, jax.sharding.Sharding) and not sharding.is_fully_addressable
+
+
+def _require_equal_slices(stage: Distribute) -> None:
+    """JAX derives the global shape from each process's own slice, and does not compare them."""
+    problem = "a sharding that spans processes needs slices of one size, but"
+    if stage.batch_size % stage.world_size:
+        raise ValueError(
+            f"{problem} {stage.world_size} ranks do not divide a batch of {stage.batch_size}"
+        )
+    if stage.remainder == "short" and stage.world_size > 1:
+        count = stage.input.cardinality()
+        if count == UNKNOWN_CARDINALITY or (count > 0 and count % stage.world_size):
+            raise ValueError(f'{problem} the last may differ: pass remainder="drop" or "pad"')
 
 
 def _as_it_is(element: Nest) -> Nest:
@@ -42,7 +65,7 @@ def _put(sharding: Any, path: Path, value: Nest) -> Nest:
         return value
     try:
         array = _narrowed(np.asarray(value))
-        if isinstance(sharding, jax.sharding.Sharding) and not sharding.is_fully_addressable:
+        if _spans_processes(sharding):
             return jax.make_array_from_process_local_data(sharding, array)  # type: ignore[no-untyped-call]
         return jax.device_put(array, sharding)
     except ValueError as error:

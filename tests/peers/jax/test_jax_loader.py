@@ -76,6 +76,13 @@ def test_processes_find_their_ranks_and_form_global_arrays():
         address, rank = sys.argv[1], int(sys.argv[2])
         jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
         rows = NamedSharding(Mesh(jax.devices(), "data"), P("data"))
+        import pytest
+        odd = fl.Dataset.range(11)
+        for uneven in odd.distribute(8), odd.filter(bool).distribute(8), odd.repeat().distribute(7):
+            with pytest.raises(ValueError, match="slices of one size"):
+                fl.jax.Loader(uneven, rows)
+        for even in odd.distribute(8, remainder="drop"), odd.repeat().distribute(8):
+            assert next(iter(fl.jax.Loader(even, rows))).shape == (8,)
         (batch,) = fl.jax.Loader(fl.Dataset.range(8).distribute(8), rows)
         print(batch.shape, [(s.index[0].start, s.data.item()) for s in batch.addressable_shards])
     """
