@@ -146,3 +146,11 @@ def test_a_parser_is_found_before_functions_that_cannot_be_probed():
         assert extract(ds) == extract(spec)
     with pytest.raises(fl.SpecError, match="output_signature"):
         extract(records.map(lambda r: fl.io.parse_example(r, spec), output_signature=declared))
+
+
+@pytest.mark.parametrize(
+    "is_rare", [lambda rng: rng.random() < 1e-4, lambda rng: rng.uniform(0, 10) > 9.999]
+)
+def test_a_shape_that_rarely_changes_by_chance_is_not_fixed(is_rare):
+    ds = Dataset.from_tensors(np.ones(8)).random_map(lambda x, rng: x[:4] if is_rare(rng) else x)
+    assert ds.element_spec.shape == (None,)

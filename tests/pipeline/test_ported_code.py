@@ -64,7 +64,12 @@ def test_list_counts_no_file_that_it_will_not_read(tmp_path):
 
 @pytest.mark.parametrize(
     "choose",
-    [Dataset.filter, Dataset.take_while, lambda ds, f: ds.rejection_resample(f, [0, 1], seed=0)],
+    [
+        Dataset.filter,
+        Dataset.take_while,
+        lambda ds, f: ds.rejection_resample(f, [0, 1], seed=0),
+        lambda ds, f: ds.group_by_window(f, lambda _, window: window, 2),
+    ],
 )
 def test_a_function_that_only_judges_cannot_edit_the_element(choose):
     def judge(x):

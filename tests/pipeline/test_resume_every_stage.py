@@ -89,6 +89,14 @@ def test_new_process(tmp_path):
     assert_resumable(make, new_process=True)
 
 
+def test_generators_random_maps_and_buffers_in_a_new_process():
+    def make():
+        ds = Dataset.from_generator(lambda: range(100)).map(lambda x: 2 * x).shuffle(5)
+        return ds.random_map(lambda x, rng: x + rng.random(), seed=0, num_parallel_calls=4)
+
+    assert_resumable(make, positions=[4, 12, 37], new_process=True)
+
+
 def test_the_check_catches_a_function_with_hidden_state():
     def make():
         calls = iter(range(1000))

@@ -5,9 +5,11 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from feedline.errors import SpecError
 from feedline.pipeline.stages.elements import dataset_of_elements
-from feedline.values.elements import fresh
+from feedline.values.elements import fresh, shared
 from feedline.values.inference import infer_output_spec
 from feedline.values.nest import CONTAINERS, Nest
 
@@ -22,6 +24,18 @@ def call(function: Function, element: Nest) -> Any:
         if isinstance(argument, CONTAINERS):
             return function(*fresh(element))
     return function(*element)
+
+
+def consult(function: Function, element: Nest) -> Any:
+    """`call` for a function that only judges. A restore skips it, so it must not edit arrays."""
+    element = shared(element)
+    return function(*element) if type(element) is tuple else function(element)
+
+
+def consulter(function: Function, elements: list[Nest]) -> Callable[[Nest], Any]:
+    """`consult` for any of these elements. Scalars need no protection."""
+    is_plain = all(issubclass(kind, np.generic | bytes) for kind in set(map(type, elements)))
+    return function if is_plain else partial(consult, function)
 
 
 def caller(function: Function, elements: list[Nest]) -> Callable[[Nest], Any]:

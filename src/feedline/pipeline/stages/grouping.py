@@ -14,7 +14,7 @@ from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.functions import Function, caller, label
+from feedline.pipeline.functions import Function, caller, consulter, label
 from feedline.pipeline.held import hold_groups, recall_groups
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.pipeline.stages.elements import dataset_of_elements
@@ -30,6 +30,7 @@ class Grouping(Unary):
     `(key, its elements' addresses)`."""
 
     key_function: Function
+    key_caller = staticmethod(consulter)
     key_argument: ClassVar[str]
     max_open_groups: int | None = None
     drop_remainder = False
@@ -81,7 +82,7 @@ class GroupingCursor(UnaryCursor[Grouping]):
 
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
         stage, groups, key_of = self.stage, self.groups, self.stage.key_finder()
-        function = caller(stage.key_function, chunk.values)
+        function = stage.key_caller(stage.key_function, chunk.values)
         for value, address in zip(chunk.values, chunk.addresses, strict=True):
             try:
                 result = function(value)
@@ -172,6 +173,7 @@ class Windows(Grouping):
 
 class Buckets(Grouping):
     name = "bucket_by_sequence_length"
+    key_caller = staticmethod(caller)  # Protection would cost more than taking a length.
     key_argument = "element_length_func"
     shown = ("boundaries", "sizes", "padding", "to_boundary", "drop_remainder")
 

@@ -113,6 +113,8 @@ class RandomMap(Map):
         return normalize(self.function(fresh(element), ElementRng(*key)))
 
     def compute_spec(self) -> Nest:
+        from feedline.pipeline.element_rng import ProbingRng
+
         keys = iter(range(1 << 30))
-        run = lambda element: self.evaluate(((next(keys), 0, 0), element))  # noqa: E731
+        run = lambda element: self.function(element, ProbingRng(next(keys), 0, 0))  # noqa: E731
         return infer(self.label, self.function, run, self.input.inputs[0].spec)

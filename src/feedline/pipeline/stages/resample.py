@@ -11,10 +11,9 @@ from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import raise_annotated
-from feedline.pipeline.functions import Function, call, label
+from feedline.pipeline.functions import Function, consult, label
 from feedline.pipeline.randomness import Seed, fold, unit_interval
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor
-from feedline.values.elements import shared
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
@@ -74,7 +73,7 @@ class ResampleCursor(UnaryCursor[Resample]):
     def produce(self, limit: int) -> Chunk:
         while (chunk := self.input.read(1)).values:
             try:
-                found = call(self.stage.function, shared(chunk.values[0]))
+                found = consult(self.stage.function, chunk.values[0])
                 kind = int(found) if isinstance(found, np.bool_) else operator.index(found)
                 if not 0 <= kind < len(self.target):
                     raise ValueError(f"class {kind} is out of range for {len(self.target)} classes")

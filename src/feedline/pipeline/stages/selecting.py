@@ -9,10 +9,9 @@ from feedline.pipeline.chunk import Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated, is_bad_data
-from feedline.pipeline.functions import Function, call, label
+from feedline.pipeline.functions import Function, consult, label
 from feedline.pipeline.stage import Stage, Unary, UnaryCursor
 from feedline.values.codec import encode_value
-from feedline.values.elements import shared
 
 
 class Filter(Unary):
@@ -57,7 +56,7 @@ class SelectingCursor(UnaryCursor[Any]):
 
 class FilterCursor(SelectingCursor):
     def keeps(self, value: Any) -> Any:
-        return call(self.stage.predicate, shared(value))
+        return consult(self.stage.predicate, value)
 
 
 class TakeWhile(Filter):
@@ -71,7 +70,7 @@ class TakeWhileCursor(SelectingCursor):
     saved = ("input", "finished")
 
     def keeps(self, value: Any) -> Any:
-        self.finished = not call(self.stage.predicate, shared(value))
+        self.finished = not consult(self.stage.predicate, value)
         return not self.finished
 
     def produce(self, limit: int) -> Chunk:
