@@ -50,10 +50,10 @@ def test_tfds_folders(tmp_path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_bad_input_ends_in_one_line(tmp_path, command):
     (tmp_path / "empty").mkdir()
-    (tmp_path / "table.csv").write_text("a,b\n1,2\n3,4\n5,6\n")
+    (tmp_path / "table.txt").write_text("a,b\n1,2\n3,4\n5,6\n")
     assert "No file matches" in failure(command, "*.tfrecord")
     assert "holds no TFRecord" in failure(command, "empty")
-    for name, cause in {"absent": "No such file", "table.csv": "but text"}.items():
+    for name, cause in {"absent": "No such file", "table.txt": "but text"}.items():
         result = feedline(command, name, status=1)
         assert len(result.stderr.splitlines()) == 1
         assert f"{tmp_path / name}: " in result.output

@@ -41,6 +41,8 @@ def column(tmp_path, cells, *options, delimiter=","):
         ("t.csv", CLEAN.replace("\n", ",,\n")),
         ("t.csv", '"id","city","price"\n"1","Köln","2.5"\n"2","","10.25"\n'),
         ("t.csv", "id, city ,price\n 1 ,Köln, 2.5\n2,,10.25 \n"),
+        ("t.csv", CLEAN.replace(",", ", ")),
+        ("t.csv", '"id", "city", "price"\n1, "Köln", 2.5\n2, , 10.25\n'),
         ("t.csv.gz", gzip.compress(CLEAN.encode())),
     ],
 )
@@ -54,6 +56,10 @@ def test_files_as_people_save_them(tmp_path, name, content):
         (CLEAN.encode("cp1252"), "line 2: the text is not utf-8", ["--encoding", "cp1252"]),
         (CLEAN.encode("utf-16"), "line 1: the text is not utf-8", ["--encoding", "utf-16"]),
         ("Made,today\n" + CLEAN, "pass --skip-rows 1", ["--skip-rows", "1"]),
+        ("Key,,Sale\n" + CLEAN, "line 2: 'id,city,price' has words", ["--skip-rows", "1"]),
+        (CLEAN.replace("\n", "\nno.,,EUR\n", 1), "line 2: 'no.,,EUR' has", ["--skip-line", "2"]),
+        (CLEAN + ",Total,12.75\n\n", "line 4: the last row starts", ["--skip-line", "4"]),
+        (CLEAN + "Source: a survey\n", "line 4: 'Source: a survey' has", ["--skip-line", "4"]),
         (CLEAN.replace("2.5", '"2,5"').replace("10.25", '"10,25"'), "'2,5'", ["--decimal", ","]),
     ],
 )
@@ -72,6 +78,7 @@ def test_what_is_ambiguous_names_its_fix(tmp_path, content, message, options):
         (CLEAN + '3,"x\ny",1\n4,x,1,9\n', "line 6: '4,x,1,9' has 4 cells"),
         (CLEAN + '3,"x,1\n4,y,2\n', "line 4: a cell starts with a quote"),
         (CLEAN + '3,"x" y,1\n', "--no-quotes"),
+        ('a, b\n1, "x\n2, y"\n3, z\n', "line 2: a cell starts with a quote"),
         ("1,2\n3,4\n", "--no-header"),
         ("a;b\n1.234;x\n", "line 2 holds '1.234'"),
         ("a;b\n1,234;x\n", "--decimal"),
@@ -144,6 +151,18 @@ def test_a_type_that_changes_late(tmp_path, last, first):
 def test_a_quote_in_a_skipped_title_cannot_swallow_rows(tmp_path):
     path = saved(tmp_path, "t.csv", '"Title\na,b\nx,"y"\nc,d\ne,f\n')
     assert "line 1: a cell starts" in failure("convert", path, tmp_path / "t@1", "--skip-rows", 1)
+
+
+def test_what_only_looks_like_decoration_can_be_kept(tmp_path):
+    def last_row(content, *options):
+        return there_and_back(saved(tmp_path, "t.csv", content), *options)[0][-1]
+
+    assert last_row("a,b\nmen,1\ntotal,3\n", "--text", "a") == {"a": "total", "b": 3}
+    assert last_row("a,b\n?,?\n1,2\n", "--header") == {"a": "1", "b": "2"}
+    assert last_row("a,b\n?,NA\n1,2\n", "--missing", "?") == {"a": 1, "b": 2}
+    assert last_row("a, b\n1, x\n", "--delimiter", ",") == {"a": 1, "b": " x"}
+    assert last_row("a,b\n1, x\n2, y\n") == {"a": 2, "b": " y"}
+    assert last_row('a, b, c\n5" nail, "x, y",  z\n') == {"a": '5" nail', "b": "x, y", "c": " z"}
 
 
 def test_names_that_repeat_or_are_empty(tmp_path):

@@ -93,6 +93,54 @@ def test_dictionaries_and_maps_keep_their_values(tmp_path):
     assert there_and_back(tmp_path / "t")[0] == [{"d": "x", "m": [{"key": "k", "value": 1}]}]
 
 
+def test_list_views_are_lists_and_large_strings_are_strings(tmp_path):
+    view = pa.list_view(pa.struct({"x": pa.large_list_view(pa.int8())}))
+    rows = [{"a": [{"x": [1, 2]}, None], "b": "x"}, {"a": None, "b": None}, {"a": [], "b": ""}]
+    (tmp_path / "in").mkdir()
+    for number, text in enumerate([pa.string(), pa.large_string()]):
+        table = pa.Table.from_pylist(rows, pa.schema({"a": view, "b": text}))
+        pq.write_table(table, tmp_path / "in" / f"{number}.parquet")
+    assert there_and_back(tmp_path / "in")[0] == rows * 2
+
+
+def test_int96_times_neither_wrap_around_nor_lose_digits(tmp_path):
+    def written(name, time):
+        table = pa.table({"at": pa.ListArray.from_arrays([0, 1], time)})
+        pq.write_table(table, tmp_path / name, use_deprecated_int96_timestamps=True)
+        return tmp_path / name
+
+    far = written("far", pa.array([datetime.datetime(9999, 12, 31)]))
+    fine = written("fine", pa.array([1], pa.timestamp("ns")))
+    assert there_and_back(far)[0] == [{"at": ["9999-12-31 00:00:00.000000"]}]
+    assert there_and_back(fine)[0] == [{"at": ["1970-01-01 00:00:00.000000001"]}]
+    assert "no type holds both" in failure("convert", far, fine, tmp_path / "both@1")
+    assert next(iter(fl.ParquetDataset(far)))["at"][0] == np.datetime64("9999-12-31")
+
+
+def test_values_that_pyarrow_would_print_wrongly_are_refused(tmp_path):
+    path, out = tmp_path / "t.parquet", tmp_path / "t.jsonl"
+    pq.write_table(pa.table({"a": pa.array([2**62], pa.timestamp("ms"))}), path)
+    assert "too far off for JSON Lines" in failure("convert", path, out)
+    pq.write_table(pa.table({"a": pa.array([b"\xff"]).view(pa.string())}), path)
+    assert "t.parquet: column 'a' is not valid" in failure("convert", path, out)
+
+
+def test_a_table_is_not_mistaken_for_damaged_records(tmp_path):
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "t.parquet")
+    for path in tmp_path / "t.parquet", saved(tmp_path, "t.csv", "a\n1\n"):
+        for command in "inspect", "verify":
+            assert "is a table; `feedline convert`" in failure(command, path)
+    write_records(tmp_path / "t.tfrecord", [b"x"])
+    assert len(facts("verify", tmp_path)["skipped_files"]) == 2
+
+
+def test_parquet_shards_of_records_are_read_as_records(tmp_path):
+    shard = tmp_path / "a-train.parquet-00000-of-00001"
+    pq.write_table(pa.table({"data": [fl.io.serialize_example({"a": 7})]}), shard)
+    facts("convert", shard, tmp_path / "t.jsonl")
+    assert json_lines(tmp_path / "t.jsonl") == [{"a": 7}]
+
+
 def test_a_json_column_cannot_break_its_line(tmp_path):
     texts = pa.array(["[1,\n2]", '1, "b": 2', None]).cast(pa.json_())
     pq.write_table(pa.table({"a": texts}), tmp_path / "t")

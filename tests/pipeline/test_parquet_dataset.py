@@ -155,3 +155,25 @@ def test_building_and_showing_a_pipeline_opens_no_file(tmp_path):
     written(tmp_path, {"ids": [[1, 2], [3, 4]]})
     assert next(iter(ragged))["ids"].to_list() == [[1, 2], [3, 4]]
     assert next(iter(padded))["ids"].tolist() == [[1, 2, 0], [3, 4, 0]]
+
+
+def test_extension_types_and_list_views(tmp_path):
+    path = written(
+        tmp_path,
+        {
+            "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(4).reshape(1, 2, 2)),
+            "notes": pa.ListArray.from_arrays([0, 1], pa.array(["{}"], pa.json_())),
+            "view": pa.array([[1, 2]], pa.list_view(pa.int64())),
+        },
+    )
+    (row,) = fl.ParquetDataset(path)
+    assert_equal(row, {"tensor": np.arange(4), "notes": texts(b"{}"), "view": np.array([1, 2])})
+
+
+def test_a_long_value_that_repeats_does_not_swell_a_batch(tmp_path):
+    from feedline.io.records.parquet import group_batches
+
+    pq.write_table(pa.table({"a": [bytes(100_000)] * 200}), tmp_path / "t.parquet")
+    batches = list(group_batches(pq.ParquetFile(tmp_path / "t.parquet"), 0))
+    assert sum(map(len, batches)) == 200
+    assert max(batch.nbytes for batch in batches) < 2 << 20

@@ -10,9 +10,9 @@ from feedline.catalog import DatasetInfo
 from feedline.catalog.documents import INFO_FILE, Message, read_json, write_json
 from feedline.catalog.shards import DEFAULT_TEMPLATE
 from feedline.cli.ending import CommandError
-from feedline.cli.sources import RecordFile, Source
+from feedline.cli.sources import RecordFile, Source, is_inside
 from feedline.io import gfile
-from feedline.io.files import as_path, is_url
+from feedline.io.files import as_path
 from feedline.io.records import TFRecordWriter
 
 _OTHER_ENDING = re.compile(r"\.(array_record|parquet)(?=[^/]*$)")
@@ -37,7 +37,7 @@ class Salvage:
         if not is_empty_folder and (gfile.exists(self.path) or os.path.islink(self.path)):
             raise CommandError(f"{self.path} exists already; salvage writes only to a new place")
         original = source.tfds_folder or source.folder
-        if original and f"{_resolved(self.path)}/".startswith(f"{_resolved(original)}/"):
+        if original and is_inside(self.path, original):
             raise CommandError(f"{self.path} is inside {original}, which salvage leaves untouched")
         targets = set(map(self._target, source.files))
         if len(targets) < len(source.files):
@@ -104,7 +104,3 @@ def _common_folder(paths: list[str]) -> str:
     levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
     shared = takewhile(lambda names: len(set(names)) == 1, levels)
     return "/".join(names[0] for names in shared)
-
-
-def _resolved(path: str) -> str:
-    return (path if is_url(path) else os.path.realpath(path)).rstrip("/")

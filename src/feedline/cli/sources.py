@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Annotated
 
 import typer
@@ -14,10 +15,11 @@ from feedline.catalog import DatasetInfo
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
-from feedline.io.files import ByteFile, expand_paths, open_file
+from feedline.io.files import ByteFile, expand_paths, is_url, open_file
 from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
 from feedline.io.records import ArrayRecordFormat, ParquetFormat, RecordFormat, TFRecordFormat
+from feedline.io.records.parquet import is_table
 from feedline.io.records.stream import Stream
 from feedline.io.records.tfrecord import HEADER_BYTES
 
@@ -38,6 +40,7 @@ _MAGIC: dict[bytes, RecordFormat] = {
     b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ArrayRecordFormat(),
 }
 _SHARD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|array_record)(\.gz|\.z|\.zlib)?$|-\d+-of-\d+$")
+_TEXT_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _VERSION_URL = re.compile(r".*/(\d+\.\d+\.\d+/?)?")
 
 
@@ -53,7 +56,12 @@ class RecordFile:
     @cached_property
     def format(self) -> RecordFormat:
         """Where the content shows nothing, a guess, so that reading the file names the cause."""
-        if format := format_by_content(self.path):
+        format = format_by_content(self.path)
+        if _is_table(self.path, format):
+            raise CommandError(
+                f"{self.path}: this is a table; `feedline convert` makes records of it"
+            )
+        if format:
             return format
         name = self.path.rpartition("/")[2]
         named = (format for format in _MAGIC.values() if f".{format.describe()}" in name)
@@ -123,6 +131,30 @@ def format_by_content(path: str) -> RecordFormat | None:
     return TFRecordFormat() if _starts_with_frame(file, head) else None
 
 
+def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `gfile.walk`, without what is hidden. A folder that cannot be listed is an error."""
+    for parent, folders, names in gfile.walk(folder, onerror=_raise):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        yield parent, folders, [name for name in names if not name.startswith(".")]
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it, once links are followed."""
+    path, folder = (each if is_url(each) else os.path.realpath(each) for each in (path, folder))
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _is_table(path: str, format: RecordFormat | None) -> bool:
+    if isinstance(format, ParquetFormat):
+        return is_table(open_file(path))
+    return format is None and _TEXT_TABLE_NAME.search(path) is not None
+
+
+def _holds_records(path: str) -> bool:
+    format = format_by_content(path)
+    return format is not None and not _is_table(path, format)
+
+
 def _starts_with_frame(file: ByteFile, head: bytes) -> bool:
     if compression := TFRecordFormat().detect(head):
         head = bytes(Stream(file, compression).peek(0, HEADER_BYTES))
@@ -144,12 +176,11 @@ def _of_folder(folder: str, split: str | None) -> Source:
     if is_http(folder):
         return _of_dataset(DatasetInfo(folder.rstrip("/")), split, folder, [])
     datasets, paths = [], []
-    for parent, folders, names in gfile.walk(folder, onerror=_raise):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    for parent, folders, names in visible_walk(folder):
         if INFO_FILE in names:
             datasets.append(parent)
             folders.clear()
-        paths += [gfile.join(parent, name) for name in names if not name.startswith(".")]
+        paths += [gfile.join(parent, name) for name in names]
     if len(datasets) > 1:
         some = ", ".join(each[len(folder) :].lstrip("/") for each in datasets[:5])
         more = ", ..." if len(datasets) > 5 else ""
@@ -178,8 +209,7 @@ def _of_dataset(info: DatasetInfo, split: str | None, folder: str, paths: list[s
 def _of_shards(folder: str, paths: list[str]) -> Source:
     """A shard that is empty, or damaged at its start, is known by its name."""
     unsure = [path for path in paths if not _SHARD_NAME.search(path) and not path.endswith(".spec")]
-    formats = concurrently(format_by_content, unsure, 16)
-    families = {_family(path) for path, format in zip(unsure, formats, strict=True) if format}
+    families = set(map(_family, compress(unsure, concurrently(_holds_records, unsure, 16))))
     files, skipped = [], []
     for path in paths:
         if _SHARD_NAME.search(path) or _family(path) in families:
@@ -187,7 +217,7 @@ def _of_shards(folder: str, paths: list[str]) -> Source:
         else:
             skipped.append(path)
     if not files:
-        raise CommandError(f"{folder} holds no TFRecord, ArrayRecord or Parquet files")
+        raise CommandError(f"{folder} holds no TFRecord, ArrayRecord or Parquet files of records")
     return Source(files, skipped=skipped, folder=folder)
 
 

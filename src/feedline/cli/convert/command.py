@@ -67,6 +67,9 @@ def convert(
         bool | None, _csv("--header/--no-header", help="Whether the first row has the names.")
     ] = None,
     skip_rows: Annotated[int | None, _csv(help="The lines above the table.", metavar="N")] = None,
+    skip_line: Annotated[
+        list[int] | None, _csv(help="Leave out the row on line N. Repeatable.", metavar="N")
+    ] = None,
     no_quotes: Annotated[bool, _csv("--no-quotes", help="Quotes are plain text.")] = False,
     missing: Annotated[
         list[str] | None, _csv(help="A cell that means no value. Repeatable.", metavar="WORD")
@@ -84,9 +87,9 @@ def convert(
     No value changes silently. The output appears only once it is complete.
     """
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
-    words = tuple(missing or ()), tuple(text or ()), tuple(number or ())
+    lists = tuple(missing or ()), tuple(text or ()), tuple(number or ()), frozenset(skip_line or ())
     options = ReadOptions(
-        split, encoding, delimiter, decimal, header, skip_rows, not no_quotes, *words
+        split, encoding, delimiter, decimal, header, skip_rows, not no_quotes, *lists
     )
     destination = destination_of(output, to, shards, compression, overwrite)
     inputs, report = find_inputs(sources, kind), Report()
@@ -120,6 +123,8 @@ def _check(options: ReadOptions, inputs: Inputs, destination: Destination) -> No
         raise CommandError(f"--decimal is . or , and not {options.decimal!r}")
     if (options.skip_rows or 0) < 0:
         raise CommandError("--skip-rows cannot be negative")
+    if options.skip_lines and len(inputs.paths) > 1:
+        raise CommandError("--skip-line is for one file at a time")
     if both := sorted(set(options.text) & set(options.number)):
         raise CommandError(f"{listing(both)} cannot be both --text and --number")
     for_csv = replace(options, split=None, encoding=ReadOptions.encoding) != ReadOptions()

@@ -10,7 +10,9 @@ from feedline.cli.ending import CommandError
 from feedline.io.tabular.arrow import pa, pc
 from feedline.io.tabular.csv_parser import quoted
 
-_MISSING_WORDS = pa.array(["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"])
+MISSING_WORDS = ["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+
+_MISSING_WORDS = pa.array(MISSING_WORDS)
 _BOOLEAN = "(?i)^(true|false)$"
 _NOT_FINITE = "(?i)^[-+]?(nan|inf|infinity)$"
 _LIKE_A_NUMBER = r"^[-+]?\d+[.,]?\d*$"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from feedline.cli.convert.csv_columns import MISSING_WORDS
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.text_files import pieces
 from feedline.cli.ending import CommandError
@@ -14,6 +15,8 @@ _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?(\n|\r|$)', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_QUOTED = '"(?:[^"]|"")*+"'
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 
 
 class Dialect(NamedTuple):
@@ -25,6 +28,8 @@ class Dialect(NamedTuple):
     """Data starts on this line, or after it."""
     quotes_everything: bool
     """If so, `""` is how the file writes a missing value."""
+    is_spaced: bool
+    """Whether a space follows each delimiter."""
 
 
 class _Row(NamedTuple):
@@ -44,7 +49,15 @@ def cells_of(row: str, delimiter: str, quotes: bool) -> list[str]:
     if not quotes or '"' not in row:
         return row.split(delimiter)
     mark = re.escape(delimiter)
-    return re.findall(f'((?:"(?:[^"]|"")*+")?[^{mark}]*){mark}', row + delimiter)
+    return re.findall(f"((?:{_QUOTED})?[^{mark}]*){mark}", row + delimiter)
+
+
+def unspaced(text: bytes, delimiter: str, quotes: bool) -> bytes:
+    """Rows without the space that follows each delimiter."""
+    mark = delimiter.encode()
+    if not quotes or b'"' not in text:
+        return text.replace(mark + b" ", mark)
+    return re.sub(rb"(?m)(?:^|(%s) ?)(%s)?" % (re.escape(mark), _QUOTED.encode()), rb"\1\2", text)
 
 
 def dialect_of(path: str, options: ReadOptions, report: Report) -> Dialect:
@@ -53,11 +66,17 @@ def dialect_of(path: str, options: ReadOptions, report: Report) -> Dialect:
     if stated := _SEPARATOR_LINE.match(head):
         first_line, delimiter = max(first_line, 2), delimiter or stated[1].decode()
     samples = {
-        each: _sample(head, is_whole, each, options.quotes, first_line)
+        each: _sample(head, is_whole, each, options, first_line)
         for each in delimiter or _DELIMITERS
     }
     delimiter = delimiter or _best_delimiter(path, samples)
     rows = samples[delimiter]
+    if is_spaced := not options.delimiter and _is_spaced(rows, delimiter, options.quotes):
+        report.note(
+            f"dropped the space after each {delimiter!r}; --delimiter {delimiter!r} keeps it"
+        )
+        head = unspaced(head, delimiter, options.quotes)
+        rows = _sample(head, is_whole, delimiter, options, first_line)
     if not any(row.filled for row in rows):
         raise CommandError(f"{path} holds no rows")
     titles = 0 if options.skip_rows is not None else _title_rows(path, rows)
@@ -72,12 +91,25 @@ def dialect_of(path: str, options: ReadOptions, report: Report) -> Dialect:
     everything = all(row.is_quoted for row in rest or [first]) and len(first.cells) > 1
     if options.header is False:
         names = [f"column_{place}" for place in range(1, len(first.cells) + 1)]
-        return Dialect(delimiter, names, set(), first.line, everything)
+        return Dialect(delimiter, names, set(), first.line, everything, is_spaced)
     if first.is_misquoted:
         raise misquoted(path, first.line, first.text)
+    if options.header is None:
+        _refuse_second_header(path, rest, options)
     names = _distinct_names(path, first.cells, report)
     unnamed = {name for name, cell in zip(names, first.cells, strict=True) if not cell}
-    return Dialect(delimiter, names, unnamed, first.line + 1, everything)
+    return Dialect(delimiter, names, unnamed, first.line + 1, everything, is_spaced)
+
+
+def refuse_totals(path: str, line: int, last_row: dict[str, str], options: ReadOptions) -> None:
+    """Spreadsheets often end with sums, which would pass for one more example."""
+    (name, word), *others = [each for each in last_row.items() if each[1]] or [("", "")]
+    has_sums = any(_NUMBER.fullmatch(cell.strip()) for _, cell in others)
+    if _TOTAL.fullmatch(word.strip()) and has_sums and name not in options.text:
+        raise CommandError(
+            f"{path}, line {line}: the last row starts with {quoted(word)}; pass --skip-line "
+            f"{line} if it holds totals, or --text {name!r} if it is data"
+        )
 
 
 def misquoted(path: str, line: int, row: str) -> CommandError:
@@ -96,7 +128,10 @@ def _head(path: str, options: ReadOptions) -> tuple[bytes, bool]:
     return bytes(head), is_last
 
 
-def _sample(head: bytes, is_whole: bool, delimiter: str, quotes: bool, start: int) -> list[_Row]:
+def _sample(
+    head: bytes, is_whole: bool, delimiter: str, options: ReadOptions, start: int
+) -> list[_Row]:
+    quotes = options.quotes
     found = split_rows(head, ord(delimiter), quotes, is_whole, max_rows=start + _SAMPLED_ROWS)
     rows = []
     for index, text in enumerate(row.decode() for row in found.texts):
@@ -105,10 +140,36 @@ def _sample(head: bytes, is_whole: bool, delimiter: str, quotes: bool, start: in
         pairs = zip(cells, marks, strict=True)
         bare = [(cell[1:-1].replace('""', '"') if mark else cell).strip() for cell, mark in pairs]
         # A stray quote in a skipped line must not take the lines after it along.
-        if found.lines[index + 1] >= start:
-            line = int(found.lines[index]) + 1
+        line = int(found.lines[index]) + 1
+        if found.lines[index + 1] >= start and line not in options.skip_lines:
             rows.append(_Row(line, text, bare, all(marks), index in found.misquoted))
     return rows
+
+
+def _is_spaced(rows: list[_Row], delimiter: str, quotes: bool) -> bool:
+    """Whether every cell but a row's first starts with a space, in the header too."""
+    starts = [{cell[:1] for cell in cells_of(row.text, delimiter, quotes)[1:]} for row in rows]
+    shown = [each - {"", '"'} for each in starts if each - {"", '"'}]
+    return len(shown) > 1 and all(each == {" "} for each in shown)
+
+
+def _refuse_second_header(path: str, rows: list[_Row], options: ReadOptions) -> None:
+    """A first row with words over several columns of numbers holds units, or the true names."""
+    if len(rows) < 2 or any(map(_NUMBER.fullmatch, rows[0].cells)):
+        return
+    gaps = {word.lower() for word in ["", "nan", "inf", "-inf", *MISSING_WORDS, *options.missing]}
+    columns = zip(*(row.cells for row in rows), strict=False)
+    words = 0
+    for top, *below in columns:
+        values = [cell for cell in below if cell.lower() not in gaps]
+        words += top.lower() not in gaps and bool(values) and all(map(_NUMBER.fullmatch, values))
+    if words > 1:
+        line = rows[0].line
+        raise CommandError(
+            f"{path}, line {line}: {quoted(rows[0].text)} has words where the rows below have "
+            f"numbers; pass --skip-rows {line - 1} if these are the names, --skip-line {line} if "
+            "they are units, or --header if they are data"
+        )
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, int]:

@@ -7,13 +7,21 @@ from typing import Any, NamedTuple
 from pyarrow import csv
 
 from feedline.cli.convert.csv_columns import ColumnSurvey, column_types
-from feedline.cli.convert.csv_dialect import Dialect, cells_of, dialect_of, misquoted
+from feedline.cli.convert.csv_dialect import (
+    Dialect,
+    cells_of,
+    dialect_of,
+    misquoted,
+    refuse_totals,
+    unspaced,
+)
 from feedline.cli.convert.request import ReadOptions, Report, listing
 from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.cli.output import counted
 from feedline.io.tabular.arrow import pa, pc
+from feedline.io.tabular.csv_format import split_rows
 from feedline.io.tabular.csv_parser import quoted
 
 
@@ -36,14 +44,18 @@ def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Table:
     surveys, rows = [ColumnSurvey(name, options) for name in names], 0
     with first_pass(paths) as advance:
         for path, dialect in zip(paths, dialects, strict=True):
-            blank_rows = 0
+            blank_rows, last = 0, None
             for cells in _cells(path, dialect, options):
                 place = partial(_place, path if len(paths) > 1 else None, cells.lines, rows)
                 for survey in surveys if cells.lines else ():
                     survey.add(cells.columns[survey.name], place)
                 rows += len(cells.lines)
                 blank_rows += cells.blank_rows
+                last = cells if cells.lines else last
                 advance(cells.size)
+            if last:
+                row = {name: column[-1].as_py() for name, column in last.columns.items()}
+                refuse_totals(path, last.lines[-1], row, options)
             if blank_rows:
                 report.note(f"{path}: skipped {counted(blank_rows, 'blank row')}")
 
@@ -76,9 +88,15 @@ def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells
         for index in block.misquoted:
             if block.lines[index] >= dialect.first_line:
                 raise misquoted(path, block.lines[index], block.rows[index].decode())
-        data = [n for n, line in enumerate(block.lines) if line >= dialect.first_line]
+        data = [
+            n
+            for n, line in enumerate(block.lines)
+            if line >= dialect.first_line and line not in options.skip_lines
+        ]
         kept = [n for n in data if block.rows[n].strip(blank)]
         rows, lines = [block.rows[n] for n in kept], [block.lines[n] for n in kept]
+        if dialect.is_spaced:
+            rows = _unspaced_rows(path, rows, lines, dialect, options)
         text = b"\n".join([b"", *rows, b""])
         try:
             columns = _parsed(text, dialect, options) if rows else {}
@@ -86,6 +104,17 @@ def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells
             _check_widths(path, rows, lines, dialect, options)
             raise
         yield _Cells(columns, lines, len(data) - len(kept), len(text))
+
+
+def _unspaced_rows(
+    path: str, rows: list[bytes], lines: list[int], dialect: Dialect, options: ReadOptions
+) -> list[bytes]:
+    """A quote that followed a space now opens its cell, so it has to be checked."""
+    rows = [unspaced(row, dialect.delimiter, options.quotes) for row in rows]
+    for row, line in zip(rows, lines, strict=True):
+        if b'"' in row and split_rows(row, ord(dialect.delimiter), options.quotes, True).misquoted:
+            raise misquoted(path, line, row.decode())
+    return rows
 
 
 def _parsed(text: bytes, dialect: Dialect, options: ReadOptions) -> dict[str, Any]:
@@ -123,6 +152,6 @@ def _check_widths(
         if count != len(dialect.names):
             raise CommandError(
                 f"{path}, line {line}: {quoted(row.decode())} has {counted(count, 'cell')}, but "
-                f"the table has {counted(len(dialect.names), 'column')}; mend or remove the line, "
-                f"or pass --delimiter if {dialect.delimiter!r} is not what parts the cells"
+                f"the table has {counted(len(dialect.names), 'column')}; mend the line, or pass "
+                f"--skip-line {line}, or --delimiter if it is not {dialect.delimiter!r}"
             ) from None

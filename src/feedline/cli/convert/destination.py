@@ -7,9 +7,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 
+from feedline.catalog.documents import INFO_FILE
 from feedline.cli.convert.columns_file import columns_path
 from feedline.cli.convert.inputs import suffix_of
 from feedline.cli.ending import CommandError
+from feedline.cli.sources import is_inside
 from feedline.io import gfile
 from feedline.io.files import as_path, is_url
 from feedline.io.files.names import temporary_name
@@ -58,10 +60,8 @@ class Destination:
             if _identity(path) in sources:
                 raise CommandError(f"{path} is the input; write to another name")
         if self.format is Format.TFDS:
-            folder = f"{self.stem if is_url(self.stem) else os.path.realpath(self.stem)}/"
-            resolved = [path if is_url(path) else os.path.realpath(path) for path in inputs]
-            if gfile.exists(gfile.join(self.stem, "dataset_info.json")):
-                if any(path.startswith(folder) for path in resolved):
+            if gfile.exists(gfile.join(self.stem, INFO_FILE)):
+                if any(is_inside(path, self.stem) for path in inputs):
                     raise CommandError(f"{self.stem} holds the input; write to another folder")
                 self._refuse_to_replace([self.stem])
         else:

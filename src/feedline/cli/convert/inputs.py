@@ -6,11 +6,13 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
+from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
-from feedline.cli.sources import format_by_content
+from feedline.cli.sources import format_by_content, visible_walk
 from feedline.io import gfile
 from feedline.io.files import expand_paths, is_url, open_file
 from feedline.io.records import ParquetFormat, TextLineFormat
+from feedline.io.records.parquet import is_table
 from feedline.io.records.stream import Stream
 
 IMAGE_NAME = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp)$", re.IGNORECASE)
@@ -47,16 +49,10 @@ def suffix_of(path: str) -> str:
 
 def files_under(folder: str) -> list[str]:
     """The sorted paths from `folder`, leaving out hidden ones."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    found = []
-    for parent, folders, names in gfile.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        paths = [gfile.join(parent, name) for name in names if not name.startswith(".")]
-        found += [path[len(folder) :].lstrip("/") for path in paths]
-    return sorted(found)
+    paths = [
+        gfile.join(parent, name) for parent, _, names in visible_walk(folder) for name in names
+    ]
+    return sorted(path[len(folder) :].lstrip("/") for path in paths)
 
 
 def find_inputs(arguments: list[str], kind: Kind | None) -> Inputs:
@@ -82,7 +78,11 @@ def _of_path(path: str, kind: Kind | None) -> Inputs:
 
 def _kind_of_file(path: str) -> Kind:
     if format := format_by_content(path):
-        return Kind.PARQUET if isinstance(format, ParquetFormat) else Kind.RECORDS
+        if not isinstance(format, ParquetFormat):
+            return Kind.RECORDS
+        # A table may have one binary column too, so TFDS's shards are known by their names.
+        is_shard = _RECORDS_NAME.search(path.rpartition("/")[2]) and not is_table(open_file(path))
+        return Kind.RECORDS if is_shard else Kind.PARQUET
     if suffix_of(path) in _BY_SUFFIX:
         return _BY_SUFFIX[suffix_of(path)]
     if _RECORDS_NAME.search(path.rpartition("/")[2]):
@@ -94,7 +94,7 @@ def _kind_of_file(path: str) -> Kind:
 
 def _of_folder(folder: str, kind: Kind | None) -> Inputs:
     names = files_under(folder)
-    if kind is Kind.RECORDS or any(name.split("/")[-1] == "dataset_info.json" for name in names):
+    if kind is Kind.RECORDS or any(name.split("/")[-1] == INFO_FILE for name in names):
         return Inputs(Kind.RECORDS, [folder])
     by_kind: dict[Kind | None, list[str]] = {}
     for name in names:

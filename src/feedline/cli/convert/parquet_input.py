@@ -5,21 +5,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from feedline.cli.convert.request import ReadOptions, Report
-from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.convert.table import Table, batch_of, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.files import open_file
-from feedline.io.files.seekable import SeekableFile
+from feedline.io.records.parquet import group_batches, open_parquet
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
 
-_BATCH_BYTES = 1 << 20
-
 
 def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Table:
-    schema, rows = None, 0
+    unit, schema, rows = _int96_unit(paths), None, 0
     for path in paths:
-        with _opened(path) as file:
-            found = pa.schema([(f.name, arrow.plain_type(f.type)) for f in file.schema_arrow])
+        with _opened(path, unit) as file:
+            found = arrow.plain_schema(file.schema_arrow)
             rows += file.metadata.num_rows
         if len(set(found.names)) < len(found):
             raise CommandError(f"{path}: two columns have the same name, among {found.names}")
@@ -27,15 +25,54 @@ def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Tabl
 
     def batches() -> Iterator[Any]:
         for path in paths:
-            with _opened(path) as file:
+            with _opened(path, unit) as file:
                 for group in range(file.num_row_groups):
-                    sizes = file.metadata.row_group(group)
-                    count = _BATCH_BYTES * sizes.num_rows // max(1, sizes.total_byte_size)
-                    for batch in file.iter_batches(max(1, min(count, 8192)), [group], None, False):
-                        yield batch_of([arrow.plain(batch[name]) for name in names], schema)
+                    for batch in group_batches(file, group):
+                        columns = [_valid(batch[name], name, path) for name in names]
+                        yield batch_of(columns, schema)
 
     names = schema.names if schema else []
     return Table(schema, rows, batches)
+
+
+def _valid(column: Any, name: str, path: str) -> Any:
+    """pyarrow's reader does not check that text is UTF-8."""
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid as error:
+        raise CommandError(f"{path}: column {name!r} is not valid ({error})") from None
+    return arrow.plain(column)
+
+
+def _int96_unit(paths: list[str]) -> str:
+    """The unit that keeps every INT96 time: nanoseconds only reach the years 1677 to 2262."""
+    fine = far = None
+    for path in paths:
+        with _opened(path, "us") as coarse_file, _opened(path, "ns") as fine_file:
+            for micros, nanos in zip(
+                _int96_counts(coarse_file), _int96_counts(fine_file), strict=True
+            ):
+                if (nanos != micros * 1000).any():  # Both wrap around alike.
+                    fine = path
+                if (abs(micros) >= 2**63 // 1000).any():
+                    far = path
+    if fine and far:
+        raise CommandError(
+            f"{fine} has times with nanoseconds, and {far} has times outside the years 1677 to "
+            "2262; no type holds both"
+        )
+    return "ns" if fine else "us"
+
+
+def _int96_counts(file: Any) -> Iterator[Any]:
+    columns = [each.path for each in file.schema if each.physical_type == "INT96"]
+    for batch in file.iter_batches(columns=columns, use_threads=False) if columns else ():
+        for column in batch.columns:
+            for _, array in arrow.fields(arrow.plain(column), ()):
+                while arrow.is_list(array.type):
+                    array = array.flatten()
+                if pa.types.is_timestamp(array.type):
+                    yield stored_values(array)
 
 
 def _joined(schema: Any, other: Any, path: str) -> Any:
@@ -50,14 +87,9 @@ def _joined(schema: Any, other: Any, path: str) -> Any:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def _opened(path: str, int96_unit: str) -> Iterator[Any]:
     try:
-        yield pa.parquet.ParquetFile(
-            SeekableFile(open_file(path)),
-            buffer_size=_BATCH_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
+        yield open_parquet(open_file(path), int96_unit=int96_unit)
     except (OSError, pa.ArrowException) as error:
         if getattr(error, "filename", None):
             raise

@@ -20,6 +20,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     number: tuple[str, ...] = ()
+    skip_lines: frozenset[int] = frozenset()
 
 
 @dataclass

@@ -34,10 +34,9 @@ def map_leaves(change: Callable[[Any, Path], Any], array: Any, path: Path) -> An
     """The same lists and structs around changed values."""
     kind = array.type
     if pa.types.is_struct(kind):
-        names = [each.name for each in kind]
-        pairs = zip(names, array.flatten(), strict=True)
-        children = [map_leaves(change, child, (*path, name)) for name, child in pairs]
-        return pa.StructArray.from_arrays(children, names, mask=array.is_null())
+        pairs = zip(kind, array.flatten(), strict=True)
+        children = [map_leaves(change, child, (*path, each.name)) for each, child in pairs]
+        return arrow.with_fields(array, children)
     if arrow.is_list(kind):
         return arrow.with_items(array, map_leaves(change, array.flatten(), path))
     return change(array, path)
@@ -49,12 +48,8 @@ def map_batch(change: Callable[[Any, Path], Any], batch: Any) -> Any:
     return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
 
 
-def empty_batch(schema: Any) -> Any:
-    return batch_of([pa.nulls(0, each.type) for each in schema], schema)
-
-
 def mapped(table: Table, change: Callable[[Any, Path], Any]) -> Table:
-    schema = map_batch(change, empty_batch(table.schema)).schema
+    schema = map_batch(change, arrow.empty_batch(table.schema)).schema
     batches = lambda: (map_batch(change, batch) for batch in table.batches())  # noqa: E731
     return replace(table, schema=schema, batches=batches)
 
@@ -66,7 +61,7 @@ def leaf_types(schema: Any) -> dict[Path, Any]:
         types[path] = array.type
         return array
 
-    map_batch(add, empty_batch(schema))
+    map_batch(add, arrow.empty_batch(schema))
     return types
 
 

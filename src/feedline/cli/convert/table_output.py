@@ -4,11 +4,15 @@ import json
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
+import numpy as np
+
+from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa, pc
 
 _ROW_GROUP_BYTES = 16 << 20
+_LAST_YEAR = 32_766
 
 
 def write_parquet(batches: Iterable[Any], schema: Any, file: BinaryIO) -> None:
@@ -49,9 +53,19 @@ def _texts(array: Any) -> Any:
     elif kind == pa.json_():
         texts = pa.array(list(map(_embedded, array.storage.to_pylist())), pa.string())
     else:
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            _check_years(array)
         values = (array if arrow.is_binary(kind) else array.cast(pa.string())).to_pylist()
         texts = pa.array([None if each is None else _dumped(each) for each in values], pa.string())
     return texts.fill_null("null")
+
+
+def _check_years(times: Any) -> None:
+    """Beyond these years pyarrow prints a placeholder or a wrong date, and raises nothing."""
+    values = arrow.to_numpy(times)
+    years = values.astype("datetime64[Y]").astype(np.int64) + 1970
+    if len(far := values[abs(years) > _LAST_YEAR]):
+        raise CommandError(f"the time {far[0]} is too far off for JSON Lines; write .parquet")
 
 
 def _float_texts(array: Any) -> Any:

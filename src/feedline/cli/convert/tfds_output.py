@@ -8,7 +8,7 @@ import numpy as np
 from feedline import features
 from feedline.catalog import build
 from feedline.cli.convert.request import Report, listing
-from feedline.cli.convert.table import Path, Table, empty_batch, stored_values
+from feedline.cli.convert.table import Path, Table, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa, pc
@@ -25,7 +25,7 @@ def write_folder(
     """TFDS reads no missing value back as missing, so a flag beside the column tells it."""
     gaps = {gap for table in tables.values() for batch in table.batches() for gap in _gaps(batch)}
     first = next(iter(tables.values()))
-    leaves = _leaves(empty_batch(first.schema), gaps)
+    leaves = _leaves(arrow.empty_batch(first.schema), gaps)
     connectors = {path: _connector(array.type) for path, array in leaves.items()}
     connectors.update({(name,): feature for name, feature in first.features.items()})
     if gaps:

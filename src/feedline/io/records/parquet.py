@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from feedline.io.records.base import Flaw, Int64s
 from feedline.io.records.containers import Container, ContainerFormat, RecentlyUsed
 
 _BATCH_BYTES = 1 << 20
+_BATCH_ROWS = 4096
 
 # A row group is the least that can be decoded, so random access keeps the latest ones.
 _row_groups: RecentlyUsed[Any] = RecentlyUsed(128 << 20, lambda table: int(table.nbytes))
@@ -147,13 +149,18 @@ def is_table(file: ByteFile) -> bool:
     return False
 
 
-def open_parquet(file: ByteFile, metadata: Any = None) -> Any:
-    """A `pyarrow.parquet.ParquetFile` that reads a little at a time and checks what it reads."""
+def open_parquet(file: ByteFile, metadata: Any = None, int96_unit: str = "us") -> Any:
+    """A `pyarrow.parquet.ParquetFile` that reads a little at a time and checks what it reads.
+
+    Spark and Hive store times as INT96. In pyarrow's default unit, nanoseconds, those outside the
+    years 1677 to 2262 silently wrap around.
+    """
     return require_pyarrow().parquet.ParquetFile(
         SeekableFile(file),
         metadata=metadata,
         buffer_size=_BATCH_BYTES,
         pre_buffer=False,
+        coerce_int96_timestamp_unit=int96_unit,
         page_checksum_verification=True,
     )
 
@@ -161,7 +168,13 @@ def open_parquet(file: ByteFile, metadata: Any = None) -> Any:
 def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> Iterator[Any]:
     """One row group, in batches of about a megabyte."""
     sizes = reader.metadata.row_group(group)
-    rows = max(1, min(_BATCH_BYTES * sizes.num_rows // max(1, sizes.total_byte_size), 4096))
+    row_bytes = sizes.total_byte_size / max(1, sizes.num_rows)
+    chunks = map(sizes.column, range(sizes.num_columns))
+    if any(each.has_dictionary_page and each.physical_type == "BYTE_ARRAY" for each in chunks):
+        # The footer gives the encoded size, in which a long value that repeats counts once.
+        for first in islice(reader.iter_batches(8, [group], columns, use_threads=False), 1):
+            row_bytes = max(row_bytes, first.nbytes / max(1, len(first)))
+    rows = max(1, int(_BATCH_BYTES / max(row_bytes, _BATCH_BYTES / _BATCH_ROWS)))
     yield from reader.iter_batches(rows, [group], columns, use_threads=False)
 
 

@@ -16,7 +16,9 @@ pc: Any = import_module("pyarrow.compute")
 
 def is_list(kind: Any) -> bool:
     types = pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    is_view = types.is_list_view(kind) or types.is_large_list_view(kind)
+    is_variable = is_view or types.is_list(kind) or types.is_large_list(kind)
+    return bool(is_variable or types.is_fixed_size_list(kind))
 
 
 def is_text(kind: Any) -> bool:
@@ -38,7 +40,7 @@ def plain_type(kind: Any) -> Any:
         return pa.struct([(field.name, plain_type(field.type)) for field in kind])
     if pa.types.is_map(kind):
         return pa.list_(plain_type(pa.struct({"key": kind.key_type, "value": kind.item_type})))
-    if kind in (pa.string_view(), pa.binary_view()):
+    if kind in (pa.string_view(), pa.binary_view(), pa.large_string(), pa.large_binary()):
         return pa.string() if is_text(kind) else pa.binary()
     if is_list(kind):
         return pa.list_(plain_type(kind.value_type), getattr(kind, "list_size", -1))
@@ -48,7 +50,30 @@ def plain_type(kind: Any) -> Any:
 def plain(column: Any) -> Any:
     """A column as one array of its `plain_type`."""
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    return array.cast(plain_type(array.type))
+    kind = array.type
+    if kind == plain_type(kind):
+        return array
+    # pyarrow cannot cast a list view, so containers are taken apart.
+    if pa.types.is_struct(kind):
+        return with_fields(array, list(map(plain, array.flatten())))
+    if pa.types.is_map(kind):
+        return plain(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+    if is_list(kind):
+        return with_items(array, plain(array.flatten()))
+    return (
+        plain(array.storage)
+        if isinstance(array, pa.ExtensionArray)
+        else array.cast(plain_type(kind))
+    )
+
+
+def plain_schema(schema: Any) -> Any:
+    return pa.schema([(field.name, plain_type(field.type)) for field in schema])
+
+
+def empty_batch(schema: Any) -> Any:
+    """`Schema.empty_table` fails on an extension type inside another type."""
+    return pa.RecordBatch.from_arrays([pa.nulls(0, each.type) for each in schema], schema=schema)
 
 
 def nulls(array: Any) -> NDArray[np.bool_]:
@@ -72,6 +97,12 @@ def with_items(array: Any, items: Any) -> Any:
     if pa.types.is_fixed_size_list(array.type):
         return result.cast(pa.list_(items.type, array.type.list_size))
     return result
+
+
+def with_fields(array: Any, children: list[Any]) -> Any:
+    """The structs of `array`, holding `children` in place of `array.flatten()`."""
+    names = [field.name for field in array.type]
+    return pa.StructArray.from_arrays(children, names, mask=array.is_null())
 
 
 def fields(array: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

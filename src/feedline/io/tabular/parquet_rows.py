@@ -147,7 +147,8 @@ class _Table(ParquetFile):
         for name in self.columns or schema.names:
             if (count := len(schema.get_all_field_indices(name))) != 1:
                 raise ValueError(f"{path} has {count or 'no'} columns {name!r}: {schema.names}")
-        self.layout = _layout_of(tuple(leaf for leaf, _ in self._leaves(schema.empty_table())))
+        empty = arrow.empty_batch(arrow.plain_schema(schema))
+        self.layout = _layout_of(tuple(leaf for leaf, _ in self._leaves(empty)))
         leaves = {"/".join(leaf.path): leaf for leaf in self.layout.leaves}
         for key, default in self._defaults.items():
             if key not in leaves:
