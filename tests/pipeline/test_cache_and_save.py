@@ -189,3 +189,12 @@ def test_a_cache_of_nested_datasets_resumes(filename, seed):
 def test_a_file_cache_is_tied_to_the_initial_state_of_a_scan(tmp_path):
     for start in 1, 2:
         assert plain(Dataset.range(1).scan(start, lambda s, _: (s, s)).cache(tmp_path)) == [start]
+
+
+@pytest.mark.parametrize(("length", "calls"), [(3, 3), (4, 8)])
+def test_a_cache_is_whole_at_its_last_element_if_the_input_does_end(filename, length, calls):
+    seen = []
+    numbers = Dataset.range(length).map(lambda x: seen.append(x) or x).assert_cardinality(3)
+    ds = numbers.cache(filename).take(3).repeat(2)
+    assert plain(ds) == [0, 1, 2] * 2
+    assert len(seen) == calls

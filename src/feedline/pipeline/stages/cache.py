@@ -16,7 +16,14 @@ from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import is_bad_data, unskippable
-from feedline.pipeline.stage import INFINITE_CARDINALITY, Fetched, Indices, Stage, Unary
+from feedline.pipeline.stage import (
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    Fetched,
+    Indices,
+    Stage,
+    Unary,
+)
 from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.stored import StoreWriter, read_manifest, stored_elements
 from feedline.values.elements import shared
@@ -193,10 +200,21 @@ def _read_past_errors(cursor: Cursor[Any], limit: int) -> list[Any]:
                 raise
 
 
+def _has_ended(cursor: Cursor[Any]) -> bool:
+    try:
+        chunk = cursor.read(1)
+    except Exception as error:
+        cursor.unread([error])
+        return False
+    cursor.unread([chunk])
+    return not chunk.values
+
+
 class CacheCursor(Cursor[Cache]):
     saved = ("position", "errors", "content")
     position = 0
     errors = 0
+    expected = UNKNOWN_CARDINALITY
     content: str | None = None
     source: Cursor[Any] | None = None
     filling: Filling | None = None
@@ -208,7 +226,7 @@ class CacheCursor(Cursor[Cache]):
             whole = store.find(content)
             if whole is None:
                 self.source, self.filling = self.stage.input.open(context), store.fill()
-                content = _without_nested(content)
+                self.expected, content = self.stage.cardinality(), _without_nested(content)
             else:
                 self.source, content = whole[0].open(context._replace(meters=None)), whole[1]
         self.content = content
@@ -230,8 +248,11 @@ class CacheCursor(Cursor[Cache]):
     def _keep(self, source: Cursor[Any], chunk: Chunk, filling: Filling) -> list[Any]:
         try:
             with unskippable():
-                if chunk.values:
-                    return filling.add(chunk.values)
+                values = filling.add(chunk.values)
+                # A reader such as `zip` may stop at the last element, and never ask for the end.
+                is_last = self.position + len(values) == self.expected and _has_ended(source)
+                if values and not is_last:
+                    return values
                 content = self.stage.content(self.context)
                 filling.commit(content if self.run.has_seeded_nested else _without_nested(content))
         except Exception:
@@ -239,7 +260,7 @@ class CacheCursor(Cursor[Cache]):
             source.unread([chunk])
             raise
         self.filling = None
-        return []
+        return values
 
     def _stop_filling(self) -> None:
         filling, self.filling = self.filling, None
