@@ -43,6 +43,7 @@ def column(tmp_path, cells, *options, delimiter=","):
         ("t.csv", "id, city ,price\n 1 ,Köln, 2.5\n2,,10.25 \n"),
         ("t.csv", CLEAN.replace(",", ", ")),
         ("t.csv", '"id", "city", "price"\n1, "Köln", 2.5\n2, , 10.25\n'),
+        ("t.csv", CLEAN.replace("\n2,", "\nid,city,price\n2,")),
         ("t.csv.gz", gzip.compress(CLEAN.encode())),
     ],
 )
@@ -85,6 +86,7 @@ def test_what_is_ambiguous_names_its_fix(tmp_path, content, message, options):
         ("a,b;c\nd,e;f\n", "--delimiter"),
         ("price\n1,5\n2,5\n", "--delimiter"),
         ("", "holds no rows"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         ("a,b\n", "holds no rows"),
         (b"PK\x03\x04 a workbook", "save the workbook as CSV"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
@@ -182,6 +184,7 @@ def test_one_column_settles_the_marks_of_the_others(tmp_path):
 def test_several_files_share_their_types(tmp_path):
     saved(tmp_path, "in/1.csv", "a,b\n1,x\n")
     saved(tmp_path, "in/2.csv", "b;a\ny;02\n")
+    saved(tmp_path, "in/0.csv", "")
     assert there_and_back(tmp_path / "in")[0] == [{"a": "1", "b": "x"}, {"a": "02", "b": "y"}]
     saved(tmp_path, "in/3.csv", "a,c\n1,x\n")
     assert "differ in columns 'b', 'c'" in failure("convert", tmp_path / "in", tmp_path / "x@1")

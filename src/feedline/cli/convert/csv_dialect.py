@@ -30,6 +30,8 @@ class Dialect(NamedTuple):
     """If so, `""` is how the file writes a missing value."""
     is_spaced: bool
     """Whether a space follows each delimiter."""
+    header: bytes | None = None
+    """The row of names, if it has several. It comes again where files were joined."""
 
 
 class _Row(NamedTuple):
@@ -98,7 +100,8 @@ def dialect_of(path: str, options: ReadOptions, report: Report) -> Dialect:
         _refuse_second_header(path, rest, options)
     names = _distinct_names(path, first.cells, report)
     unnamed = {name for name, cell in zip(names, first.cells, strict=True) if not cell}
-    return Dialect(delimiter, names, unnamed, first.line + 1, everything, is_spaced)
+    header = first.text.encode() if first.filled > 1 else None
+    return Dialect(delimiter, names, unnamed, first.line + 1, everything, is_spaced, header)
 
 
 def refuse_totals(path: str, line: int, last_row: dict[str, str], options: ReadOptions) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 from pyarrow import csv
@@ -29,6 +30,7 @@ class _Cells(NamedTuple):
     columns: dict[str, Any]
     lines: list[int]
     blank_rows: int
+    headers: int
     size: int
 
 
@@ -51,6 +53,8 @@ def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Table:
                     survey.add(cells.columns[survey.name], place)
                 rows += len(cells.lines)
                 blank_rows += cells.blank_rows
+                if cells.headers:
+                    report.note(f"{path}: skipped the rows that repeat the header")
                 last = cells if cells.lines else last
                 advance(cells.size)
             if last:
@@ -97,13 +101,16 @@ def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells
         rows, lines = [block.rows[n] for n in kept], [block.lines[n] for n in kept]
         if dialect.is_spaced:
             rows = _unspaced_rows(path, rows, lines, dialect, options)
+        if dialect.header in rows:
+            is_data = [row != dialect.header for row in rows]
+            rows, lines = list(compress(rows, is_data)), list(compress(lines, is_data))
         text = b"\n".join([b"", *rows, b""])
         try:
             columns = _parsed(text, dialect, options) if rows else {}
         except pa.ArrowInvalid:
             _check_widths(path, rows, lines, dialect, options)
             raise
-        yield _Cells(columns, lines, len(data) - len(kept), len(text))
+        yield _Cells(columns, lines, len(data) - len(kept), len(kept) - len(rows), len(text))
 
 
 def _unspaced_rows(

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 from enum import StrEnum
+from itertools import compress
 from typing import NamedTuple
 
 from feedline.catalog.documents import INFO_FILE
@@ -14,6 +15,7 @@ from feedline.io.files import expand_paths, is_url, open_file
 from feedline.io.records import ParquetFormat, TextLineFormat
 from feedline.io.records.parquet import is_table
 from feedline.io.records.stream import Stream
+from feedline.io.records.tfrecord import LFS_POINTER
 
 IMAGE_NAME = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp)$", re.IGNORECASE)
 
@@ -63,7 +65,17 @@ def find_inputs(arguments: list[str], kind: Kind | None) -> Inputs:
                 f"{parts[0].paths[0]} ({parts[0].kind}) and {part.paths[0]} ({part.kind}) cannot "
                 "be converted together"
             )
-    return Inputs(parts[0].kind, [path for part in parts for path in part.paths])
+    kind, paths = parts[0].kind, [path for part in parts for path in part.paths]
+    return Inputs(kind, paths if kind in (Kind.IMAGES, Kind.RECORDS) else _filled_tables(paths))
+
+
+def _filled_tables(paths: list[str]) -> list[str]:
+    """Spark and Beam leave an empty file for a part that has no rows."""
+    heads = [open_file(path).read(0, len(LFS_POINTER)) for path in paths]
+    if LFS_POINTER in heads:
+        path = paths[heads.index(LFS_POINTER)]
+        raise CommandError(f"{path} is a Git LFS pointer; fetch the data with `git lfs pull`")
+    return list(compress(paths, heads)) or paths
 
 
 def _of_path(path: str, kind: Kind | None) -> Inputs:

@@ -21,11 +21,12 @@ from feedline.io.records.streamed import Split, StreamedFormat, check_end, unpac
 
 HEADER_BYTES = 12
 FRAME_BYTES = 16
+LFS_POINTER = b"version https://git-lfs"
 
 _BAD_DATA = "the data checksum is wrong"
 _LARGE_RECORD_BYTES = 64 << 10
 _OTHER_FILES = {
-    b"version https://git-lfs": "a Git LFS pointer; fetch the data with `git lfs pull`",
+    LFS_POINTER: "a Git LFS pointer; fetch the data with `git lfs pull`",
     b"PAR1": "a Parquet file",
     b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
 }
