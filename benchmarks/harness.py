@@ -22,7 +22,10 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks import others
+
 ROOT = Path(__file__).resolve().parent.parent
+OTHERS = ("grain", "tfrecord")
 
 
 def load(name):
@@ -54,8 +57,21 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def measure(workload, folder, library, repeats):
-    start_pass = getattr(workload, library)(folder)
+def other_library(library):
+    return importlib.import_module(f"benchmarks.others.{library}")
+
+
+def peers_of(name, with_others):
+    able = [library for library in OTHERS if hasattr(other_library(library), name)]
+    return [getattr(load(name), "PEER", "tensorflow"), *(able if with_others else [])]
+
+
+def measure(name, folder, library, repeats):
+    workload = load(name)
+    if library in OTHERS:
+        start_pass = getattr(other_library(library), name)(folder)
+    else:
+        start_pass = getattr(workload, library)(folder)
     count = checksum = 0
     for output in start_pass():
         count += workload.count(output)
@@ -70,27 +86,39 @@ def measure(workload, folder, library, repeats):
     return {"count": count, "checksum": checksum, "rate": count / best, "mb": peak_megabytes()}
 
 
-def race(name, folder, repeats, alone=False):
+def race(name, folder, repeats, peers):
+    """What `measure` finds for feedline and for each peer, whose outputs must agree."""
+    results = {}
+    for library in ["feedline", *peers]:
+        theirs = results[library] = in_process(name, "measure", str(folder), library, repeats)
+        ours, tolerance = results["feedline"], getattr(load(name), "TOLERANCE", 0)
+        if tolerance and library in OTHERS:
+            tolerance = others.PIXEL_TOLERANCE
+        error = abs(ours["checksum"] - theirs["checksum"])
+        if ours["count"] != theirs["count"] or error > tolerance * abs(theirs["checksum"]):
+            raise RuntimeError(f"{name}: the outputs differ: feedline {ours}, {library} {theirs}")
+    return results
+
+
+def verdict(name, results):
     """The line of figures, and whether the targets were met."""
-    workload = load(name)
-    peer = getattr(workload, "PEER", "tensorflow")
-    ours = in_process(name, "measure", str(folder), "feedline", repeats)
+    workload, ours = load(name), results["feedline"]
     line = f"feedline {ours['rate']:,.0f} {workload.UNIT}/s in {ours['mb']:.0f} MB"
-    if alone:
-        return line, True
-    theirs = in_process(name, "measure", str(folder), peer, repeats)
-    allowed = getattr(workload, "TOLERANCE", 0) * abs(theirs["checksum"])
-    if ours["count"] != theirs["count"] or abs(ours["checksum"] - theirs["checksum"]) > allowed:
-        raise RuntimeError(f"{name}: the outputs differ: feedline {ours}, {peer} {theirs}")
-    ratio = ours["rate"] / theirs["rate"]
-    line += f"; {peer} {theirs['rate']:,.0f} in {theirs['mb']:.0f} MB"
-    line += f"; {ratio:.2f}x (target {workload.TARGET}x)"
-    return line, ratio >= workload.TARGET and ours["mb"] <= getattr(workload, "MEMORY_MB", 1e9)
+    is_met = ours["mb"] <= getattr(workload, "MEMORY_MB", float("inf"))
+    for library, theirs in list(results.items())[1:]:
+        ratio = ours["rate"] / theirs["rate"]
+        line += f"; {library} {theirs['rate']:,.0f}"
+        if library in OTHERS:  # Their memory is spread over worker processes.
+            line += f": {ratio:.2f}x"
+        else:
+            line += f" in {theirs['mb']:.0f} MB: {ratio:.2f}x (target {workload.TARGET}x)"
+            is_met &= ratio >= workload.TARGET
+    return line, is_met
 
 
 if __name__ == "__main__":
-    module, function, (path, *rest) = load(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
+    name, function, (path, *rest) = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     if function == "measure":
-        print(json.dumps(measure(module, Path(path), *rest)))
+        print(json.dumps(measure(name, Path(path), *rest)))
     else:
-        print(json.dumps(getattr(module, function)(Path(path), *rest)))
+        print(json.dumps(getattr(load(name), function)(Path(path), *rest)))

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from benchmarks import SCALE
+
 UNIT, TARGET, MEMORY_MB = "records", 8, 150
-RECORDS, FILES = 400_000, 8
+RECORDS, FILES = 400_000 * SCALE, 8
 FLOATS = [f"dense_{n}" for n in range(13)]
 IDS = [f"sparse_{n}" for n in range(26)]
 
@@ -17,12 +19,16 @@ def columns(count, seed):
     }
 
 
-def prepare(folder):
+def write_files(folder, count, records_in_each):
     import feedline as fl
 
-    for number in range(FILES):
+    for number in range(count):
         with fl.io.TFRecordWriter(folder / f"clicks-{number}") as writer:
-            writer.write_many(fl.io.serialize_examples(columns(RECORDS // FILES, number)))
+            writer.write_many(fl.io.serialize_examples(columns(records_in_each, number)))
+
+
+def prepare(folder):
+    write_files(folder, FILES, RECORDS // FILES)
 
 
 def files(folder):

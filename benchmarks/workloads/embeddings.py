@@ -6,6 +6,8 @@ So the outputs can be compared, and only feedline is timed allocating and fillin
 
 import numpy as np
 
+from benchmarks import SCALE
+
 UNIT, TARGET = "ids", 2
 DIM = 64
 
@@ -13,7 +15,7 @@ DIM = 64
 def prepare(folder):
     import feedline as fl
 
-    ids = np.random.default_rng(0).zipf(1.1, (200, 16_384))
+    ids = np.random.default_rng(0).zipf(1.1, (200 * SCALE, 16_384))
     keys, first_use = np.unique(ids, return_index=True)
     np.save(folder / "ids.npy", ids)
     np.save(folder / "rows.npy", fl.tables.EmbeddingTable(DIM).lookup(keys[np.argsort(first_use)]))

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from benchmarks import SCALE
+
 UNIT, TARGET, TOLERANCE = "images", 1.5, 1e-6
-IMAGES, DISTINCT = 5_120, 64
+IMAGES, DISTINCT, FILES = 5_120 * SCALE, 64, 4
 
 
 def picture(rng):
@@ -19,10 +21,15 @@ def prepare(folder):
 
     rng = np.random.default_rng(0)
     jpegs = [fl.io.encode_jpeg(picture(rng), quality=87) for _ in range(DISTINCT)]
-    with fl.io.TFRecordWriter(folder / "photos") as writer:
-        for number in range(IMAGES):
-            example = {"image": jpegs[number % DISTINCT], "label": number % 1000}
-            writer.write(fl.io.serialize_example(example))
+    for file in range(FILES):
+        with fl.io.TFRecordWriter(folder / f"photos-{file}") as writer:
+            for number in range(file, IMAGES, FILES):
+                example = {"image": jpegs[number // FILES % DISTINCT], "label": number % 1000}
+                writer.write(fl.io.serialize_example(example))
+
+
+def files(folder):
+    return sorted(map(str, folder.glob("photos-*")))
 
 
 def pipeline(records, io, image, string, int64, autotune):
@@ -39,14 +46,14 @@ def pipeline(records, io, image, string, int64, autotune):
 def feedline(folder):
     import feedline as fl
 
-    records = fl.TFRecordDataset(folder / "photos")
+    records = fl.TFRecordDataset(files(folder))
     return pipeline(records, fl.io, fl.image, bytes, np.int64, fl.AUTOTUNE)
 
 
 def tensorflow(folder):
     import tensorflow as tf
 
-    records = tf.data.TFRecordDataset(str(folder / "photos"))
+    records = tf.data.TFRecordDataset(files(folder))
     return pipeline(records, tf.io, tf.image, tf.string, tf.int64, tf.data.AUTOTUNE)
 
 

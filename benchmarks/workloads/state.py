@@ -9,7 +9,7 @@ def report(folder):
     import feedline as fl
 
     def start():
-        return iter(fl.TFRecordDataset(folder / "photos").repeat().shuffle(5_000).batch(64))
+        return iter(fl.TFRecordDataset(folder / "photos-*").repeat().shuffle(5_000).batch(64))
 
     batches, path = start(), folder / "state.ckpt"
     for _ in range(10):

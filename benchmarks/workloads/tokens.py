@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from benchmarks import SCALE
+
 UNIT, TARGET = "records", 15
-RECORDS = 100_000
+RECORDS = 100_000 * SCALE
 BOUNDARIES, BATCH_SIZES = [64, 128, 256, 512, 1024], [64] * 6
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from benchmarks import SCALE
 from benchmarks.workloads import clicks
 
 UNIT, TARGET = "records", 10
-RECORDS = 30_000
+RECORDS = 30_000 * SCALE
 
 
 def prepare(folder):
