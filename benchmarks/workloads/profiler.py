@@ -10,7 +10,7 @@ from unittest import mock
 
 from benchmarks.workloads import clicks, tokens
 
-PAIRS = 25
+FEWEST_PAIRS, FEWEST_SECONDS = 25, 10
 
 
 def prepare(folder):
@@ -22,7 +22,7 @@ def pipelines(folder):
     """For each name, a function that starts a pass."""
     import feedline as fl
 
-    numbers = fl.Dataset.range(30_000).map(lambda x: x + 1).filter(lambda x: x > 9)
+    numbers = fl.Dataset.range(3000).map(lambda x: x + 1).filter(lambda x: x > 9)
     return {
         "clicks": clicks.feedline(folder),
         "tokens": tokens.feedline(folder),
@@ -52,9 +52,9 @@ def report(folder):
     lines = []
     for name, start_pass in pipelines(folder).items():
         cpu_seconds(start_pass, True)
-        costs = []
-        for pair in range(PAIRS):
-            order = (True, False) if pair % 2 else (False, True)
+        costs, end = [], time.process_time() + FEWEST_SECONDS
+        while len(costs) < FEWEST_PAIRS or time.process_time() < end:
+            order = (True, False) if len(costs) % 2 else (False, True)
             seconds = {is_metered: cpu_seconds(start_pass, is_metered) for is_metered in order}
             costs.append(seconds[True] / seconds[False] - 1)
         low, median, high = statistics.quantiles(costs)
