@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import ParseError, SpecError
+from feedline.features.heap import trimmer
 from feedline.features.places import Path, locate, subject, unreadable
 from feedline.features.tensor_info import TensorInfo, checked_array
 from feedline.io.examples import ExampleParser, FixedLenFeature, RaggedFeature, serialize_example
@@ -151,6 +152,9 @@ class Layout:
                     )
         spec = {field.key: field.parse_spec() for field in self.fields}
         self.parser = ExampleParser(spec) if spec else None
+        self._makes_many_strings = any(
+            field.info.dtype is bytes and field.info.sequence_rank for field in self.fields
+        )
 
     def serialize(self, encoded: Nest) -> bytes:
         lists: dict[str, Any] = {}
@@ -165,10 +169,14 @@ class Layout:
 
     def parse(self, record: bytes) -> Nest:
         parsed = self.parser.parse_one(record) if self.parser else {}
+        if self._makes_many_strings:
+            trimmer.allocated(len(record))
         return nest.map_structure(lambda field: field.value(parsed[field.key], record), self.tree)
 
     def parse_columns(self, records: list[bytes]) -> Nest:
         parsed = self.parser.parse_batch(records) if self.parser else {}
+        if self._makes_many_strings:
+            trimmer.allocated(sum(map(len, records)))
         return nest.map_structure(lambda field: field.column(parsed[field.key], records), self.tree)
 
 
