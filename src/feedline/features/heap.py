@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 _BYTES_BETWEEN_LOOKS = 8 << 20
 _LEAST_GROWTH = 32 << 20
-_REST_FACTOR = 50
+_REST_FACTOR = 15
 """A trim is followed by this many times its own duration without one."""
 
 
