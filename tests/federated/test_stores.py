@@ -222,6 +222,19 @@ def test_a_token_sees_changes_that_no_fingerprint_shows(taken):
         spec.resumed(records.resumption_token()).run(Counting(first=1))
 
 
+def test_a_round_gets_the_records_added_since_the_last(tmp_path):
+    (tmp_path / "mail").mkdir()
+    spec, rounds = DataSpec(make_selector("app:/mail")), []
+    for name, numbers in [("a", range(2)), ("a", range(3)), ("b", range(3, 5)), ("c", [])]:
+        write_records(tmp_path / "mail" / name, map(record, numbers))
+        run = spec.run(FolderStore(tmp_path))
+        rounds.append(keys(run))
+        if name == "b":
+            write_records(tmp_path / "mail" / "b-late", [record(5)])
+        spec = spec.resumed(run.resumption_token())
+    assert rounds == [[0, 1], [2], [3, 4], [5]]
+
+
 def test_rounds_go_on_past_damage_that_they_ignore(root):
     records = [*map(record, range(3)), b"\xff", *map(record, range(3, 10))]
     write_records(root / "y", records)
@@ -248,7 +261,7 @@ def test_one_client_of_a_simulation(tmp_path):
         a.select(make_selector("app:/digits", split="dev"))
     with pytest.raises(ValueError, match="no client 'e'"):
         ClientStore(collections, "e").select(make_selector("app:/digits"))
-    selector = make_selector("app:/digits", limit=0)
+    selector = make_selector("app:/digits", limit=1)
     selector.resumption_token.CopyFrom(a.token_after(selector))
     with pytest.raises(fl.CheckpointError, match="other data"):
         b.select(selector)

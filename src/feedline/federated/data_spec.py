@@ -12,7 +12,7 @@ from feedline.errors import CheckpointError, SpecError
 from feedline.federated import protos
 from feedline.federated.selectors import collection_name
 from feedline.federated.signatures import RECORD, checked, result_spec
-from feedline.federated.stores import ExampleStore, checksum, intact_records
+from feedline.federated.stores import ExampleStore, checksum, intact_records, pinned
 from feedline.pipeline import arguments
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.handle import stage_of
@@ -106,7 +106,7 @@ class Round(Iterator):
     """One run of a spec on a store: an iterator that can say where the next round starts."""
 
     def __init__(self, spec: DataSpec, store: ExampleStore, epoch: int) -> None:
-        selector, state = spec.example_selector_proto, None
+        selector, state, store = spec.example_selector_proto, None, pinned(store)
         token = selector.resumption_token
         if token.Is(protos.StoppedRound.DESCRIPTOR):
             token, state = _stopped_round(selector, store)

@@ -54,9 +54,8 @@ _MESSAGES = build_messages(
         "Position": [
             Field("collection", 1, "string"),
             Field("criteria_digest", 2, "bytes"),
-            Field("data_digest", 3, "bytes"),
-            Field("records", 4, "uint64"),
-            Field("records_crc", 5, "fixed32"),
+            Field("records", 3, "uint64"),
+            Field("records_crc", 4, "fixed32"),
         ],
         "StoppedRound": [
             Field("selector", 1, "bytes"),

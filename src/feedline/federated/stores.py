@@ -1,6 +1,6 @@
 """Stores, which turn a selector into records, and the tokens that mark a place in them."""
 
-import hashlib
+import functools
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +17,6 @@ from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.stage import INFINITE_CARDINALITY, Stage
 from feedline.pipeline.stages.selecting import Filter
-from feedline.pipeline.state import fingerprint
 
 
 class UnknownCollectionError(FeedlineError, LookupError):
@@ -81,6 +80,21 @@ class ClientStore(ExampleStore):
         return clients.dataset(self.client_id) if self.client_id in clients else records.take(0)
 
 
+class _Pinned(ExampleStore):
+    def __init__(self, store: ExampleStore) -> None:
+        self.app, self._collection = store.app, functools.cache(store.collection)
+
+    def collection(self, name: str, split: str | None) -> Dataset:
+        return self._collection(name, split)
+
+
+def pinned(store: ExampleStore) -> ExampleStore:
+    """For one round, whose token must not pass files that arrive after it has listed its own."""
+    methods = [getattr(type(store), name, None) for name in ("select", "token_after")]
+    has_own_tokens = methods != [ExampleStore.select, ExampleStore.token_after]
+    return store if has_own_tokens else _Pinned(store)
+
+
 def intact_records(dataset: Dataset) -> Iterator[bytes]:
     """Steps over damage, which is for a round to report or ignore, and must not bar the next."""
     with dataset.iterator(epoch=0) as records:
@@ -123,7 +137,7 @@ class _Selection:
         self.name = collection_name(selector.collection_uri, store.app)
         self.criteria = Criteria(selector)
         self.records = store.collection(self.name, self.criteria.split)
-        self.stage = stage_of(self.records, f"what {type(store).__name__}.collection returns")
+        self.stage = stage_of(self.records, "what a store's collection returns")
         self.start = self.crc = 0
         if protos.is_set(selector.resumption_token):
             try:
@@ -145,21 +159,14 @@ class _Selection:
             raise _Refused(f"it is of the collection {position.collection!r}")
         if position.criteria_digest != self.criteria.digest:
             raise _Refused("it was made under other criteria")
-        if position.data_digest == self._data_digest():
-            # The digest only samples large files, and knows nothing of a generator's records.
-            for record in intact_records(self.records.take(position.records)):
-                self._step_over(record)
-            if (self.start, self.crc) == (position.records, position.records_crc):
-                return
-        raise _Refused("it is of other data, or the data has changed since")
+        for record in intact_records(self.records.take(position.records)):
+            self._step_over(record)
+        if (self.start, self.crc) != (position.records, position.records_crc):
+            raise _Refused("it is of other data, or the records that it has passed have changed")
 
     def _step_over(self, record: bytes) -> None:
         self.start += 1
         self.crc = checksum(record, self.crc)
-
-    def _data_digest(self) -> bytes:
-        stages, files, _ = fingerprint(self.stage)
-        return hashlib.sha256("\n".join(stages).encode(errors="replace") + files).digest()[:8]
 
     def token_after(self) -> any_pb2.Any:
         limit, accepted = self.criteria.limit, 0
@@ -173,7 +180,6 @@ class _Selection:
         position = protos.Position(
             collection=self.name,
             criteria_digest=self.criteria.digest,
-            data_digest=self._data_digest(),
             records=self.start,
             records_crc=self.crc,
         )
