@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.command import facts, failure
 from support.conversion import json_lines, saved, there_and_back, write_records
+from support.parquet import skip_unless_kept
 
 import feedline as fl
 
@@ -47,6 +48,7 @@ def every_type():
 
 
 def test_parquet_comes_back_with_its_types_also_after_resharding(tmp_path):
+    skip_unless_kept(every_type()["pair"])
     pq.write_table(every_type(), tmp_path / "t.parquet", row_group_size=2)
     notes = "\n".join(facts("convert", tmp_path / "t.parquet", tmp_path / "a@2")["notes"])
     facts("convert", tmp_path / "a@2", tmp_path / "b.tfrecord.gz")
@@ -57,6 +59,7 @@ def test_parquet_comes_back_with_its_types_also_after_resharding(tmp_path):
 
 
 def test_records_written_by_the_first_release_open(tmp_path):
+    skip_unless_kept(every_type()["pair"])
     facts("convert", FIXTURES / "columns-v1.tfrecord", tmp_path / "back.parquet")
     pq.write_table(every_type(), tmp_path / "t.parquet")
     assert pq.read_table(tmp_path / "back.parquet") == pq.read_table(tmp_path / "t.parquet")
@@ -78,6 +81,7 @@ def test_a_stale_hidden_file_is_ignored(tmp_path):
 
 
 def test_parquet_as_json_lines(tmp_path):
+    skip_unless_kept(every_type()["pair"])
     pq.write_table(every_type(), tmp_path / "t.parquet")
     facts("convert", tmp_path / "t.parquet", tmp_path / "t.jsonl")
     first, second, third = json_lines(tmp_path / "t.jsonl")
@@ -95,6 +99,7 @@ def test_dictionaries_and_maps_keep_their_values(tmp_path):
 
 def test_list_views_are_lists_and_large_strings_are_strings(tmp_path):
     view = pa.list_view(pa.struct({"x": pa.large_list_view(pa.int8())}))
+    skip_unless_kept(pa.array([[]], view))
     rows = [{"a": [{"x": [1, 2]}, None], "b": "x"}, {"a": None, "b": None}, {"a": [], "b": ""}]
     (tmp_path / "in").mkdir()
     for number, text in enumerate([pa.string(), pa.large_string()]):

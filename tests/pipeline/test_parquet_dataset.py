@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from support.parquet import skip_unless_kept
 
 import feedline as fl
 from feedline.testing import assert_equal, assert_resumable
@@ -102,6 +103,7 @@ def test_reads_by_position_and_resumes(tmp_path):
     ],
 )
 def test_a_null_is_an_error_unless_it_has_a_default(tmp_path, column, default, filled):
+    skip_unless_kept(column)
     path = written(tmp_path, {"x": column})
     with pytest.raises(fl.ParseError, match="Column 'x' is null") as caught:
         list(fl.ParquetDataset(path))
@@ -158,12 +160,13 @@ def test_building_and_showing_a_pipeline_opens_no_file(tmp_path):
 
 
 def test_extension_types_and_list_views(tmp_path):
+    skip_unless_kept(view := pa.array([[1, 2]], pa.list_view(pa.int64())))
     path = written(
         tmp_path,
         {
             "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(4).reshape(1, 2, 2)),
             "notes": pa.ListArray.from_arrays([0, 1], pa.array(["{}"], pa.json_())),
-            "view": pa.array([[1, 2]], pa.list_view(pa.int64())),
+            "view": view,
         },
     )
     (row,) = fl.ParquetDataset(path)
@@ -177,3 +180,12 @@ def test_a_long_value_that_repeats_does_not_swell_a_batch(tmp_path):
     batches = list(group_batches(pq.ParquetFile(tmp_path / "t.parquet"), 0))
     assert sum(map(len, batches)) == 200
     assert max(batch.nbytes for batch in batches) < 2 << 20
+
+
+def test_a_wrong_count_in_the_footer_loses_no_row_unseen(tmp_path):
+    path = written(tmp_path, {"a": [100] * 10})
+    content = path.read_bytes()
+    at = content.rindex(b"\x16\x06")  # Thrift for the 3 rows of the last group.
+    path.write_bytes(content[:at] + b"\x16\x04" + content[at + 2 :])
+    with pytest.raises(fl.DataLossError, match="states 10 rows, and 9"):
+        list(fl.ParquetDataset(path))

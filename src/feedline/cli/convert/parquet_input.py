@@ -8,7 +8,7 @@ from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.table import Table, batch_of, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.files import open_file
-from feedline.io.records.parquet import group_batches, open_parquet
+from feedline.io.records.parquet import group_batches, group_lengths, open_parquet
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
 
@@ -18,7 +18,7 @@ def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Tabl
     for path in paths:
         with _opened(path, unit) as file:
             found = arrow.plain_schema(file.schema_arrow)
-            rows += file.metadata.num_rows
+            rows += sum(group_lengths(file.metadata))
         if len(set(found.names)) < len(found):
             raise CommandError(f"{path}: two columns have the same name, among {found.names}")
         schema = found if schema is None else _joined(schema, found, path)

@@ -16,6 +16,13 @@ _LAST_YEAR = 32_766
 
 
 def write_parquet(batches: Iterable[Any], schema: Any, file: BinaryIO) -> None:
+    try:
+        _write_row_groups(batches, schema, file)
+    except pa.ArrowNotImplementedError as error:
+        raise CommandError(f"pyarrow {pa.__version__} cannot write this table: {error}") from None
+
+
+def _write_row_groups(batches: Iterable[Any], schema: Any, file: BinaryIO) -> None:
     with pa.parquet.ParquetWriter(file, schema, write_page_checksum=True) as writer:
         group, size = [], 0
         for batch in batches:

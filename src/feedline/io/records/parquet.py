@@ -16,6 +16,7 @@ from feedline.io.records.containers import Container, ContainerFormat, RecentlyU
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 4096
+_SHORT_ROW_BYTES = 4096
 
 # A row group is the least that can be decoded, so random access keeps the latest ones.
 _row_groups: RecentlyUsed[Any] = RecentlyUsed(128 << 20, lambda table: int(table.nbytes))
@@ -114,9 +115,8 @@ class ParquetFile(Container):
             with self._decoding(None):
                 reader = self._open()
                 self.check(reader)
-                metadata = reader.metadata
-                rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
-            self._metadata = metadata
+                rows = group_lengths(reader.metadata)
+            self._metadata = reader.metadata
             self._group_bounds = np.cumsum([0, *rows], dtype=np.int64)
         return self._group_bounds
 
@@ -165,13 +165,23 @@ def open_parquet(file: ByteFile, metadata: Any = None, int96_unit: str = "us") -
     )
 
 
+def group_lengths(metadata: Any) -> list[int]:
+    """The rows of each group. A footer has no checksum, and pyarrow trusts its counts."""
+    rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    # A total of 0 is taken as not stated.
+    if metadata.num_rows not in (0, sum(rows)) or min(rows, default=0) < 0:
+        message = f"the footer states {metadata.num_rows} rows, and {sum(rows)} in its row groups"
+        raise require_pyarrow().ArrowInvalid(message)
+    return rows
+
+
 def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> Iterator[Any]:
     """One row group, in batches of about a megabyte."""
     sizes = reader.metadata.row_group(group)
     row_bytes = sizes.total_byte_size / max(1, sizes.num_rows)
-    chunks = map(sizes.column, range(sizes.num_columns))
-    if any(each.has_dictionary_page and each.physical_type == "BYTE_ARRAY" for each in chunks):
-        # The footer gives the encoded size, in which a long value that repeats counts once.
+    # The footer gives the encoded size, in which a long value that repeats counts once. Asking it
+    # which columns have dictionaries can abort the process, so the first rows are measured.
+    if row_bytes < _SHORT_ROW_BYTES:
         for first in islice(reader.iter_batches(8, [group], columns, use_threads=False), 1):
             row_bytes = max(row_bytes, first.nbytes / max(1, len(first)))
     rows = max(1, int(_BATCH_BYTES / max(row_bytes, _BATCH_BYTES / _BATCH_ROWS)))

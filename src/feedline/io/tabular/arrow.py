@@ -132,7 +132,9 @@ def numpy_dtype(kind: Any) -> Any:
     if types.is_time(kind) or types.is_duration(kind):
         return np.dtype(f"timedelta64[{kind.unit}]")
     if types.is_boolean(kind) or types.is_integer(kind) or types.is_floating(kind):
-        return np.dtype(kind.to_pandas_dtype())
+        return (
+            pa.nulls(0, kind).to_numpy(zero_copy_only=False).dtype
+        )  # to_pandas_dtype needs pandas.
     return bytes
 
 
