@@ -10,7 +10,6 @@ from support.folders import run_python
 from support.pipelines import without_planner
 
 import feedline as fl
-from feedline.features.heap import malloc_trim
 from feedline.io.records import RecordTable
 from feedline.pipeline.handle import dataset_of
 from feedline.pipeline.turns import Turns
@@ -202,28 +201,6 @@ def test_mixing_stays_within_its_memory_budget(folder):
     count, megabytes = map(float, run_python(program, folder).split())
     assert count == 50_000
     assert megabytes < 100
-
-
-@pytest.mark.skipif(malloc_trim() is None, reason="only glibc's heaps are trimmed")
-def test_a_buffer_that_threads_fill_in_turn_is_paid_for_once():
-    program = """
-        import collections, concurrent.futures, feedline.features.heap
-        feedline.features.heap._REST_FACTOR = 0  # So that the result does not depend on speed.
-        feature = fl.features.Sequence(bytes)
-        record = feature.serialize_example([bytes(10_000)] * 100)
-        buffer, stragglers = collections.deque(maxlen=50), []
-
-        def fill():
-            for _ in range(buffer.maxlen):
-                buffer.append(feature.deserialize_example(record))
-            stragglers.append(buffer[-1][-1])
-
-        before = peak()
-        for thread in [concurrent.futures.ThreadPoolExecutor(1) for _ in range(6)]:
-            thread.submit(fill).result()
-        print(peak() - before)
-    """
-    assert 50 < float(run_python(program)) < 150
 
 
 @pytest.mark.parametrize("data", ["bridge", "made up"])

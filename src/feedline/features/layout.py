@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import ParseError, SpecError
-from feedline.features.heap import trimmer
 from feedline.features.places import Path, locate, subject, unreadable
 from feedline.features.tensor_info import TensorInfo, checked_array
 from feedline.io.examples import ExampleParser, FixedLenFeature, RaggedFeature, serialize_example
 from feedline.io.examples.contents import outline
 from feedline.io.examples.conversion import rounded_float32
+from feedline.io.heap import trimmer
 from feedline.values import nest
 from feedline.values.arrays import Array, DType
 from feedline.values.elements import owned, shared

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from feedline.errors import DataLossError
 from feedline.io.files import PathArg
+from feedline.io.heap import trimmer
 
 Int64s: TypeAlias = NDArray[np.int64]
 Integers: TypeAlias = Sequence[int] | NDArray[np.integer]
@@ -66,6 +67,7 @@ class RecordReader(ABC):
             return None
         self.number, self.offset = self.number + len(block.records), int(block.offsets[-1])
         self._block_bytes = min(4 * self._block_bytes, MAX_BLOCK_BYTES)
+        trimmer.allocated_records(block.records)
         return block
 
     def _number_at(self, next_offset: int) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.io.files import PathArg, as_path
+from feedline.io.heap import trimmer
 from feedline.io.records.base import Int64s, Integers, RecordFormat
 from feedline.io.records.containers import ContainerFiles, ContainerFormat
 from feedline.io.records.indexed_files import IndexedFiles
@@ -57,7 +58,9 @@ class RecordTable:
 
         The `path` and `record` of a `DataLossError` are those of one of the records asked for.
         """
-        return self._files.read(*self._split(indices)) if len(indices) else []
+        records = self._files.read(*self._split(indices)) if len(indices) else []
+        trimmer.allocated_records(records)
+        return records
 
     def locate(self, index: int) -> tuple[str, int, int]:
         """The path, number and offset of a record, as `RecordFormat.open` takes them."""

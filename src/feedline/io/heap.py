@@ -1,8 +1,8 @@
-"""Gives the system back the memory that freed episodes leave in glibc's heaps.
+"""Gives the system back the memory that freed records leave in glibc's heaps.
 
-glibc keeps a heap for each thread, and reuses a heap's holes only for that thread. The images of
-episodes wait long in shuffle buffers, and reading moves between the pool's threads. Left alone,
-each of those heaps would grow to the size of the buffer and stay so.
+glibc keeps a heap for each thread, and reuses a heap's holes only for that thread. Records
+wait long in shuffle buffers, and reading moves between the pool's threads. Left alone, each of
+those heaps would grow to the size of the buffer and stay so.
 """
 
 import functools
@@ -24,6 +24,10 @@ class Trimmer:
         self._unseen = 0
         self._least_resident = sys.maxsize
         self._rests_until = 0.0
+
+    def allocated_records(self, records: list[bytes]) -> None:
+        if records:  # One stands for all, which is close enough to decide when to look.
+            self.allocated(len(records[0]) * len(records))
 
     def allocated(self, size: int) -> None:
         self._unseen += size
