@@ -38,7 +38,7 @@ def test_a_parquet_table_is_not_taken_for_records(tmp_path):
     import pyarrow.parquet
 
     pyarrow.parquet.write_table(pyarrow.table({"a": [1], "b": [2]}), tmp_path / "table")
-    assert "one binary column" in failure("inspect", tmp_path / "table")
+    assert "this is a table" in failure("inspect", tmp_path / "table")
 
 
 def test_a_notebook_does_not_open_parquet_files(tmp_path):
