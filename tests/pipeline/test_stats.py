@@ -45,6 +45,13 @@ def test_the_report_names_the_slow_stage(calls):
     assert marked.startswith("map(sleepy)")
 
 
+def test_waiting_for_a_parallel_map_is_not_blamed_on_the_next_stage():
+    iterator = iter(Dataset.range(200).map(sleepy, 2).map(after).batch(4))
+    plain(iterator)
+    *_, slow, quick, batch = iterator.stats()
+    assert quick.seconds + batch.seconds < slow.seconds / 10
+
+
 @pytest.mark.parametrize("calls", [None, 4])
 def test_the_maps_that_move_into_distribute_keep_their_own_rows(calls):
     ds = Dataset.range(64).map(before).map(sleepy, calls).map(after).shuffle(8, seed=0)

@@ -20,7 +20,9 @@ LOOKAHEAD = 256
 
 _SECONDS_PER_SNAPSHOT_SECOND = 100
 _QUICK_READ_SECONDS = 100e-6
-_UNTIMED_READS = 31
+_UNTIMED_READS = 36
+"""One less than a prime, so that the timed reads do not keep step with chunks and batches."""
+_MOST_EARNED_SECONDS = 0.1
 
 
 class Cursor(Generic[S]):
@@ -38,6 +40,7 @@ class Cursor(Generic[S]):
     _front: Backlog | None = None
     _reads_until_timed = -1
     _reads_per_timing = 1
+    _earned_seconds = 0.0
     _marked: Snapshot = None
     _marked_at = 0
     _mark_expires = 0.0
@@ -237,8 +240,11 @@ class Cursor(Generic[S]):
             if self.meter is not None:
                 self.meter.read_seconds += seconds * self._reads_per_timing
                 self.meter.add_span(start, seconds)
-            # Timing a quick read would slow it, so one such read stands for many.
-            self._reads_until_timed = _UNTIMED_READS if seconds < _QUICK_READ_SECONDS else 0
+            # Timing a quick read would slow it, so one such read stands for many. A slow read pays
+            # for timing those after it, among which a sample would miss the next slow one.
+            earned = self._earned_seconds + seconds - _QUICK_READ_SECONDS
+            self._earned_seconds = min(earned, _MOST_EARNED_SECONDS) if earned > 0 else 0.0
+            self._reads_until_timed = 0 if earned > 0 else _UNTIMED_READS
             self._reads_per_timing = self._reads_until_timed + 1
 
 
