@@ -3,6 +3,7 @@ import random
 import sys
 import tracemalloc
 import warnings
+import zlib
 from collections import OrderedDict
 from dataclasses import dataclass
 
@@ -324,3 +325,16 @@ def test_placeholders_have_their_type(variant):
 @pytest.mark.parametrize("value", [b"", [], [b"a"], np.array([b"a"], object), np.zeros(0), 3, "a"])
 def test_real_data_is_no_placeholder(value):
     assert placeholder_variant(value) is None
+
+
+def test_a_batch_of_strings_does_not_leap_to_the_length_of_a_constant():
+    largest = 0
+
+    def buckets(words):
+        nonlocal largest
+        largest = max(largest, sum(map(len, words)))
+        assert largest < 2**32
+        return [zlib.crc32(word) % 4_000_000 for word in words]
+
+    assert infer(buckets, TensorSpec((8192,), bytes)) == TensorSpec((8192,), np.int64)
+    assert largest < 2**32

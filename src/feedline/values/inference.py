@@ -210,9 +210,7 @@ class _Search:
             if trial.error is not None:
                 refused.append(recipe)
             # A loop may spin on zero or on nothing, and yet end on what comes after.
-            spun = isinstance(trial.error, Runaway) and (
-                0 in recipe.sizes or 0 <= recipe.number <= 1 or not recipe.text
-            )
+            spun = isinstance(trial.error, Runaway) and recipes.is_slight(recipe, self.base)
             if trial.variant.clipped or (too_costly(trial) and not spun):
                 return refused + ascending[step:]
         return refused

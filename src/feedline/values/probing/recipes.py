@@ -92,12 +92,14 @@ def numbers(base: Recipe, constants: Constants, sign: int) -> list[Recipe]:
 
 
 def texts(base: Recipe, constants: Constants) -> list[Recipe]:
+    """In steps of at most four times the length, since each string of a batch is that long."""
     text = base.text
     wanted = [*_TEXTS, _doubled(text), text.replace(b"1", b"2"), text.replace(b"1", b"003")]
     wanted += [bytes(len(text)), b"1 " * 1000]
     for each in constants.texts:
         wanted += [each, each.join([b"1", b"2", b"3"])]
-    lengths = {4, 16, 64, 4096, *[size + more for size in _sizes_in(constants) for more in (0, 1)]}
+    lengths = {4096, *[size + more for size in _sizes_in(constants) for more in (0, 1)]}
+    lengths.update(2**power for power in range(2, max(lengths).bit_length(), 2))
     wanted += map(_digits, lengths)
     wanted += [b"%d" % size for size in _sizes_in(constants) if size <= 256]
     recipes = [base._replace(text=each) for each in sorted(set(wanted), key=lambda t: (len(t), t))]
@@ -109,6 +111,12 @@ def single_leaf_changes(base: Recipe) -> Iterable[Recipe]:
     size = base.sizes[0]
     yield base._replace(sizes=(size * 2,), number=base.number + 2, text=_doubled(base.text))
     yield base._replace(sizes=(size // 2,), number=0, text=b"0")
+
+
+def is_slight(recipe: Recipe, base: Recipe) -> bool:
+    """Whether a call that does not return is spinning, and not just given too much."""
+    grown = max(recipe.sizes) > max(*base.sizes, 16) or len(recipe.text) > max(len(base.text), 64)
+    return not grown and (0 in recipe.sizes or 0 <= recipe.number <= 1 or not recipe.text)
 
 
 def _sizes_in(constants: Constants) -> list[int]:
