@@ -116,6 +116,7 @@ if TYPE_CHECKING:
     from feedline.pipeline.parquet_dataset import ParquetDataset
     from feedline.pipeline.processes import WorkerError
 else:
+    __all__ += _FROM_CATALOG
     __getattr__, __dir__ = lazy.attributes(
         __name__,
         {name: f"{__name__}.{name}" for name in _SUBPACKAGES}

@@ -26,9 +26,7 @@ def png_pixels(file: bytes, scanlines: bytes, out: NDArray[Any]) -> None: ...
 def png_scanlines(pixels: NDArray[np.uint8], /) -> bytes:
     """Filters `[height, width, bytes of a pixel]`."""
 
-def resize(
-    images: NDArray[Any], method: str, antialias: bool, out: NDArray[Any]
-) -> None:
+def resize(images: NDArray[Any], method: str, antialias: bool, out: NDArray[Any]) -> None:
     """Here and below, `images` is a uint8 or float32 batch in which each row is contiguous."""
 
 def crop_and_resize(

@@ -76,22 +76,27 @@ class SplitInfo:
 
     @property
     def shard_lengths(self) -> list[int]:
+        """How many examples it has in each shard."""
         return [part.take for part in self.parts]
 
     @property
     def num_examples(self) -> int:
+        """The number of examples, from the metadata."""
         return sum(self.shard_lengths)
 
     @property
     def num_shards(self) -> int:
+        """The number of shards that it reads."""
         return len(self.parts)
 
     @property
     def filepaths(self) -> list[str]:
+        """The shards' paths."""
         return [part.filename for part in self.parts]
 
     @property
     def filenames(self) -> list[str]:
+        """The shards' names, without their folder."""
         return [path.rpartition("/")[2] for path in self.filepaths]
 
     def __repr__(self) -> str:
@@ -128,6 +133,7 @@ class SplitDict(Mapping[str, SplitInfo]):
 
     @property
     def total_num_examples(self) -> int:
+        """The number of examples in all splits."""
         return sum(split.num_examples for split in self._splits.values())
 
     def __contains__(self, name: object) -> bool:

@@ -35,6 +35,7 @@ def _build_selector() -> Any:
 
 
 ExampleSelector: Any = _build_selector()
+"""The protobuf message that names a collection, criteria and a resumption token."""
 
 _MESSAGES = build_messages(
     "feedline.federated.v1",

@@ -9,6 +9,7 @@ from feedline.io.records import TFRecordOptions as TFRecordOptions
 from feedline.io.records import TFRecordWriter as TFRecordWriter
 
 _CODECS = [
+    "ImageInfo",
     "decode_and_crop_jpeg",
     "decode_compressed",
     "decode_image",

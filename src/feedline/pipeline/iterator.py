@@ -148,6 +148,7 @@ class Iterator:
 
     @property
     def element_spec(self) -> Nest:
+        """The type of the elements."""
         return self._stage.spec
 
     @property

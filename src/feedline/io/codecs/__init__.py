@@ -11,12 +11,11 @@ from feedline.io.codecs.images import (
 )
 from feedline.io.codecs.jpeg import encode_jpeg
 from feedline.io.codecs.png import encode_png
-from feedline.io.codecs.samples import convert_image_dtype
+from feedline.io.codecs.samples import convert_image_dtype as convert_image_dtype
 from feedline.io.codecs.tensors import parse_tensor, serialize_tensor
 
 __all__ = [
     "ImageInfo",
-    "convert_image_dtype",
     "decode_and_crop_jpeg",
     "decode_compressed",
     "decode_image",
