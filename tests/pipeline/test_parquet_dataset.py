@@ -189,3 +189,9 @@ def test_a_wrong_count_in_the_footer_loses_no_row_unseen(tmp_path):
     path.write_bytes(content[:at] + b"\x16\x04" + content[at + 2 :])
     with pytest.raises(fl.DataLossError, match="states 10 rows, and 9"):
         list(fl.ParquetDataset(path))
+
+
+def test_a_missing_column_is_not_bad_data_to_skip(tmp_path):
+    rows = fl.ParquetDataset(written(tmp_path, {"a": [1]}), columns=["b"]).ignore_errors()
+    with pytest.raises(ValueError, match="has no columns 'b'"):
+        list(rows)

@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from feedline.errors import CheckpointError, FeedlineError
+from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError
 
 _UNSKIPPABLE = "_feedline_unskippable"
 
@@ -33,18 +33,25 @@ def fatal(error: Exception) -> Exception:
 
 
 @contextmanager
-def unskippable(kind: type[Exception] = Exception) -> Iterator[None]:
+def unskippable() -> Iterator[None]:
     """Marks errors that are no element's fault. The cursor has not moved, so it can be retried."""
     try:
         yield
-    except kind as error:
+    except Exception as error:
         fatal(error)
         raise
 
 
-def reading() -> AbstractContextManager[None]:
-    """Failing to read a source says nothing about its data."""
-    return unskippable(OSError)
+@contextmanager
+def reading() -> Iterator[None]:
+    """A source moves past bad data only. Any other failure would recur for ever if skipped."""
+    try:
+        yield
+    except (DataLossError, ParseError):
+        raise
+    except Exception as error:
+        fatal(error)
+        raise
 
 
 def is_bad_data(error: Exception) -> bool:
