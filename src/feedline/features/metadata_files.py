@@ -3,6 +3,7 @@
 from feedline import limits
 from feedline.errors import DataLossError
 from feedline.io.files import PathArg, open_file, read_file
+from feedline.io.records.tfrecord import LFS_POINTER
 
 
 def read_metadata(path: PathArg) -> bytes:
@@ -15,6 +16,6 @@ def read_metadata(path: PathArg) -> bytes:
         )
     # A build may replace a local file at any moment, and one descriptor sees one version.
     content = b"".join(file.stream(0)) if file.is_remote else read_file(path)
-    if content.startswith(b"version https://git-lfs"):
+    if content.startswith(LFS_POINTER):
         raise DataLossError(f"{file.path} is a Git LFS pointer; run git lfs pull", path=file.path)
     return content
