@@ -103,8 +103,12 @@ std::optional<BaselineJpeg> read_baseline_jpeg(std::string_view file) {
   BaselineJpeg jpeg;
   Definitions tables;
   std::string_view frame;
-  while (const auto segment = next_segment(file)) {
+  file.remove_prefix(2);
+  for (const char* start = file.data(); const auto segment = next_segment(file);
+       start = file.data()) {
     const auto [marker, body] = *segment;
+    // libjpeg forgives only some of what may lie between segments, so it is left to judge.
+    if (body.data() != start + 4 || read_u16({start, 4}, 2) < 2) break;
     bool usual = (marker & 0xF0) == kJfif || marker == kComment;
     if (marker == kAdobe) usual = body.size() < 12 || body[11] == 1;  // Its code for YCbCr.
     if (marker == kQuantizationTables) usual = tables.add_quantization(body);

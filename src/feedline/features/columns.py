@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.errors import ParseError
 from feedline.features.tensor_info import TensorInfo, no_items
 from feedline.values import nest
 from feedline.values.arrays import bytes_array
@@ -58,6 +59,8 @@ def dicts_of(lists: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
 def decode_rows(decode: Callable[[Any], Any], columns: Nest, infos: Callable[[], Nest]) -> Nest:
     """The stacked results for each row. `infos` gives their type if there are no rows."""
     leaves = nest.flatten(columns)
+    if len(lengths := sorted(set(map(len, leaves)))) > 1:
+        raise ParseError(f"the stored lists of a sequence must be equally long, not {lengths}")
     if not leaves or not len(leaves[0]):
         return no_items(infos())
     items = [normalize(decode(row)) for row in rows_of(columns, len(leaves[0]))]

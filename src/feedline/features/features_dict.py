@@ -44,6 +44,7 @@ class FeaturesDict(Container, tfds_module="features_dict"):
         for key, value in feature_dict.items():
             if not isinstance(key, str):
                 raise TypeError(f"a feature's name is a str, not {key!r}")
+            key.encode()  # Refuses a name that no record could hold.
             try:
                 self._features[key] = to_feature(value)
             except TypeError as error:

@@ -56,7 +56,7 @@ def read(source: Any, build: Callable[[Node], Any], path: Path = (), depth: int 
         raise
     except KeyError as error:
         raise unreadable(path, f"its JSON lacks {error}") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise unreadable(path, error) from error
 
 

@@ -104,7 +104,9 @@ class Sequence(Container, tfds_module="sequence_feature"):
 
     @classmethod
     def from_json_content(cls, value: Json) -> FeatureConnector:
-        return cls(value["feature"], value.get("length"))
+        sequence = cls(value["feature"], value.get("length"))
+        in_sequences(sequence.feature.get_tensor_info(), (sequence.length,))  # Checks the shape.
+        return sequence
 
     def __repr__(self) -> str:
         length = "" if self.length is None else f", length={self.length}"

@@ -1,6 +1,7 @@
 """The shape and dtype of one array of a feature, decoded or as stored."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,10 @@ from feedline.values.nest import Nest
 from feedline.values.specs import ArraySpec, RaggedTensorSpec, TensorSpec, as_shape
 
 Sizes = tuple[int | None, ...]
+
+# Within NumPy's limits, with room for wide dtypes and for batches.
+_MOST_DIMENSIONS = 32
+_MOST_VALUES = 2**48
 
 
 @dataclasses.dataclass
@@ -70,6 +75,8 @@ def feature_shape(shape: Any) -> Sizes:
     sizes = as_shape(shape)
     if sizes is None:
         raise ValueError("a feature needs a known rank: use None for each size that may vary")
+    if len(sizes) > _MOST_DIMENSIONS or math.prod(filter(None, sizes)) > _MOST_VALUES:
+        raise ValueError(f"no array can have the shape {sizes!r:.200}")
     return sizes
 
 

@@ -8,7 +8,7 @@ from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Backlog, Chunk, Piece, Snapshot, advanced, has_unaddressed
 from feedline.pipeline.context import Context
 from feedline.pipeline.failures import describe_error, rebuild_error
-from feedline.pipeline.held import Fetcher, hold, recall
+from feedline.pipeline.held import Fetcher, hold, recall, saved_number
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.pool import Cancelled
 from feedline.values.elements import owned, shared
@@ -150,6 +150,8 @@ class Cursor(Generic[S]):
             elif isinstance(value, list):
                 for cursor, snapshot in zip(value, state[name], strict=True):
                     cursor.restore(snapshot)
+            elif type(value) is int:
+                setattr(self, name, saved_number(state[name], least=min(value, 0)))
             else:
                 setattr(self, name, state[name])
 
@@ -187,7 +189,7 @@ class Cursor(Generic[S]):
             if layer == "front":
                 self._push_front([self._recall_piece(piece) for piece in content])
             else:
-                self._replay(content)
+                self._replay(saved_number(content))
         self.forget_mark()
 
     def _replay(self, count: int) -> None:

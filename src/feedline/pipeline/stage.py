@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.errors import FeedlineError, SpecError
+from feedline.errors import CheckpointError, FeedlineError, SpecError
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
@@ -249,6 +249,8 @@ def placed(fetched: Fetched, places: Sequence[int]) -> Fetched:
 
 def fetch_groups(stage: Stage, context: Context, groups: Sequence[Sequence[Address]]) -> Fetched:
     """For each group of addresses, the list of their elements, as soon as all have come."""
+    if not all(groups):
+        raise CheckpointError("the state is damaged: it holds an empty group of elements")
     slots = [(number, index) for number, group in enumerate(groups) for index in range(len(group))]
     members: dict[int, dict[int, Any]] = {}
     for places, values in stage.fetch(context, [address for group in groups for address in group]):

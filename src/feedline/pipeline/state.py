@@ -13,7 +13,8 @@ from feedline._native.shuffle import AddressList
 from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Snapshot
 from feedline.pipeline.handle import DatasetHandle, dataset_of, stage_of
-from feedline.pipeline.held import Outer, Stored, value_of
+from feedline.pipeline.held import Outer, Stored, saved_number, value_of
+from feedline.pipeline.randomness import MASK
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.distribute import Distribute, suits_any_rank
 from feedline.pipeline.stages.elements import Elements
@@ -129,7 +130,8 @@ def decode_progress(state: Mapping[str, Any]) -> Progress:
         if not inflater.eof:
             raise ValueError("it is cut short, or larger than limits.max_inflated_bytes")
         seeds, snapshot = _Unpacker().unpack(data)
-        return Progress([(value, epoch) for value, epoch in seeds], state["delivered"], snapshot)
+        seeds = [(saved_number(value, MASK), saved_number(epoch, MASK)) for value, epoch in seeds]
+        return Progress(seeds, state["delivered"], snapshot)
     except (ValueError, TypeError, LookupError, zlib.error, RecursionError) as error:
         raise CheckpointError(f"the state cannot be read: {error}") from error
 
@@ -199,7 +201,8 @@ class _Unpacker:
     def unpack(self, data: bytes) -> Any:
         table, body = msgpack.unpackb(data)
         for entry in table:
-            self.table.append(Outer(*self._unpacked(entry)))
+            position, *rest = self._unpacked(entry)
+            self.table.append(Outer(saved_number(position), *rest))
         return self._unpacked(body)
 
     def _unpacked(self, data: bytes) -> Any:

@@ -26,6 +26,7 @@ from feedline.tables.store import Store
 from feedline.tables.variable import TensibleVariable
 
 VERSION = 1
+_MOST_STEPS = 2**62  # Leaves the counters room to go on.
 _CHUNK_KEYS = 2**16
 _CHUNK_BYTES = 2**22
 
@@ -82,8 +83,8 @@ def adopt_header(store: Store | None, header: dict[str, Any]) -> Store:
     settings = Settings.from_json(header["settings"])
     store = store or Store(settings)
     store.settings.optimizer = settings.optimizer
-    store.clock = whole_number("clock", header["clock"])
-    store.updates = whole_number("updates", header["updates"])
+    store.clock = whole_number("clock", header["clock"], most=_MOST_STEPS)
+    store.updates = whole_number("updates", header["updates"], most=_MOST_STEPS)
     return store
 
 

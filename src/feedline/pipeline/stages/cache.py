@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline.errors import CheckpointError
+from feedline.errors import CheckpointError, DataLossError
 from feedline.io import gfile
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import is_bad_data, unskippable
+from feedline.pipeline.held import saved_number
 from feedline.pipeline.stage import (
     INFINITE_CARDINALITY,
     UNKNOWN_CARDINALITY,
@@ -168,6 +169,8 @@ class Cache(Unary):
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         context = context.in_first_epoch()._replace(meters=None)
         if whole := self._whole(context):
+            if addresses and max(addresses) >= (length := whole.cardinality()):
+                raise DataLossError(f"the cache holds only {length} elements: delete its files")
             yield from whole.fetch(context, whole.addresses_at(context, np.array(addresses)))
             return
         places: dict[int, list[int]] = {}
@@ -276,7 +279,7 @@ class CacheCursor(Cursor[Cache]):
         if self.content != state["content"] and not is_own:
             raise CheckpointError("the cache holds another unseeded order than when it was saved")
         is_whole = self.filling is None
-        while missing := state["position"] - self.position:
+        while missing := saved_number(state["position"], least=self.position) - self.position:
             if is_whole:
                 passed = source.discard(missing)
                 self.position += passed

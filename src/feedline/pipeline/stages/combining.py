@@ -11,6 +11,7 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import is_bad_data
 from feedline.pipeline.handle import stage_of
+from feedline.pipeline.held import saved_number
 from feedline.pipeline.stage import (
     ALL,
     INFINITE_CARDINALITY,
@@ -84,6 +85,9 @@ class BranchesCursor(Cursor[Any]):
         super().__init__(stage, context)
         self.inputs = [source.open(context) for source in stage.inputs]
 
+    def saved_inputs(self, numbers: Any) -> tuple[int, ...]:
+        return tuple(saved_number(number, len(self.inputs) - 1) for number in numbers)
+
 
 class ZipCursor(BranchesCursor):
     saved = ("inputs", "owed")
@@ -124,6 +128,10 @@ class ZipCursor(BranchesCursor):
                 if not is_bad_data(error):
                     raise
             self.owed = self.owed[1:]
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        self.owed = self.saved_inputs(self.owed)
 
 
 class Branches(Stage):

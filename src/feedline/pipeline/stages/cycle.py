@@ -5,6 +5,7 @@ from typing import Any
 from feedline.pipeline.chunk import Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.held import saved_number
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.prefetch import PrefetchCursor
 from feedline.values.elements import nbytes
@@ -159,10 +160,14 @@ class CycleCursor(Cursor[Any]):
 
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
-        self.turn, self.taken = state["turn"], state["taken"]
+        last = len(self.slots) - 1
+        self.turn = saved_number(state["turn"], last)
+        self.taken = saved_number(state["taken"], self.block - 1)
         cursors = self.reopen([key for _, key, _ in state["slots"]])
+        least = 0
         for (place, key, snapshot), cursor in zip(state["slots"], cursors, strict=True):
-            self.occupy(place, key, cursor).restore(snapshot)
+            self.occupy(saved_number(place, last, least), key, cursor).restore(snapshot)
+            least = place + 1
 
     def close(self) -> None:
         for slot in self.slots:

@@ -15,6 +15,7 @@ from feedline.pipeline.chunk import Address, Backlog, Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, reading
+from feedline.pipeline.held import saved_number
 from feedline.pipeline.randomness import Seed
 from feedline.pipeline.stage import (
     ALL,
@@ -171,6 +172,7 @@ class Files(Stage):
             yield from (self._fetch_numbered if by_number else self._fetch_placed)(addresses)
 
     def _fetch_numbered(self, numbers: Sequence[int]) -> Fetched:
+        saved_number(max(numbers), len(self.table) - 1)
         for start in range(0, len(numbers), _FETCHED_RECORDS):
             part = numbers[start : start + _FETCHED_RECORDS]
             values: list[Any] = self.table.read(np.array(part, np.int64))
@@ -221,14 +223,15 @@ class FilesCursor(CycleCursor):
         self.order: list[int] = stage.span_order(context).tolist()
 
     def next_source(self) -> tuple[Any, Cursor[Any]] | None:
-        if self.opened == len(self.order):
+        if self.opened >= len(self.order):
             return None
         number = self.order[self.opened]
         self.opened += 1
         return number, SpanCursor(self.stage, self.slot_context, number)
 
     def reopen(self, keys: list[Any]) -> list[Cursor[Any]]:
-        return [SpanCursor(self.stage, self.slot_context, number) for number in keys]
+        numbers = [saved_number(key, len(self.order) - 1) for key in keys]
+        return [SpanCursor(self.stage, self.slot_context, number) for number in numbers]
 
 
 class SpanCursor(Cursor[Files]):
@@ -290,5 +293,6 @@ class SpanCursor(Cursor[Files]):
         return {"stage": self.stage.name, "number": number, "offset": offset, "finished": finished}
 
     def load(self, state: dict[str, Any]) -> None:
-        self.reader = self.stage.format.open(self.span.path, state["number"], state["offset"])
+        number, offset = saved_number(state["number"]), saved_number(state["offset"])
+        self.reader = self.stage.format.open(self.span.path, number, offset)
         self.finished = state["finished"]

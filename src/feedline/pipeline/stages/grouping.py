@@ -15,7 +15,7 @@ from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, caller, consulter, label
-from feedline.pipeline.held import hold_groups, recall_groups
+from feedline.pipeline.held import hold_groups, recall_groups, saved_number
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.values import nest
@@ -121,6 +121,8 @@ class GroupingCursor(UnaryCursor[Grouping]):
         super().load(state)
         chunks = recall_groups(self.stage.input, self.context, state["groups"])
         for key, chunk in zip(state["keys"], chunks, strict=True):
+            saved_number(key, 2**63 - 1, -(2**63))
+            saved_number(len(chunk), least=1)
             # An edited size function must not leave a group that can never be full.
             size = max(self.stage.size_of(key), len(chunk) + 1)
             self.groups[key] = chunk.values, chunk.addresses, size

@@ -9,8 +9,9 @@ from feedline.errors import SpecError
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.held import check_positions
 from feedline.pipeline.randomness import Seed, fold
-from feedline.pipeline.stage import INFINITE_CARDINALITY, Fetched, Indices, Stage
+from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Fetched, Indices, Stage
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
@@ -31,6 +32,7 @@ class Indexed(Stage):
         return INFINITE_CARDINALITY if self.length is None else self.length
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        check_positions(addresses, ALL if self.length is None else self.length)
         yield range(len(addresses)), self.values_at(context, addresses)
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:

@@ -67,6 +67,10 @@ class MixtureCursor(BranchesCursor):
             self.finished = self.stage.stop_on_empty or len(self.ended) == self.stage.count
         return Chunk([], [])
 
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        self.ended = self.saved_inputs(self.ended)
+
     def _follow(self, choices: list[int], lead: Chunk) -> Chunk:
         """The chosen elements, up to the first that its branch cannot give at once."""
         chunks, used = {choices[0]: lead}, Counter[int]()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from feedline.errors import ParseError
+from feedline.errors import CheckpointError, ParseError
 from feedline.pipeline.chunk import Address, Backlog, Chunk, Piece, Snapshot, advanced
 from feedline.pipeline.context import Context, Run
 from feedline.pipeline.cursor import Cursor
@@ -66,6 +66,8 @@ class OneToOne(Unary):
         )
 
     def blame(self, error: Exception, address: Address) -> Exception:
+        if isinstance(error, CheckpointError):
+            return error  # The address is what is wrong.
         row = error.index if isinstance(error, ParseError) else None
         return annotated(error, self.label, self.locate(address, row))
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline.errors import SpecError
+from feedline.errors import CheckpointError, SpecError
 from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.held import hold_groups, recall_groups
+from feedline.pipeline.held import hold_groups, recall_groups, saved_number
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.values.batching import concatenate
 from feedline.values.elements import normalize
@@ -238,5 +238,18 @@ class PackCursor(UnaryCursor[Pack]):
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
         groups = recall_groups(self.stage.input, self.context, state["members"])
+        self.keys = None if self.keys is None else tuple(self.keys)
         pairs = zip(state["rows"], groups, strict=True)
-        self.rows = [Row(room, members, cuts) for (room, cuts), members in pairs]
+        self.rows = [self._saved_row(room, members, cuts) for (room, cuts), members in pairs]
+
+    def _saved_row(self, room: Any, members: Chunk, cuts: Any) -> Row:
+        """Its sequences were made again, so they may take more room than they did."""
+        sequences = list(zip(map(self.stage.features, members.values), cuts, strict=True))
+        free = []
+        for key, saved in zip(self.keys or (), room, strict=True):
+            length = self.stage.length_of(key)
+            used = sum(len(each[key][start:stop][:length]) for each, (start, stop) in sequences)
+            if not sequences or used > length:
+                raise CheckpointError("the sequences of a saved row of pack do not fit in it")
+            free.append(min(saved_number(saved), length - used))
+        return Row(free, members, cuts)

@@ -8,6 +8,7 @@ import numpy as np
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.held import saved_number
 from feedline.pipeline.stage import (
     ALL,
     INFINITE_CARDINALITY,
@@ -128,6 +129,6 @@ class RepeatCursor(Cursor[Repeat]):
         return self.passes - self.last_filled > (_EMPTY_PASSES_BY_CHANCE if may_be_chance else 0)
 
     def load(self, state: dict[str, Any]) -> None:
-        self.passes = state["passes"]
+        self.passes = saved_number(state["passes"], self.stage.count or ALL)
         self._open_pass()
         super().load(state)

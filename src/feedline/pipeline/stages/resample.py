@@ -100,4 +100,4 @@ class ResampleCursor(UnaryCursor[Resample]):
 
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
-        self.shares = np.array(state["shares"])
+        self.shares = np.array(state["shares"], float).reshape(self.target.shape)

@@ -12,7 +12,7 @@ from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import unskippable
-from feedline.pipeline.held import hold, recall
+from feedline.pipeline.held import check_positions, hold, recall
 from feedline.pipeline.randomness import Seed
 from feedline.pipeline.stage import (
     ALL,
@@ -154,6 +154,8 @@ class Permutation(Unary):
         return self.input.addresses_at(context, permuted)
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        if type(self.addresses_at(context, np.zeros(1, np.int64))[0]) is int:
+            check_positions(addresses, ALL)
         yield range(len(addresses)), list(addresses)
 
 

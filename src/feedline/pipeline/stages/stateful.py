@@ -105,6 +105,10 @@ class ScanCursor(StatefulCursor):
         self.state = Stored(state)
         return [shared(output)]
 
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        self.state = Stored(value_of(self.state))
+
 
 class Processor:
     """A stage of your own with state, for `Dataset.process`.

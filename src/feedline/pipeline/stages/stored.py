@@ -6,6 +6,7 @@ written last, so a store that has one is whole.
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -14,13 +15,14 @@ from feedline.io import gfile
 from feedline.io.files import atomic_write, read_file
 from feedline.io.records import TFRecordFormat, TFRecordWriter
 from feedline.pipeline.context import Context
-from feedline.pipeline.stage import INFINITE_CARDINALITY, Stage
+from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
 from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.pipeline.stages.files import Files, Span
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.values.codec import decode_value, encode_value
 from feedline.values.dataset_value import DatasetValue
-from feedline.values.nest import Nest
+from feedline.values.nest import Nest, flatten
+from feedline.values.spec_types import Spec
 from feedline.values.specs import merge_specs, spec_of
 
 FORMAT = "feedline.elements"
@@ -43,21 +45,25 @@ def read_manifest(prefix: str) -> Manifest:
             raise ValueError(
                 f"it is {fields['format']} {fields['version']}, not {FORMAT} {VERSION}"
             )
-        shards = [
-            Span(f"{prefix}-{_plain_name(shard['suffix'])}", 0, shard["length"], shard["length"])
-            for shard in fields["shards"]
-        ]
-        return Manifest(shards, decode_value(bytes.fromhex(fields["spec"])), fields["content"])
+        shards = [_shard(prefix, shard["suffix"], shard["length"]) for shard in fields["shards"]]
+        if sum(shard.length or 0 for shard in shards) >= ALL:
+            raise ValueError("its shards are too long")
+        spec = decode_value(bytes.fromhex(fields["spec"]))
+        if not all(isinstance(leaf, Spec | None) for leaf in flatten(spec)):
+            raise ValueError("its spec is not a type")
+        return Manifest(shards, spec, str(fields["content"]))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise DataLossError(
             f"{path} is not a manifest that can be read: {error}", path=path
         ) from None
 
 
-def _plain_name(name: str) -> str:
-    if name != os.path.basename(name):
-        raise ValueError(f"{name!r} is in another folder")
-    return name
+def _shard(prefix: str, suffix: Any, length: Any) -> Span:
+    if not re.fullmatch("[ -.0-~]{1,128}", suffix):  # Printable ASCII, but no slash.
+        raise ValueError(f"{suffix!r:.80} is in another folder, or is not a shard's name")
+    if type(length) is not int or length < 0:
+        raise ValueError(f"a shard's length is {length!r:.80}")
+    return Span(f"{prefix}-{suffix}", 0, length, length)
 
 
 class StoreWriter:
@@ -115,7 +121,10 @@ class Decode(OneToOne):
         raise SpecError("the type of the stored elements is unknown: pass element_spec=")
 
     def apply(self, context: Context, value: Any) -> Any:
-        return decode_value(value, dataset_of_elements)
+        try:
+            return decode_value(value, dataset_of_elements)
+        except (TypeError, ValueError) as error:
+            raise DataLossError(f"a saved element is damaged: {error}") from error
 
 
 def stored_elements(shards: list[Span], spec: Nest) -> Stage:

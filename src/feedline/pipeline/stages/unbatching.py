@@ -8,7 +8,7 @@ from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import raise_annotated
-from feedline.pipeline.held import Outer
+from feedline.pipeline.held import Outer, saved_number
 from feedline.pipeline.stage import (
     INFINITE_CARDINALITY,
     UNKNOWN_CARDINALITY,
@@ -145,6 +145,10 @@ class RunsCursor(RowCursor):
             self.batches, self.filled = self.batches + 1, 0
         address = (self.outer, (start, self.row)) if self.lends_address else None
         return Chunk([slice_rows(self.batch, start, self.row)], [address])
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        saved_number(self.filled, self.stage.sizes[self.batches % len(self.stage.sizes)] - 1)
 
 
 class Rebatch(Unary):
