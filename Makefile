@@ -1,13 +1,16 @@
 # Each target sets up what it needs in a local virtual environment.
 
 PYTHON ?= python3
+CLANG ?= clang++
+# For each target of `make fuzz`.
+FUZZ_SECONDS ?= 120
 PIP = -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find native -type f)
 SOURCE := $(shell find src -type f -not -name '*.pyc' -not -name '*.so')
 # What leans most on other libraries also runs on the oldest releases that pyproject.toml allows.
 OLDEST_TESTS = tests/cli tests/federated tests/io tests/pipeline/test_checkpoints.py
 
-.PHONY: demo test test-peers lint format bench wheel clean
+.PHONY: demo test test-peers fuzz fuzz-short lint format bench wheel clean
 
 demo: .venv/feedline
 	.venv/bin/python examples/resume_demo.py
@@ -21,6 +24,10 @@ test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline .venv
 	$(WRAP) .venv-beam/bin/python -m pytest tests/peers/beam
 	$(WRAP) .venv-flower/bin/python -m pytest tests/peers/flower
 	$(WRAP) .venv-oldest/bin/python -m pytest $(OLDEST_TESTS)
+
+fuzz: FUZZ_TIME = --seconds $(FUZZ_SECONDS)
+fuzz fuzz-short: .venv/feedline .venv/test.installed .venv/fuzz.installed build/address/built build/thread/built
+	PYTHONPATH=tests $(WRAP) .venv/bin/python -m fuzz $(FUZZ_TIME) $(ARGS)
 
 # mypy needs the types of PyTorch and JAX, so the linters live with the peers.
 lint: .venv-peers/feedline
@@ -58,6 +65,16 @@ clean:
 dist/built: .venv/build.installed pyproject.toml CMakeLists.txt $(NATIVE) $(SOURCE)
 	rm -rf dist
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
+	touch $@
+
+build/address/built: SANITIZE = address,undefined,fuzzer-no-link
+build/thread/built: SANITIZE = thread
+build/%/built: .venv/build.installed CMakeLists.txt $(NATIVE)
+	PATH="$(CURDIR)/.venv/bin:$$PATH" cmake -S . -B $(@D) -G Ninja --log-level=WARNING \
+	  -DCMAKE_CXX_COMPILER=$(CLANG) -DFEEDLINE_SANITIZE=$(SANITIZE) \
+	  -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python \
+	  -Dnanobind_DIR=$$(.venv/bin/python -m nanobind --cmake_dir)
+	.venv/bin/cmake --build $(@D) -- --quiet
 	touch $@
 
 # The heavy peers get environments of their own, and test the wheel.

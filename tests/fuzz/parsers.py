@@ -1,0 +1,307 @@
+"""Targets that reach the native parsers."""
+
+import functools
+import random
+import struct
+import zlib
+from contextlib import suppress
+
+import numpy as np
+from support import examples, images, records
+
+import feedline as fl
+from feedline import DataLossError, ParseError, io
+from feedline._native import image as native_image
+from feedline._native import shuffle
+from feedline.io.records import FixedLengthFormat, TextLineFormat, TFRecordFormat, scan_damage
+from fuzz.harness import drain, on_both_paths, outcome, pick, scratch_folder, target
+
+
+def _file_seeds():
+    text = b"\xef\xbb\xbfone\r\ntwo\n\n" + b"long " * 40 + b"\nlast"
+    for data in [records.framed(records.random_records(count, 300)) for count in (1, 6)] + [text]:
+        for pack in records.PACKERS.values():
+            yield {"data": _timeless(pack(data)), "mend": 0, "packing": 0}
+            yield {"data": _timeless(pack(data)) * 2, "mend": 0, "packing": 0}
+        for packing in range(3):
+            yield {"data": data, "mend": 1, "packing": packing}
+
+
+def _timeless(data):
+    return data[:4] + bytes(4) + data[8:] if data.startswith(b"\x1f\x8b") else data
+
+
+def _with_frames_mended(data):
+    """The checksums are right for whatever lengths the frames state."""
+    mended, at = bytearray(data), 0
+    while at + 12 <= len(data):
+        end = at + 12 + int.from_bytes(data[at : at + 8], "little")
+        mended[at + 8 : at + 12] = records.checksum(data[at : at + 8])
+        if end + 4 <= len(data):
+            mended[end : end + 4] = records.checksum(data[at + 12 : end])
+        at = end + 4
+    return bytes(mended)
+
+
+@target(_file_seeds, runs=1500)
+def record_files(data, mend, packing):
+    data = _with_frames_mended(data) if mend % 2 else data
+    with scratch_folder() as folder:
+        path = records.saved(folder / "data", pick(packing, [*records.PACKERS.values()])(data))
+        for format in TFRecordFormat(), TextLineFormat(), FixedLengthFormat(7, 3, 2):
+            events = on_both_paths(functools.partial(_events, format, path))
+            count = outcome(functools.partial(format.count, path), DataLossError)
+            if all(isinstance(event, bytes) for event in events):
+                assert count == len(events)
+        list(scan_damage(path))
+
+
+def _events(format, path):
+    return [e if isinstance(e, bytes) else str(e) for e in records.drain(format.open(path))]
+
+
+def _buffer_seeds():
+    for pack in records.PACKERS.values():
+        yield {"data": _timeless(pack(bytes(range(64)) * 9))}
+    for value in np.eye(3, dtype=np.float32), np.array([b"a", b""], object), np.int64(7):
+        yield {"data": io.serialize_tensor(value)}
+    yield {"data": b"\x08\x09\x12\x04\x12\x02\x08\x05\x52\x02\x01\x02"}  # Values that repeat.
+
+
+@target(_buffer_seeds, runs=4000)
+def buffers(data):
+    for compression in "GZIP", "ZLIB":
+        with suppress(ParseError):
+            io.decode_compressed(data, compression)
+    for dtype in np.float32, np.int64, np.float16, np.uint8, np.complex64, bool, bytes:
+        with suppress(ParseError):
+            io.parse_tensor(data, dtype)
+    with suppress(ParseError):
+        io.decode_raw([data, data], np.int32)
+
+
+_SPECS = 48
+
+
+@functools.cache
+def _example_case(number):
+    rng = random.Random(number)
+    spec, contents = examples.random_examples(rng)
+    encoder = examples.Encoder(rng, 0.15 * (number % 2))
+    return io.ExampleParser(spec), [encoder.record(each) for each in contents]
+
+
+@functools.cache
+def _sequence_case(number):
+    rng = random.Random(number)
+    specs, contents = examples.random_sequence_examples(rng)
+    encoder = examples.Encoder(rng, 0.15 * (number % 2))
+    return io.SequenceExampleParser(*specs), [encoder.record(*each) for each in contents]
+
+
+def _seeds_of(case):
+    return lambda: ({"record": case(spec)[1][0], "spec": spec} for spec in range(_SPECS))
+
+
+def _parse(parser, sound, record):
+    on_both_paths(lambda: parser.parse_one(record), ParseError)
+    # After a sound record, the parser expects the keys in that record's order.
+    with suppress(ParseError):
+        parser.parse_batch([sound[0], record, sound[-1], record])
+
+
+@target(_seeds_of(_example_case), runs=15000)
+def example(record, spec):
+    parser, sound = _example_case(spec % _SPECS)
+    _parse(parser, sound, record)
+    with suppress(ParseError):
+        parser.parse_each([sound[0], record])
+
+
+@target(_seeds_of(_sequence_case), runs=10000)
+def sequence_example(record, spec):
+    _parse(*_sequence_case(spec % _SPECS), record)
+
+
+def _content_seeds():
+    for case in _example_case, _sequence_case:
+        yield from ({"record": case(spec)[1][0]} for spec in range(12))
+    yield {"record": io.serialize_example({"long": 3 ** np.arange(120) - 1})}
+
+
+@target(_content_seeds, runs=6000)
+def example_contents(record):
+    io.record_type(record)
+    on_both_paths(lambda: io.decode_example(record), ParseError)
+    with suppress(ParseError):
+        io.decode_sequence_example(record)
+    with suppress(ValueError):  # Besides a ParseError, for a record with no features.
+        io.infer_spec([record])
+
+
+def _jpeg_seeds():
+    photo = images.photo(19, 37)
+    variants = [{"subsampling": subsampling, "optimize": True} for subsampling in range(3)]
+    variants += [{}, {"restart_marker_blocks": 2}, {"progressive": True}, {"quality": 100}]
+    files = [images.saved(photo, "jpeg", **variant) for variant in variants]
+    files += [images.saved(photo, "jpeg", mode) for mode in ("L", "CMYK")]
+    return ({"file": file, "option": number} for number, file in enumerate(files))
+
+
+@target(_jpeg_seeds, runs=8000)
+def jpeg(file, option):
+    channels = pick(option, [0, 1, 3])
+    window = [option % 17, option % 29, 1 + option % 3, 1 + option % 8]
+    on_both_paths(lambda: io.decode_jpeg(file, channels), ParseError)
+    with suppress(ParseError):
+        io.decode_and_crop_jpeg(file, window, channels)
+    with suppress(ParseError):
+        io.decode_images([file, file], (19, 37, 3))
+    with suppress(ParseError):
+        io.decode_jpeg(file, pick(option, [0, 1, 3, 4]), 1 << option % 4, True, True)
+
+
+def _png_seeds():
+    rng = np.random.default_rng(0)
+    for number, (color_type, depth) in enumerate(images.PNG_KINDS * 2):
+        chunks = images.chunk(b"gAMA", struct.pack(">I", 45455)) * (depth == 8)
+        if color_type == 3:
+            chunks += images.chunk(b"PLTE", rng.bytes(12)) + images.chunk(b"tRNS", rng.bytes(2))
+        elif color_type in (0, 2):
+            chunks += images.chunk(b"tRNS", bytes(2 + 2 * color_type))
+        samples = images.random_samples(rng, 6, 9, color_type, depth)
+        file = images.png_of(samples, color_type, depth, number % 2, chunks)
+        scanlines = zlib.decompress(native_image.compressed_png(file)[0])
+        yield {"file": file, "scanlines": scanlines, "option": number}
+
+
+def _with_chunks_mended(file, stream):
+    """The checksums are right, and the pixels are those of `stream`."""
+    chunks, rest = [], file[8:]
+    while (size := int.from_bytes(rest[:4])) + 12 <= len(rest):
+        kind, body, rest = rest[4:8], rest[8 : 8 + size], rest[12 + size :]
+        if kind == b"IDAT":
+            body, stream = stream, b""
+        chunks.append(images.chunk(kind, body))
+    return file[:8] + b"".join(chunks) + rest
+
+
+@target(_png_seeds, runs=8000)
+def png(file, scanlines, option):
+    for data in file, _with_chunks_mended(file, zlib.compress(scanlines, 0)):
+        with suppress(ParseError):
+            io.decode_png(data, option % 5, pick(option, [np.uint8, np.uint16]))
+        with suppress(ParseError):
+            io.decode_images([data], (6, 9, 1 + option % 4))
+
+
+def _other_image_seeds():
+    photo = images.photo(9, 11)
+    files = [images.saved(photo, format) for format in ("bmp", "gif", "webp")]
+    files += [images.animation("gif", 2), images.animation("webp", 2)]
+    files += [images.saved(photo, "bmp", "P"), images.saved(photo, "webp", "RGBA", lossless=True)]
+    return ({"file": file, "channels": 0} for file in files)
+
+
+@target(_other_image_seeds, runs=2000)
+def other_images(file, channels):
+    with suppress(ParseError):
+        io.decode_image(file, channels % 5)
+
+
+def _geometry_seeds():
+    for option in range(8):
+        numbers = np.array([1, 0.1, 0.2, 0.9, 1, 0.5, 0.01, 0], np.float32)
+        yield {"numbers": numbers.tobytes(), "height": 9, "width": 14, "option": option}
+
+
+@target(_geometry_seeds, runs=2000)
+def geometry(numbers, height, width, option):
+    """Boxes and transforms come from records too."""
+    floats = np.frombuffer(numbers[:32].ljust(32, b"\0"), np.float32)
+    shape = (1, 1 + height % 20, 1 + width % 40, pick(option, [3, 1, 3, 4, 5]))
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    pixels = pick(option // 2, [pixels, pixels / np.float32(255)])
+    method, size = pick(option, ["bilinear", "nearest"]), (1 + option % 7, 1 + option % 23)
+    resizing = pick(option, list(fl.image.ResizeMethod))
+    on_both_paths(lambda: fl.image.resize(pixels, size, resizing, antialias=option % 3 == 0))
+    on_both_paths(
+        lambda: fl.image.crop_and_resize(pixels, floats.reshape(2, 4), [0, 0], size, method),
+        ValueError,
+    )
+    outcome(lambda: fl.image.transform(pixels, floats, method), ValueError)
+
+
+_CSV_DEFAULTS = [np.int32(0), np.int64, 0.5, np.float64(1), "none"]
+
+
+def _csv_seeds():
+    text = b'1,-2,3.5,1e-3,word\r\n,9223372036854775807,,0x1p3,"a ""b"",\nc"\n\n+1, 2 ,nan,inf,\r'
+    return ({"data": data, "option": n} for n in range(8) for data in (text, text.splitlines()[0]))
+
+
+@target(_csv_seeds, runs=2500)
+def csv(data, option):
+    options = {"use_quote_delim": option & 1 == 0, "select_cols": range(5) if option & 2 else None}
+    with suppress(ParseError):
+        io.decode_csv([data, data], _CSV_DEFAULTS, **options)
+    with scratch_folder() as folder:
+        path = records.saved(folder / "table.csv", data)
+        rows = fl.CsvDataset(path, _CSV_DEFAULTS, header=bool(option & 4), **options)
+        drain(rows, ParseError, DataLossError)
+
+
+def _string_seeds():
+    texts = [b" -12 ", b"1.5e3", "één woord, 二".encode()]
+    return ({"text": text} for text in texts + [bytes(range(n)) for n in (3, 8, 17, 33, 65, 200)])
+
+
+@target(_string_seeds, runs=2000)
+def strings(text):
+    texts = np.array([text, text[1:], text[: len(text) // 2]], object)
+    fl.strings.to_hash_bucket_fast(texts, 2**63 - 1)
+    fl.strings.to_hash_bucket_strong(texts, 7, [1, 2])
+    fl.strings.unicode_encode(fl.strings.unicode_decode(texts, "UTF-8"), "UTF-8")
+    fl.strings.reduce_join(fl.strings.split(texts), axis=-1)
+    fl.strings.lower(texts, "utf-8")
+    for dtype in np.int32, np.uint64, np.float32:
+        with suppress(ParseError):
+            fl.strings.to_number(text, dtype)
+
+
+def _address_seeds():
+    return ({"steps": random.Random(seed).randbytes(60)} for seed in range(8))
+
+
+@target(_address_seeds, runs=3000)
+def address_lists(steps):
+    """Each three bytes are a step, which a native list and a plain one must take alike."""
+    native, plain = shuffle.AddressList([]), []
+    for step, a, b in struct.iter_unpack("Bbb", steps[: min(len(steps), 90) // 3 * 3]):
+        span = slice(a // 8, b // 8, pick(step // 8, [1, 2, -1, -3]))
+        match step % 8:
+            case 0:
+                offsets = np.arange(b % 9)
+                native.extend(shuffle.AddressList.of_records(b"file", abs(a), offsets))
+                plain += [b"file" + struct.pack("<qq", abs(a) + n, n) for n in offsets]
+            case 1:
+                native.extend(shuffle.AddressList([a, None]))
+                plain += [a, None]
+            case 2:
+                native = native.labelled(a)
+                plain = [None if address is None else (a, address) for address in plain]
+            case 3 if len(plain) < 100:
+                native.extend(native)
+                plain += plain
+            case 4:
+                native[span], plain[span] = native[span][::-1], plain[span][::-1]
+            case 5:
+                del native[a // 8 : b // 8], plain[a // 8 : b // 8]
+            case 6:
+                for held in native, plain:
+                    shuffle.exchange(step, 0, held, held[span])
+            case 7:
+                for held in native, plain:
+                    shuffle.draw_to_end(step, 0, held, b % (len(held) + 1))
+        assert list(native) == plain
+        assert native.has_none() == (None in plain)

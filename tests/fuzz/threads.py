@@ -1,0 +1,103 @@
+"""Shares each kernel that releases the GIL between threads, for ThreadSanitizer to watch."""
+
+import functools
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support import images
+from support.pipelines import SPEC, record, write_shards
+
+import feedline as fl
+from feedline import io, tables
+from feedline.io.records import RecordTable, TFRecordFormat
+from feedline.values.codec import encode_value
+from fuzz.harness import scratch_folder
+
+_THREADS = 3
+_ROUNDS = 4
+
+
+def _pure_calls(folder):
+    """Each is large enough to release the GIL, and gives the same result every time."""
+    records = [record(n) for n in range(6000)]
+    steps = [io.serialize_sequence_example({}, {"x": np.ones((9000, 4), np.int64)})] * 4
+    walks = io.SequenceExampleParser({}, {"x": io.FixedLenSequenceFeature([4], np.int64)})
+    paths = write_shards(folder, [6000, 6000])
+    table = RecordTable(TFRecordFormat(), paths)
+    dataset = fl.TFRecordDataset(paths, num_parallel_reads=2).shuffle(100, seed=0).batch(3000)
+    parser = io.ExampleParser(SPEC)
+    dataset = dataset.map(parser, num_parallel_calls=2).prefetch(2)
+    photo = images.photo(240, 320)
+    jpeg, png = images.saved(photo, "jpeg"), io.encode_png(photo)
+    return [
+        lambda: parser(records),
+        lambda: walks.parse_batch(steps),
+        lambda: io.serialize_examples({"x": np.arange(200_000).reshape(100, -1)}),
+        lambda: table.read(np.arange(12_000)[::-1]),
+        lambda: list(dataset.iterator(epoch=0)),
+        lambda: io.decode_csv([b'1,0x1p3,"a ""b"""'] * 6000, [0, 0.5, ""]),
+        lambda: fl.strings.to_hash_bucket_fast(records, 1000),
+        lambda: io.decode_images([jpeg] * 4, photo.shape),
+        lambda: io.decode_and_crop_jpeg(jpeg, [9, 9, 200, 200]),
+        lambda: io.decode_png(png),
+        lambda: io.encode_png(photo),
+        lambda: fl.image.resize(photo, (224, 224)),
+        lambda: fl.image.resize(photo, (99, 99), "lanczos3", antialias=True),
+        lambda: fl.image.rotate(photo, 0.3, "bilinear"),
+        lambda: fl.image.adjust_hue(photo, 0.1),
+    ]
+
+
+def _train(table, path, thread):
+    ids = np.random.default_rng(thread).integers(60_000, size=20_000)
+    ids = ids.astype("S").astype(object) if table.key_dtype is bytes else ids
+    table.apply_gradients(ids, table.lookup(ids))
+    table.lookup_pooled(ids.reshape(-1, 4))
+    table.evict(max_size=15_000)
+    table.save(f"{path}-{thread}")
+    assert len(tables.EmbeddingTable.load(f"{path}-{thread}")) > 0
+
+
+def _grow_or_read(variable, thread):
+    for _ in range(20):
+        if thread == 0:
+            variable.resize(variable.size + 5000)
+        else:
+            assert variable.gather(np.arange(variable.size)).all()
+
+
+def _shared_changes(folder):
+    variable = tables.TensibleVariable(
+        tables.TensorGenerator(lambda: np.ones((500, 4), np.float32), 2), (500, 4), np.float32
+    )
+    variable.resize(20_000)
+    yield functools.partial(_grow_or_read, variable)
+    for key_dtype, admission in (np.int64, tables.BloomAdmission(1, 10**5)), (bytes, None):
+        options = {"key_dtype": key_dtype, "optimizer": tables.Adam(), "admission": admission}
+        yield functools.partial(_train, tables.EmbeddingTable(16, **options), folder / "table")
+
+
+def race(seconds):
+    barrier, runs, end = threading.Barrier(_THREADS), 0, time.monotonic() + seconds
+
+    def together(work):
+        def start(thread):
+            barrier.wait()
+            return work(thread)
+
+        return list(pool.map(start, range(_THREADS)))
+
+    with scratch_folder() as folder, ThreadPoolExecutor(_THREADS) as pool:
+        calls, rounds = _pure_calls(folder), 0
+        while rounds < _ROUNDS or time.monotonic() < end:
+            for call in calls:
+                results = together(lambda _, call=call: call())
+                assert len(set(map(encode_value, results))) == 1, "the threads disagree"
+                runs += _THREADS
+            for change in _shared_changes(folder):
+                runs += len(together(change))
+            rounds += 1
+    print(f"number_of_executed_units: {runs}", file=sys.stderr)
