@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "csv/fields.h"
+#include "gil.h"
 #include "module.h"
 
 namespace nb = nanobind;
@@ -39,7 +40,7 @@ nb::tuple split(nb::handle data, uint8_t delimiter, bool quotes, bool is_last, b
   const std::string_view text(static_cast<const char*>(buffer.buf), buffer.len);
   Rows found;
   {
-    std::optional<nb::gil_scoped_release> unlocked;
+    std::optional<GilRelease> unlocked;
     if (text.size() >= 8 * kReleaseBytes && max_rows > 2) unlocked.emplace();
     found = split_rows(text, {static_cast<char>(delimiter), quotes}, is_last, skip_empty, max_rows);
   }
@@ -103,7 +104,7 @@ class Parser {
     std::optional<Refusal> refusal;
     size_t index = 0;
     {
-      std::optional<nb::gil_scoped_release> unlocked;
+      std::optional<GilRelease> unlocked;
       if (work >= kReleaseBytes) unlocked.emplace();
       for (; index < count && !refusal; ++index) {
         refusal =

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "examples/feature.h"
+#include "gil.h"
 
 namespace feedline::examples {
 
@@ -53,7 +54,7 @@ class ReleaseIfLong {
   }
 
  private:
-  std::optional<nb::gil_scoped_release> release_;
+  std::optional<GilRelease> release_;
 };
 
 }  // namespace feedline::examples

@@ -6,6 +6,8 @@
 
 #include <optional>
 
+#include "gil.h"
+
 namespace feedline::image {
 
 template <typename Sample, size_t Rank>
@@ -20,7 +22,7 @@ class Unlocked {
   }
 
  private:
-  std::optional<nanobind::gil_scoped_release> release_;
+  std::optional<GilRelease> release_;
 };
 
 void bind_codecs(nanobind::module_& module);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "gil.h"
 #include "module.h"
 #include "records/crc32c.h"
 #include "records/framing.h"
@@ -27,7 +28,7 @@ class ReleaseIf {
   }
 
  private:
-  std::optional<nb::gil_scoped_release> release_;
+  std::optional<GilRelease> release_;
 };
 
 class Buffer {
@@ -107,7 +108,7 @@ nb::tuple read_block(nb::handle file, int64_t offset, size_t size, uint64_t max_
   Scratch scratch;
   std::vector<int64_t> bounds;
   {
-    nb::gil_scoped_release release;
+    GilRelease release;
     bounds = read_frames(known, offset, size, max_length, scratch);
   }
   return block<payload>(scratch.data(), bounds, offset);
@@ -127,7 +128,7 @@ nb::tuple gather(nb::sequence files, Int64s file_numbers, Int64s starts, Int64s 
   Scratch scratch;
   std::vector<std::string_view> views;
   {
-    nb::gil_scoped_release release;
+    GilRelease release;
     views = read_spans(known, spans, frames, scratch);
   }
   nb::list failed;
@@ -143,7 +144,7 @@ nb::bytes read_int64_pairs(int descriptor, Int64s positions) {
   std::vector<int64_t> pairs(2 * positions.size());
   bool whole = true;
   {
-    nb::gil_scoped_release release;
+    GilRelease release;
     for (size_t i = 0; whole && i < positions.size(); ++i) {
       whole = positions(i) >= 0 && positions(i) < INT64_MAX / 16 &&
               read_fully(descriptor, reinterpret_cast<char*>(&pairs[2 * i]), 16,

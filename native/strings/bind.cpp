@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "gil.h"
 #include "module.h"
 #include "strings/hashes.h"
 
@@ -28,7 +29,7 @@ void fill_buckets(const nb::tuple& strings, uint64_t count, const Buckets& out, 
     }
     work += 32 + PyBytes_GET_SIZE(item.ptr());
   }
-  std::optional<nb::gil_scoped_release> unlocked;
+  std::optional<GilRelease> unlocked;
   if (work > 1 << 17) unlocked.emplace();
   for (size_t i = 0; i < size; ++i) {
     PyObject* item = PyTuple_GET_ITEM(strings.ptr(), i);

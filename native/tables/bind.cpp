@@ -8,6 +8,7 @@
 #include <shared_mutex>
 #include <stdexcept>
 
+#include "gil.h"
 #include "module.h"
 #include "tables/bloom.h"
 #include "tables/key_index.h"
@@ -36,7 +37,7 @@ class Unlocked {
   }
 
  private:
-  std::optional<nb::gil_scoped_release> released_;
+  std::optional<GilRelease> released_;
 };
 
 // Keys, and the buffers that they point into.
@@ -181,7 +182,7 @@ void bind_index(nb::module_& module) {
                if (rows(i) >= 0) self.live_entry(rows(i)).changed = 1;
              }
            })
-      .def("mark_saved", &KeyIndex::mark_saved, nb::call_guard<nb::gil_scoped_release>())
+      .def("mark_saved", &KeyIndex::mark_saved, nb::call_guard<GilRelease>())
       .def("live_rows",
            [](const KeyIndex& self, size_t start, bool only_changed, Array<int64_t> out) {
              const Unlocked unlocked(out.size());

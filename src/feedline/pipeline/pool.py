@@ -6,6 +6,7 @@ cannot deadlock. Threads start on demand and leave when idle.
 
 import atexit
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -18,6 +19,7 @@ MAX_THREADS = max(32, 2 * CORES)
 _IDLE_SECONDS = 0.1
 _PATIENCE_SECONDS = 2.0
 """How long closing and exiting wait for a user's function that does not return."""
+_PATIENCE_AFTER_CTRL_C = 0.2
 
 
 class Cancelled(BaseException):
@@ -154,11 +156,13 @@ class Pool:
             thread.join(_PATIENCE_SECONDS)
 
     def shut_down(self) -> None:
-        """A thread that returns from native code while Python finalizes can abort the process."""
+        """A thread that leaves a library's native code as Python exits can abort the process."""
+        is_ctrl_c = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        patience = _PATIENCE_AFTER_CTRL_C if is_ctrl_c else _PATIENCE_SECONDS
         with self._lock:
             for task in [*self._running.values(), *self._queue]:
                 task.owner.cancelled = True
-            self._finished.wait_for(lambda: not (self._running or self._queue), _PATIENCE_SECONDS)
+            self._finished.wait_for(lambda: not (self._running or self._queue), patience)
 
     def _start_thread(self) -> bool:
         thread = threading.Thread(target=self._work, name="feedline", daemon=True)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from feedline.errors import SpecError
+from feedline.tables.background import Worker
 from feedline.tables.checks import whole_number
 
 # A quick `produce` has refilled the stock when `take` returns; a slow one goes on behind it.
@@ -68,7 +69,7 @@ class TensorGenerator:
         # A forked child has no worker, so what its parent had only ordered would never come.
         self._stock = [segment for segment in self._stock if segment.done()]
         self._process = os.getpid()
-        self._worker = futures.ThreadPoolExecutor(1, thread_name_prefix="feedline-segments")
+        self._worker = Worker()
 
     def _order(self, total: int) -> None:
         while len(self._stock) < total:

@@ -4,13 +4,14 @@ import math
 import operator
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from feedline._native import tables as native
+from feedline.tables.background import Worker
 from feedline.tables.checks import whole_number
 from feedline.tables.generator import TensorGenerator
 
@@ -82,10 +83,7 @@ class TensibleVariable:
 
     def resize_async(self, size: int, *, initialize: bool = True) -> Future[None]:
         """Runs `resize` in the background. The future holds its error, if any."""
-        worker = ThreadPoolExecutor(1, thread_name_prefix="feedline-resize")
-        resized = worker.submit(self.resize, size, initialize=initialize)
-        worker.shutdown(wait=False)
-        return resized
+        return Worker().submit(lambda: self.resize(size, initialize=initialize))
 
     def pad(self, start: int) -> None:
         """Fills the rows from `start` to the end with fresh values from the generator."""
