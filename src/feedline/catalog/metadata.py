@@ -20,7 +20,7 @@ from feedline.errors import DataLossError
 from feedline.features import FeatureConnector, to_feature
 from feedline.features.connector import FEATURES_FILE
 from feedline.io import gfile, records
-from feedline.io.files.names import is_temporary
+from feedline.io.files.litter import is_temporary
 from feedline.io.records import RecordFormat
 
 Connectors = Mapping[str, Any] | None

@@ -26,7 +26,7 @@ from feedline.errors import DataLossError, FeedlineError
 from feedline.features.connector import FEATURES_FILE
 from feedline.io import gfile
 from feedline.io.files import is_url, urls
-from feedline.io.files.names import is_temporary, temporary_name
+from feedline.io.files.litter import is_temporary, temporary_name
 from feedline.io.files.threads import concurrently
 
 _STAGING = "feedline-build"

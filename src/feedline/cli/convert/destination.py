@@ -14,7 +14,7 @@ from feedline.cli.ending import CommandError
 from feedline.cli.sources import is_inside
 from feedline.io import gfile
 from feedline.io.files import as_path, is_url
-from feedline.io.files.names import temporary_name
+from feedline.io.files.litter import temporary_name
 
 
 class Format(StrEnum):

@@ -7,7 +7,7 @@ from feedline.cli.convert.destination import Compression, Destination
 from feedline.cli.ending import CommandError
 from feedline.io import TFRecordWriter
 from feedline.io.files import atomic_write
-from feedline.io.files.names import temporary_name
+from feedline.io.files.litter import temporary_name
 from feedline.io.progress import progress
 
 CHANGED = "the input holds another number of records than was counted or stated"

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from feedline.io.files import urls
-from feedline.io.files.names import PathArg, as_path, is_url, temporary_name
+from feedline.io.files.litter import is_stamped, new_scratch_file, sweep, temporary_name
+from feedline.io.files.names import PathArg, as_path, is_url
 
 
 @contextmanager
@@ -29,10 +30,15 @@ def atomic_write(path: PathArg) -> Iterator[BinaryIO]:
 
 
 class PendingFile:
-    """A local file, `file`, that becomes `path` on `commit`. Until then it is `temporary`."""
+    """A local file, `file`, that becomes `path` on `commit`. Until then it is `temporary`.
 
-    def __init__(self, path: PathArg) -> None:
+    If the process is killed, the next one that writes in the folder removes that file. One whose
+    start `is_worth_keeping` stays until `path` itself is written again.
+    """
+
+    def __init__(self, path: PathArg, is_worth_keeping: bool = False) -> None:
         self.path = as_path(path)
+        self.is_kept = is_worth_keeping and not is_stamped(self.path)
         self.temporary: str | None = None
         try:
             self.file: BinaryIO = self._open_staging() if is_url(self.path) else self._open_local()
@@ -77,8 +83,10 @@ class PendingFile:
         if mode is not None and (is_stream or not stat.S_ISREG(mode)):
             return open(self.path, "ab")  # A pipe or a device must not be replaced.
         self._target = os.path.realpath(self.path)  # Writes through a link.
-        os.makedirs(os.path.dirname(self._target), exist_ok=True)
-        self.temporary = temporary_name(self._target)
+        folder, name = os.path.split(self._target)
+        os.makedirs(folder, exist_ok=True)
+        sweep(folder, name)
+        self.temporary = temporary_name(self._target, name if self.is_kept else "")
         file = open(self.temporary, "xb")  # noqa: SIM115
         if mode is not None:  # A private file stays private.
             with suppress(OSError):
@@ -86,10 +94,8 @@ class PendingFile:
         return file
 
     def _open_staging(self) -> BinaryIO:
-        import tempfile
-
         urls.call(self.path, lambda *_: None)  # Fails now if nothing handles the scheme.
-        descriptor, self.temporary = tempfile.mkstemp(prefix="feedline-")
+        descriptor, self.temporary = new_scratch_file(self.path if self.is_kept else "")
         return open(descriptor, "wb")
 
     def _upload(self, filesystem: urls.Filesystem, path: str) -> None:

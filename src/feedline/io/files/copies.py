@@ -5,6 +5,7 @@ import weakref
 from collections import OrderedDict
 from contextlib import suppress
 
+from feedline.io.files.litter import new_scratch_file
 from feedline.io.files.local import LocalFile
 
 _KEPT_BYTES = 4 << 30
@@ -16,9 +17,7 @@ class TemporaryCopy(LocalFile):
     """An empty file for the caller to fill, which is deleted once nothing refers to it."""
 
     def __init__(self) -> None:
-        import tempfile
-
-        descriptor, path = tempfile.mkstemp(prefix="feedline-")
+        descriptor, path = new_scratch_file()
         os.close(descriptor)
         super().__init__(path)
         weakref.finalize(self, _delete, path, os.getpid())

@@ -9,7 +9,6 @@ PathArg: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 PathsArg: TypeAlias = PathArg | Iterable[Any]
 
 _URL = re.compile(r"(?:[A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]*://")
-_TEMPORARY = re.compile(r"(?:^|/)\.[^/]*\.[0-9a-f]{16}\.tmp(?:/|$)")
 
 
 def is_url(path: str) -> bool:
@@ -39,14 +38,3 @@ def as_path(path: PathArg) -> str:
     if ".." in text:  # Dropping "link/.." would name another file.
         return os.path.join(os.getcwd(), text)
     return os.path.abspath(text)
-
-
-def temporary_name(path: str) -> str:
-    """A fresh hidden name beside `path`, which no pattern matches."""
-    folder, slash, name = path.rpartition("/")
-    return f"{folder}{slash}.{name[:50]}.{os.urandom(8).hex()}.tmp"
-
-
-def is_temporary(path: str) -> bool:
-    """Whether `path` is, or lies in, something named by `temporary_name`."""
-    return _TEMPORARY.search(path) is not None

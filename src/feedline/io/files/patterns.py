@@ -12,7 +12,8 @@ import numpy as np
 
 from feedline.io.files import urls
 from feedline.io.files.contents import open_file
-from feedline.io.files.names import PathsArg, as_path, as_text, is_temporary, is_url
+from feedline.io.files.litter import is_temporary
+from feedline.io.files.names import PathsArg, as_path, as_text, is_url
 from feedline.io.files.threads import concurrently
 
 _WILDCARD = re.compile(r"[*?[]")

@@ -131,7 +131,7 @@ class _Output:
     """The state of a writer, kept apart so that it outlives a writer that was never closed."""
 
     def __init__(self, path: PathArg, compressor: Any) -> None:
-        self.pending = PendingFile(path)
+        self.pending = PendingFile(path, is_worth_keeping=True)
         self.waiting: list[bytes] = []
         self.waiting_bytes = 0
         self.ended = ""
@@ -179,6 +179,9 @@ class _Output:
 
     def rescue(self, owner: int) -> None:
         if self.ended or os.getpid() != owner:
+            return
+        if not self.pending.is_kept:  # A part of something larger, such as a cache.
+            self.discard("aborted")
             return
         with self._writing():
             self._finish()

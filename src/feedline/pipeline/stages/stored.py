@@ -8,11 +8,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from feedline.errors import DataLossError, SpecError
 from feedline.io import gfile
-from feedline.io.files import atomic_write, read_file
+from feedline.io.files import as_path, atomic_write, is_url, litter, read_file
 from feedline.io.records import TFRecordFormat, TFRecordWriter
 from feedline.pipeline.context import Context
 from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
@@ -27,6 +28,7 @@ from feedline.values.specs import merge_specs, spec_of
 
 FORMAT = "feedline.elements"
 VERSION = 1
+_SHARD_ENDING = re.compile(r"-[0-9a-f]{8}--?[0-9]+\.tfrecord$")
 
 
 class Manifest(NamedTuple):
@@ -70,9 +72,14 @@ class StoreWriter:
     def __init__(self, prefix: str, compression: str | None = None) -> None:
         self.prefix = prefix
         self.compression = compression
-        self.token = os.urandom(6).hex()
+        self.token = f"{litter.stamp()}-{os.urandom(4).hex()}"
         self.writers: dict[int, TFRecordWriter] = {}
         self.lengths: dict[int, int] = {}
+        self.unlisted: list[str] = []
+        """Shards that have their names, while no manifest lists them."""
+        if not is_url(prefix):
+            folder, name = os.path.split(as_path(prefix))
+            _remove_unlisted(prefix, litter.abandoned(folder, f"{name}-"))
 
     def _suffix(self, shard: int) -> str:
         return f"{self.token}-{shard:05}.tfrecord"
@@ -86,17 +93,33 @@ class StoreWriter:
 
     def commit(self, spec: Nest = None, content: str = "") -> None:
         for writer in self.writers.values():
+            self.unlisted.append(writer.path)
             writer.close()
+        if is_url(self.prefix):
+            self.unlisted.clear()  # An upload of the manifest that seems to fail may yet arrive.
         shards = [
             {"suffix": self._suffix(n), "length": self.lengths[n]} for n in sorted(self.lengths)
         ]
         fields = {"format": FORMAT, "version": VERSION, "shards": shards, "content": content}
         with atomic_write(f"{self.prefix}.json") as file:
             file.write(json.dumps({**fields, "spec": encode_value(spec).hex()}, indent=1).encode())
+        self.unlisted.clear()
 
     def abort(self) -> None:
         for writer in self.writers.values():
             writer.abort()
+        _remove_unlisted(self.prefix, self.unlisted)
+
+
+def _remove_unlisted(prefix: str, paths: list[str]) -> None:
+    """Removes those of these shards that are no part of the store. If in doubt, they stay."""
+    with suppress(OSError, DataLossError):
+        shards = read_manifest(prefix).shards if paths and gfile.exists(f"{prefix}.json") else []
+        listed = {os.path.basename(shard.path) for shard in shards}
+        for path in paths:
+            if _SHARD_ENDING.search(path) and os.path.basename(path) not in listed:
+                with suppress(FileNotFoundError):
+                    gfile.remove(path)
 
 
 def _elements_of(value: Any) -> list[Any]:
