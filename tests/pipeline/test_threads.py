@@ -1,5 +1,6 @@
 """Parallel stages really overlap, stay bounded, and leave nothing behind."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -10,7 +11,15 @@ import weakref
 
 import numpy as np
 import pytest
-from support.pipelines import eventually, plain, python_command, run_python, slow, write_shards
+from support.pipelines import (
+    eventually,
+    failing_at,
+    plain,
+    python_command,
+    run_python,
+    slow,
+    write_shards,
+)
 
 import feedline as fl
 from feedline import Dataset
@@ -135,6 +144,26 @@ def test_dropped_iterators_leak_nothing_even_without_the_garbage_collector(tmp_p
         gc.enable()
 
 
+@pytest.mark.parametrize("link", ["an error's traceback", "a bound method"])
+def test_an_iterator_that_its_own_pipeline_refers_to_is_collected(link, tmp_path, recwarn):
+    class Trainer:
+        def prepare(self, x):
+            return x
+
+    def train():
+        trainer = Trainer()
+        function = trainer.prepare if link == "a bound method" else failing_at(*range(40, 99))
+        trainer.input = iter(Dataset.range(99).cache(tmp_path / "cache").map(function, 2).batch(50))
+        with contextlib.suppress(KeyError):
+            next(trainer.input)
+        return weakref.ref(trainer.input)
+
+    dropped = train()
+    assert eventually(lambda: gc.collect() >= 0 and dropped() is None, 5)
+    assert not list(tmp_path.iterdir())
+    assert not recwarn
+
+
 def test_close_joins_the_threads_and_keeps_the_state():
     ds = Dataset.range(100).map(slow, 4).prefetch()
     with iter(ds) as iterator:
@@ -208,6 +237,20 @@ def test_exit_while_threads_are_in_native_code(tmp_path):
         print(len(next(iterator)["id"]))
     """
     assert run_python(code, *write_shards(tmp_path, [3000, 3000])) == "4096\n"
+
+
+def test_exit_while_a_thread_outside_the_pool_is_in_native_code():
+    """As the threads that build an index are, after Ctrl-C."""
+    code = """
+        import threading, time
+        def work(data=bytes(1 << 20)):
+            while True:
+                fl._native.records.crc32c(data)
+        threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.05)
+        print("exiting")
+    """
+    assert run_python(code) == "exiting\n"
 
 
 def test_a_forked_child_continues_and_leaves_the_parent_alone():

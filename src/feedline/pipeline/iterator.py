@@ -1,5 +1,6 @@
 """The consumer's end of a pipeline."""
 
+import atexit
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -44,6 +45,37 @@ def _shut(cursor: Cursor[Any]) -> None:
             meter.attach(None)
 
 
+class _Release:
+    """Shuts a cursor once: when it is called, when it is dropped, or at exit.
+
+    `weakref.finalize` would keep the cursor alive, and with it an iterator that the cursor refers
+    to, as it does through a bound method or the traceback of an error.
+    """
+
+    def __init__(self, cursor: Cursor[Any]) -> None:
+        self._unshut = [cursor]
+        _releases[id(self)] = self
+
+    def __call__(self) -> None:
+        try:
+            cursor = self._unshut.pop()
+        except IndexError:
+            return
+        _shut(cursor)
+
+    __del__ = __call__
+
+
+_releases: weakref.WeakValueDictionary[int, _Release] = weakref.WeakValueDictionary()
+
+
+@atexit.register
+def _release_all() -> None:
+    for reference in _releases.valuerefs():
+        if release := reference():
+            release()
+
+
 class Iterator:
     """Yields a dataset's elements for one epoch, and can save and restore its position.
 
@@ -61,7 +93,7 @@ class Iterator:
         self._lock = threading.RLock()
         self._pool = pool.current
         self._cursor: Cursor[Any] | None = None
-        self._release: weakref.finalize[Any, Any] | None = None
+        self._release: _Release | None = None
         self._progress: tuple[int, Snapshot] = (0, None)
         """Elements delivered, and the position after them: one assignment updates both."""
         self._loaded: Snapshot = None
@@ -129,7 +161,7 @@ class Iterator:
 
     def _adopt(self, cursor: Cursor[Any]) -> Cursor[Any]:
         self._drop_cursor()
-        self._cursor, self._release = cursor, weakref.finalize(self, _shut, cursor)
+        self._cursor, self._release = cursor, _Release(cursor)
         return cursor
 
     def _drop_cursor(self) -> None:
