@@ -10,7 +10,7 @@ SOURCE := $(shell find src -type f -not -name '*.pyc' -not -name '*.so')
 # What leans most on other libraries also runs on the oldest releases that pyproject.toml allows.
 OLDEST_TESTS = tests/cli tests/federated tests/io tests/pipeline/test_checkpoints.py
 
-.PHONY: demo test test-peers fuzz fuzz-short lint format bench wheel clean
+.PHONY: demo test test-peers fuzz fuzz-short drill soak lint format bench wheel clean
 
 demo: .venv/feedline
 	.venv/bin/python examples/resume_demo.py
@@ -28,6 +28,11 @@ test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline .venv
 fuzz: FUZZ_TIME = --seconds $(FUZZ_SECONDS)
 fuzz fuzz-short: .venv/feedline .venv/test.installed .venv/fuzz.installed build/address/built build/thread/built
 	PYTHONPATH=tests $(WRAP) .venv/bin/python -m fuzz $(FUZZ_TIME) $(ARGS)
+
+drill: DRILLS = kill full-disk ctrl-c
+soak: DRILLS = soak
+drill soak: .venv/feedline .venv/test.installed
+	PYTHONPATH=tests $(WRAP) .venv/bin/python -u -m drills $(DRILLS) $(ARGS)
 
 # mypy needs the types of PyTorch and JAX, so the linters live with the peers.
 lint: .venv-peers/feedline

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused before it is allocated.
+"""Sizes past which input is refused. Where it states its size, that is before it is allocated.
 
 Each is read when it is used, so assigning to it takes effect at once:
 `feedline.limits.max_image_pixels = 2**30`.
@@ -23,4 +23,4 @@ max_metadata_bytes = 2**28
 """One JSON or label file of a TFDS folder, and the names of one split's shards."""
 
 max_nesting = 64
-"""Levels of a nest, a feature tree or a stored value."""
+"""Levels of a feature tree, a stored value, nested lists, a JSON row or a data spec."""

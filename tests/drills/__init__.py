@@ -1,0 +1,1 @@
+"""Kills, full disks, Ctrl-C, a soak and the limits. `python -m drills` runs the long forms."""
