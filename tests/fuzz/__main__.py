@@ -23,9 +23,10 @@ def main():
     parser.add_argument("--replay", type=Path, help="a finding, to give to its target again")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--child", help=argparse.SUPPRESS)
+    parser.add_argument("--trace-python", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
-        return run_here(options.child, options.seconds, options.replay)
+        return run_here(options)
     if options.replay:
         name = options.replay.name.partition("-")[0]
         return launch(name, ["--replay", str(options.replay)]).returncode
@@ -43,8 +44,13 @@ def main():
 
 
 def check(name, seconds):
+    from fuzz.targets import TARGETS
+
+    # Instrumenting Python is slow, and tells little about a parser that is written in C++.
+    is_python = name != THREADS and TARGETS[name].run.__module__ != "fuzz.parsers"
+    arguments = ["--seconds", str(seconds), *["--trace-python"] * (is_python and seconds > 0)]
     start = time.monotonic()
-    done = launch(name, ["--seconds", str(seconds)], stderr=subprocess.PIPE, errors="replace")
+    done = launch(name, arguments, stderr=subprocess.PIPE, errors="replace")
     runs = re.search(r"number_of_executed_units: (\d+)", done.stderr)
     passed = done.returncode == 0 and runs is not None and not any(FINDINGS.glob(f"{name}-*"))
     if not passed:
@@ -80,7 +86,8 @@ def runtime_for(name):
     return subprocess.check_output(["g++", "-print-file-name=libtsan.so"], text=True).strip()
 
 
-def run_here(name, seconds, replay):
+def run_here(options):
+    name = options.child
     del os.environ["LD_PRELOAD"]  # The symbolizer could not start with it.
     (path,) = (BUILD / ("thread" if name == THREADS else "address")).glob("_native*.so")
     spec = importlib.util.spec_from_file_location("feedline._native", path)
@@ -89,10 +96,12 @@ def run_here(name, seconds, replay):
     if name == THREADS:
         from fuzz.threads import race
 
-        return race(seconds)
+        return race(options.seconds)
     from fuzz import engine
 
-    return engine.replay(name, replay) if replay else engine.fuzz(name, seconds, FINDINGS)
+    if options.replay:
+        return engine.replay(name, options.replay)
+    return engine.fuzz(name, options.seconds, options.trace_python, FINDINGS)
 
 
 sys.exit(main())

@@ -12,9 +12,9 @@ import atheris
 from fuzz import mutation
 
 
-def fuzz(name, seconds, findings):
+def fuzz(name, seconds, trace_python, findings):
     """Follows coverage for `seconds`, or without them tries the target's fixed inputs."""
-    with atheris.instrument_imports(include=["feedline"]) if seconds else nullcontext():
+    with atheris.instrument_imports(include=["feedline"]) if trace_python else nullcontext():
         from fuzz.targets import TARGETS, low_limits
 
         target = TARGETS[name]
