@@ -45,6 +45,7 @@ lint: .venv-peers/feedline
 format: .venv-peers/installed
 	.venv-peers/bin/ruff check --fix --exit-zero .
 	.venv-peers/bin/ruff format .
+	.venv-peers/bin/python docs/make_api.py
 	.venv-peers/bin/clang-format -i $(NATIVE)
 
 bench: .venv-peers/feedline

@@ -17,7 +17,9 @@ from feedline.values.inference import probing
 from feedline.values.nest import Nest
 
 INFINITE_CARDINALITY = -1
+"""What `cardinality()` gives for a dataset without end."""
 UNKNOWN_CARDINALITY = -2
+"""What `cardinality()` gives if the length is not known without reading."""
 ALL = sys.maxsize
 _FRAMES_PER_STAGE = 6
 

@@ -129,6 +129,7 @@ class Processor:
         return vars(self)
 
     def load_state_dict(self, state: Any) -> None:
+        """Continues from what `state_dict` returned."""
         vars(self).update(state)
 
 
