@@ -48,8 +48,12 @@ format: .venv-peers/installed
 	.venv-peers/bin/python docs/make_api.py
 	.venv-peers/bin/clang-format -i $(NATIVE)
 
-bench: .venv-peers/feedline
+bench: .venv-peers/feedline .venv-peers/bench.installed
 	.venv-peers/bin/python -m benchmarks $(ARGS)
+
+.venv-peers/bench.installed: requirements/bench.txt .venv-peers/installed
+	.venv-peers/bin/python $(PIP) -r $<
+	touch $@
 
 wheel: dist/built
 
