@@ -25,7 +25,13 @@ def own_folder(tmp_path, monkeypatch):
 
 def started(*arguments):
     command = [sys.executable, "-m", "feedline", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, preexec_fn=_heed_ctrl_c, **pipes)
+
+
+def _heed_ctrl_c():
+    """The children of a background job ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_every_way_of_naming_files(tmp_path):

@@ -68,6 +68,20 @@ def test_autotune_runs_a_cheap_function_inline_and_a_slow_one_on_threads():
     assert len(set(threads_of(lambda x: time.sleep(0.002) or x, 40))) > 2
 
 
+def test_autotune_does_not_take_a_busy_machine_for_a_function_that_waits():
+    code = """
+        import time
+        time.thread_time = lambda: 0.0  # As if other processes had the cores.
+        options = fl.Options()
+        options.autotune.cpu_budget = 2
+        ds = fl.Dataset.range(20).map(lambda x: sum(range(100_000)), fl.AUTOTUNE)
+        iterator = iter(ds.with_options(options))
+        list(iterator)
+        print(max(stage.parallelism for stage in iterator.stats().stages))
+    """
+    assert int(run_python(code)) == 2
+
+
 def test_a_sequential_pipeline_computes_only_what_is_asked_for():
     seen = []
     iterator = iter(Dataset.counter().map(lambda x: seen.append(x) or x).filter(bool).batch(3))

@@ -1,5 +1,6 @@
 """Running a stage's work ahead of its reader, on the pool, with results in order."""
 
+import resource
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -29,6 +30,11 @@ def width(run: Run, parallel_calls: int | None) -> int:
     """How many calls a stage runs at once, before anything is known of their cost."""
     wanted = run.cores if parallel_calls == AUTOTUNE else parallel_calls or 1
     return min(wanted, run.max_parallelism)
+
+
+def _times_blocked() -> int:
+    """How often this thread gave up its core. Losing it to another process does not count."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
 class Pace:
@@ -87,14 +93,14 @@ class Pace:
     def measure(self, work: Callable[[Chunk], T], chunk: Chunk, calls: int) -> T:
         """Runs `work`, which makes that many calls of the function."""
         probing = self._probes > 0
-        cpu_start = time.thread_time() if probing else 0.0
+        cpu_start, blocked = (time.thread_time(), _times_blocked()) if probing else (0.0, 0)
         start = time.perf_counter()
         result = work(chunk)
         seconds = time.perf_counter() - start
         if probing:
             self._probes -= 1
             mostly_waits = seconds > 5e-4 and time.thread_time() - cpu_start < seconds / 4
-            if mostly_waits and not self._probes:
+            if mostly_waits and not self._probes and _times_blocked() > blocked:
                 self._allowed = min(max(self._allowed, 8), self._run.max_parallelism)
             self._seconds = -1.0  # A first call pays for imports and caches.
         self.record(calls, seconds)
