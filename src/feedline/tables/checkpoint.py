@@ -128,7 +128,12 @@ def _write_shards(
             return ""
         _remove([path + _UNFINISHED])  # First, so that it never names a finished save's files.
         by_rank = encode_value([decode_value(encoded) for encoded in extras])
-        return _write(path, header | {"shards": listed}, _extra_tensor(by_rank))
+        try:
+            return _write(path, header | {"shards": listed}, _extra_tensor(by_rank))
+        except OSError:
+            if not files.is_url(path):  # An upload that seems to fail may yet arrive.
+                _remove([_beside(path, shard["name"]) for shard in listed])
+            raise
 
     return shards.gather(shards.together(commit))[0]
 

@@ -200,6 +200,9 @@ def make_mistakes(rank, count, folder):
         table.save(folder / "saved", extra=object() if rank else None)
     with pytest.raises(CheckpointError, match="all of them share"):
         table.save(folder / ("elsewhere/saved" if rank else "saved"))
+    (folder / "taken").mkdir(exist_ok=True)
+    with pytest.raises((OSError, CheckpointError), match="directory"):
+        table.save(folder / "taken")  # Only the last write fails, as it may on a full disk.
     assert ShardedTable.load(folder / "saved").total_size() == 17
     dist.barrier()
     if rank:
