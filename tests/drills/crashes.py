@@ -2,11 +2,15 @@
 
 import errno
 import io
+import itertools
+import multiprocessing
+import os
 import random
 import resource
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager, redirect_stdout
@@ -48,40 +52,50 @@ class Witness:
         self.reached = None
 
 
-def work(folder, name, attempt):
-    job = JOBS[name](folder)
-    print("ready")
-    job.work(attempt)
-    print("done")
-
-
 def kill_drill(folder, name, kills, seed):
+    print(children.run(kill_often, folder, name, kills, seed), end="")
+
+
+def _forked(job, attempt, delay=None):
+    """What an attempt printed, and its seconds if it finished before it was killed."""
+    reading_end, writing_end = os.pipe()
+
+    def work():
+        os.dup2(writing_end, sys.stdout.fileno())
+        print("ready")
+        job.work(attempt)
+        print("done")
+
+    # A fork has nothing left to import, so the kills land in the work.
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    os.close(writing_end)
+    with open(reading_end) as output:
+        assert output.readline() == "ready\n"
+        start = time.monotonic()
+        if delay is not None:
+            time.sleep(delay)
+            child.kill()
+        printed, done, _ = output.read().partition("done")
+    child.join()
+    assert child.exitcode in (0, -signal.SIGKILL), "the job failed"
+    return printed, done and time.monotonic() - start
+
+
+def kill_often(folder, name, kills, seed):
     """Only a kill that comes before the job has finished counts."""
     rng, job = random.Random(seed), JOBS[name](folder)
     job.prepare()
-    witness, killed, attempt, littered = Witness(job), 0, 0, 0
-
-    def try_once(delay=None):
-        """What the job printed, and its seconds if it finished."""
-        nonlocal attempt
-        attempt += 1
-        with children.started(work, folder, name, attempt, stderr=subprocess.PIPE) as child:
-            assert child.stdout.readline() == "ready\n", child.stderr.read()
-            start, printed = time.monotonic(), ""
-            if delay is not None:
-                time.sleep(delay)
-                child.kill()
-            while (line := child.stdout.readline()) not in ("done\n", ""):
-                printed += line
-            seconds = time.monotonic() - start
-            assert child.wait() in (0, -signal.SIGKILL), child.stderr.read()
-        return printed, line and seconds
-
-    printed, window = try_once()
-    witness.after_finish(printed)
+    witness, killed, littered, attempts = Witness(job), 0, 0, itertools.count()
+    with redirect_stdout(io.StringIO()) as output:
+        job.work(next(attempts))
+    witness.after_finish(output.getvalue())
+    witness.start_afresh()
+    window = _forked(job, next(attempts))[1]
     witness.start_afresh()
     while killed < kills:
-        printed, finished = try_once(rng.uniform(0, window / job.attempts_to_finish))
+        delay = rng.uniform(0, window / job.attempts_to_finish)
+        printed, finished = _forked(job, next(attempts), delay)
         if finished:
             witness.after_finish(printed)
             window *= 0.9
@@ -92,8 +106,8 @@ def kill_drill(folder, name, kills, seed):
             window *= 1.03  # Together these keep a fifth of the kills too late, whatever the load.
             killed += 1
             littered += any(job.output.rglob(".*"))
-    witness.after_finish(try_once()[0])
-    print(f"kill {name}: {kills} kills in {attempt} attempts, {littered} found a write under way")
+    witness.after_finish(_forked(job, next(attempts))[0])
+    print(f"kill {name}: {kills} kills in {next(attempts)} attempts, {littered} left hidden files")
 
 
 def full_disk_drill(folder, name, trials, seed):

@@ -121,7 +121,8 @@ class Build(Job):
     def work(self, attempt):
         features = {"id": np.int64, "attempt": np.int64, "blob": bytes}
         splits = {"train": examples(attempt)}
-        fl.build(self.output, features, splits, max_shard_bytes=20_000, overwrite=True)
+        options = {"description": str(attempt), "max_shard_bytes": 20_000, "overwrite": True}
+        fl.build(self.output, features, splits, **options)
         print(attempt)
 
     def check(self):
@@ -129,10 +130,11 @@ class Build(Job):
             records = [record for record in fl.TFRecordDataset(shards)]  # noqa: C416
             assert len(set(records)) == len(records)
         try:
-            fl.info(self.output)
+            described = int(fl.info(self.output).description)
         except FileNotFoundError:
             return None
-        return attempt_of(fl.load(self.output, "train"))
+        assert attempt_of(fl.load(self.output, "train")) == described, "old and new are mixed"
+        return described
 
 
 class Cache(Job):
@@ -188,7 +190,6 @@ class Convert(Job):
 
     def __init__(self, folder):
         from feedline.cli.app import app
-        from feedline.cli.convert import record_output  # noqa: F401  # Not part of the work.
 
         super().__init__(folder)
         self.app = app

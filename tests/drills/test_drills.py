@@ -12,7 +12,7 @@ from drills.jobs import JOBS
 
 @pytest.mark.parametrize("job", JOBS)
 def test_kills_lose_nothing(tmp_path, job):
-    crashes.kill_drill(tmp_path, job, kills=3, seed=0)
+    crashes.kill_drill(tmp_path, job, kills=10, seed=0)
 
 
 @pytest.mark.parametrize("job", JOBS)
