@@ -11,6 +11,7 @@ import pytest
 from support.portable import portable_kernels
 
 from feedline import limits
+from feedline.tables import store
 from feedline.values.codec import encode_value
 
 # Low enough that an allocation which no limit governs stands out.
@@ -42,8 +43,11 @@ def target(seeds, runs):
     return register
 
 
+@contextmanager
 def low_limits():
-    return mock.patch.multiple(limits, **_LIMITS)
+    # AddressSanitizer takes time over each byte of a table's segments, used or not.
+    with mock.patch.multiple(limits, **_LIMITS), mock.patch.object(store, "_SEGMENT_BYTES", 2**22):
+        yield
 
 
 def pick(number, options):

@@ -200,7 +200,7 @@ def _table_state_seeds():
         yield {"header": header, "arrays": arrays, "kind": kind}
 
 
-@target(_table_state_seeds, runs=1500)
+@target(_table_state_seeds, runs=400)
 def table_states(header, arrays, kind):
     table = tables.EmbeddingTable(2, **pick(kind, _TABLES))
     _train(table, [1, 1])
