@@ -7,7 +7,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import images, records
+from support import folders, images, records
 from support.pipelines import events, write_shards
 from support.portable import portable_kernels
 from support.stage_cases import PIPELINES
@@ -143,6 +143,13 @@ def test_impossible_features_are_refused_when_their_file_is_read(tmp_path, old, 
     (tmp_path / "features.json").write_text(json.dumps(features.to_json()).replace(old, new))
     with pytest.raises(fl.DataLossError, match="does not describe features"):
         F.FeatureConnector.from_config(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["\ud800", "a" * 300], ids=["surrogate", "long"])
+def test_metadata_that_gives_shards_impossible_names_is_refused(tmp_path, name):
+    folders.edit_info(folders.with_shards(tmp_path, train=[1]), name=name)
+    with pytest.raises(fl.DataLossError, match="is not TFDS metadata"):
+        fl.info(tmp_path)
 
 
 @pytest.mark.parametrize("shapes", [[], [1, 1, 1, 1]])

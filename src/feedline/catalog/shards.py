@@ -1,5 +1,6 @@
 """The shard files of a folder: their names, and which parts of them a split covers."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from feedline import limits
 from feedline.catalog.splits import SplitArg, Stretch, parse_split
 
 DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_LONGEST_NAME = 255
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
 
 
@@ -35,6 +37,8 @@ def shard_names(template: str, dataset: str, split: str, file_format: str, count
         raise ValueError(f"the template {template!r} gives all shards the same name")
     if names and not is_inside(names[0]):
         raise ValueError(f"the shard {names[0]!r} would lie outside the folder")
+    if names and max(map(len, os.fsencode(names[0]).split(b"/"))) > _LONGEST_NAME:
+        raise ValueError(f"no file can have the name {names[0]!r:.80}")
     return names
 
 
