@@ -319,7 +319,6 @@ def test_elements_other_than_records_come_back_as_they_went_in(tmp_path):
         ClientData.from_sqlite(tmp_path / "db")
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_threads_and_forked_children_share_a_file(path):
     clients, stop = ClientData.from_sqlite(path, "train"), threading.Event()
     begun = iter(clients.dataset("a"))

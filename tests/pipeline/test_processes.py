@@ -203,7 +203,8 @@ def test_closing_ends_busy_workers_and_a_waiting_reader(tmp_path):
 
 def test_a_script_needs_no_main_guard_and_may_fork():
     output = run_python("""
-        import os
+        import os, warnings
+        warnings.filterwarnings("ignore", ".*use of fork")  # Python's own, from 3.12 on.
         print("started", flush=True)
         class Odd(Exception): pass
         def check(x):

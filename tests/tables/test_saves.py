@@ -238,9 +238,11 @@ def test_the_stored_fixture_can_be_made_anew(tmp_path):
 
 
 MEMORY_SCRIPT = """
-import sys
+import gc, sys
 import numpy as np
 from feedline.tables import EmbeddingTable
+
+gc.disable()  # A dropped table must not wait for a collection.
 
 def peak():
     with open("/proc/self/status") as status:

@@ -157,7 +157,6 @@ def test_resizes_beside_readers_and_each_other():
     assert variable.size == 4000
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_grow():
     generator = TensorGenerator(Counting(), prefetch=1)
     variable = TensibleVariable(generator, (5, 2), np.int64)

@@ -74,7 +74,7 @@ class Video(Sequence, tfds_module="video_feature"):
                 if not container.streams.video:
                     raise ValueError("the file holds no video")
                 stream = container.streams.video[0]
-                check_pixels(stream.height, stream.width)
+                check_pixels(stream.codec_context.height, stream.codec_context.width)
                 frames = container.decode(stream)
                 for frame in _filtered(frames, stream, filters) if filters else frames:
                     check_pixels(frame.height, frame.width)

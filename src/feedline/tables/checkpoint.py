@@ -165,11 +165,11 @@ def _beside(path: str, name: str) -> str:
 
 def _existing(path: str) -> tuple[str | None, list[str]]:
     """The digest of the save now at `path`, if there is one, and the shard files made for it."""
+    # Not under `loading`: from Python 3.12 on, its error would keep the callers' table in a cycle.
     try:
-        with snapshot.loading(path):
-            stored = StoredFile(files.open_file(path))
-            listed = [_beside(path, shard["name"]) for shard in stored.header.get("shards", [])]
-    except CheckpointError:
+        stored = StoredFile(files.open_file(path))
+        listed = [_beside(path, shard["name"]) for shard in stored.header.get("shards", [])]
+    except (CheckpointError, OSError, *snapshot.MALFORMED):
         return None, []
     return stored.digest, [shard for shard in listed if shard.rpartition(".")[0] == path]
 

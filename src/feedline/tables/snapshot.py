@@ -26,6 +26,7 @@ from feedline.tables.store import Store
 from feedline.tables.variable import TensibleVariable
 
 VERSION = 1
+MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _MOST_STEPS = 2**62  # Leaves the counters room to go on.
 _CHUNK_KEYS = 2**16
 _CHUNK_BYTES = 2**22
@@ -40,7 +41,7 @@ def loading(source: str) -> Iterator[None]:
         raise CheckpointError(f"cannot load {source}: {error}") from None
     except OSError as error:
         raise CheckpointError(f"cannot load {source}: {error.strerror or repr(error)}") from error
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         cause = f"{type(error).__name__}: {error}"
         raise CheckpointError(f"cannot load {source}: it is malformed ({cause})") from error
 
