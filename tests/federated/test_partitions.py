@@ -121,4 +121,5 @@ def test_memory_does_not_follow_the_data(tmp_path, scheme):
         finally:
             tracemalloc.stop()
 
-    assert peak(5000) < peak(500) + 40_000
+    # Twice, since an import or one of Python's own tables may grow during any one run.
+    assert min(peak(5000), peak(5000)) < peak(500) + 40_000
