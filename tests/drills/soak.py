@@ -1,8 +1,10 @@
 """Makes and drops iterators over mixed RLDS pipelines, and watches what the process holds."""
 
+import faulthandler
 import gc
 import os
 import random
+import signal
 import statistics
 import sys
 import threading
@@ -165,7 +167,9 @@ def soak(folder, seconds, seed):
     folders = [write_episodes(f"{folder}/{n}", 30, n) for n in range(2)]
     lasting = iter(mixture(folders, seed).prefetch(2))
     samples, made = [], 0
+    faulthandler.register(signal.SIGALRM, chain=True)
     while len(samples) < 3 * len(ENDINGS) or time.monotonic() < end:
+        signal.alarm(300)  # A lap that hangs ends the run, with the stack of each thread.
         for pipeline in PIPELINES + [in_processes] * (len(samples) % 6 == 0):  # It is slow.
             dataset = pipeline(folders, rng.randrange(2**32))
             ending, made = ENDINGS[len(samples) % len(ENDINGS)], made + 1

@@ -174,8 +174,42 @@ def test_an_iterator_that_its_own_pipeline_refers_to_is_collected(link, tmp_path
 
     dropped = train()
     assert eventually(lambda: gc.collect() >= 0 and dropped() is None, 5)
-    assert not list(tmp_path.iterdir())
+    assert eventually(lambda: not list(tmp_path.iterdir()))
     assert not recwarn
+
+
+def test_a_thread_that_is_starting_may_use_the_pool():
+    """The garbage collector can run there, and close a generator that holds an iterator."""
+    code = """
+        import threading
+        from feedline.pipeline import pool
+        announce = threading.Thread._bootstrap_inner
+        def close_something(thread):
+            pool.current.join(pool.Owner())
+            announce(thread)
+        threading.Thread._bootstrap_inner = close_something
+        print(next(iter(fl.Dataset.range(9).prefetch(1))))
+    """
+    assert run_python(code) == "0\n"
+
+
+def test_the_garbage_collector_waits_for_no_lock():
+    """It runs at any point, so the lock's holder may be waiting for the collecting thread."""
+    gc.disable()
+    try:
+        cycle = [iter(Dataset.range(99).prefetch(2))]
+        next(cycle[0])
+        cursor = cycle[0]._cursor
+        cycle.append(cycle)
+        del cycle
+        collector = threading.Thread(target=gc.collect)
+        with cursor.changed:
+            collector.start()
+            collector.join(20)
+            assert not collector.is_alive()
+    finally:
+        gc.enable()
+    assert eventually(lambda: cursor.is_closed)
 
 
 def test_close_joins_the_threads_and_keeps_the_state():

@@ -1,9 +1,11 @@
 """The consumer's end of a pipeline."""
 
+import _thread
 import atexit
 import threading
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -63,7 +65,15 @@ class _Release:
             return
         _shut(cursor)
 
-    __del__ = __call__
+    def __del__(self) -> None:
+        # The garbage collector clears weak references first. It runs at any point of any thread,
+        # where waiting for a lock could deadlock, and so could waiting for a thread to start.
+        if self._unshut and id(self) not in _releases:
+            with suppress(RuntimeError):  # The system has no thread to give.
+                closer = threading.Thread(target=self, name="feedline-close", daemon=True)
+                _thread.start_new_thread(closer.start, ())
+                return
+        self()
 
 
 _releases: weakref.WeakValueDictionary[int, _Release] = weakref.WeakValueDictionary()

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -99,7 +100,8 @@ class Pool:
         task = Task(self, owner, lanes or Lanes(1), work)
         with self._lock:
             task.lanes.waiting.append(task)
-            self._admit(task.lanes)
+            wanted = self._admit(task.lanes)
+        self._start_threads(wanted)
         return task
 
     def claim(self, task: Task[Any]) -> bool:
@@ -115,11 +117,10 @@ class Pool:
             return True
 
     def withdraw(self, task: Task[Any]) -> bool:
-        with self._lock:
-            is_claimed = self.claim(task)
-            if is_claimed:
-                self.leave_lane(task)
-            return is_claimed
+        is_claimed = self.claim(task)
+        if is_claimed:
+            self.leave_lane(task)
+        return is_claimed
 
     def leave_lane(self, task: Task[Any]) -> None:
         with self._lock:
@@ -129,9 +130,12 @@ class Pool:
                 del self._running[thread]
                 self._finished.notify_all()
             task.lanes.busy -= 1
-            self._admit(task.lanes, is_free)
+            wanted = self._admit(task.lanes, is_free)
+        self._start_threads(wanted)
 
-    def _admit(self, lanes: Lanes, caller_is_free: bool = False) -> None:
+    def _admit(self, lanes: Lanes, caller_is_free: bool = False) -> list[Task[Any]]:
+        """Queues the tasks that may run, and returns those that need a new thread."""
+        wanted = []
         while lanes.waiting and lanes.busy < lanes.width:
             task = lanes.waiting.popleft()
             lanes.busy += 1
@@ -141,7 +145,13 @@ class Pool:
             elif len(self._queue) + len(self._running) <= len(self._threads):
                 self._submitted.notify()
             else:
-                task.has_thread = len(self._threads) < MAX_THREADS and self._start_thread()
+                wanted.append(task)
+        return wanted
+
+    def _start_threads(self, tasks: list[Task[Any]]) -> None:
+        """Not under the lock, which the garbage collector may need in a thread that is starting."""
+        for task in tasks:
+            task.has_thread = self._start_thread()
 
     def join(self, owner: Owner) -> None:
         """Waits for the owner's running tasks, and then for the threads if they have no work."""
@@ -153,7 +163,8 @@ class Pool:
             leaving, self._threads = self._threads, set()
             self._submitted.notify_all()
         for thread in leaving:
-            thread.join(_PATIENCE_SECONDS)
+            if thread.is_alive():  # Otherwise it is yet to start, and will leave at once.
+                thread.join(_PATIENCE_SECONDS)
 
     def shut_down(self) -> None:
         """A thread that leaves a library's native code as Python exits can abort the process."""
@@ -166,12 +177,20 @@ class Pool:
 
     def _start_thread(self) -> bool:
         thread = threading.Thread(target=self._work, name="feedline", daemon=True)
+        is_started = False
         try:
-            thread.start()
-        except RuntimeError:  # The system has none to give; the waiter will run the task.
-            return False
-        self._threads.add(thread)
-        return True
+            with self._lock:
+                if len(self._threads) >= MAX_THREADS:
+                    return False
+                self._threads.add(thread)
+            with suppress(RuntimeError):  # The system has none; the waiter will run the task.
+                thread.start()
+                is_started = True
+        finally:
+            if not is_started:
+                with self._lock:
+                    self._threads.discard(thread)
+        return is_started
 
     def _work(self) -> None:
         thread = threading.current_thread()
