@@ -69,9 +69,11 @@ def peers_of(name, with_others):
 def measure(name, folder, library, repeats):
     workload = load(name)
     if library in OTHERS:
-        start_pass = getattr(other_library(library), name)(folder)
-    else:
-        start_pass = getattr(workload, library)(folder)
+        return time_passes(workload, getattr(other_library(library), name)(folder), repeats)
+    return time_passes(workload, getattr(workload, library)(folder), repeats)
+
+
+def time_passes(workload, start_pass, repeats):
     count = checksum = 0
     for output in start_pass():
         count += workload.count(output)

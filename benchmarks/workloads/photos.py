@@ -62,4 +62,4 @@ def count(batch):
 
 
 def checksum(batch):
-    return float(np.sum(np.asarray(batch[0]), dtype=np.float64)) + int(np.sum(batch[1]))
+    return float(np.sum(np.asarray(batch[0]), dtype=np.float64)) + int(np.asarray(batch[1]).sum())

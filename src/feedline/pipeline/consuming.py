@@ -15,7 +15,6 @@ from feedline.pipeline.iterator import Iterator
 from feedline.pipeline.sources import store_prefix
 from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
 from feedline.pipeline.stages.shuffle import known_length
-from feedline.pipeline.stages.stored import save_elements
 from feedline.pipeline.stages.with_options import options_of
 from feedline.values.elements import normalize, owned, shared
 from feedline.values.nest import Nest
@@ -38,6 +37,8 @@ def single_element(stage: Stage) -> Any:
 def save(
     stage: Stage, folder: PathArg, compression: str | None, shard_func: Function | None
 ) -> None:
+    from feedline.pipeline.stages.stored import save_elements
+
     if stage.cardinality() == INFINITE_CARDINALITY:
         raise ValueError("an endless dataset cannot be saved: take a part of it")
 

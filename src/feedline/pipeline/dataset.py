@@ -1,4 +1,7 @@
-"""`Dataset`: the methods that build plans. What each does is in its stage."""
+"""`Dataset`: the methods that build plans. What each does is in its stage.
+
+The rarer stages are imported on first use, so that a process starts quickly.
+"""
 
 import builtins
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,28 +17,19 @@ from feedline.pipeline.iterator import Iterator
 from feedline.pipeline.options import AUTOTUNE, Options
 from feedline.pipeline.stage import ALL, Stage
 from feedline.pipeline.stages.batching import Batch, PaddedBatch, RaggedBatch, SparseBatch
-from feedline.pipeline.stages.cache import Cache
 from feedline.pipeline.stages.combining import Concatenate, Zip
 from feedline.pipeline.stages.distribute import Distribute
-from feedline.pipeline.stages.generator import Generator
-from feedline.pipeline.stages.grouping import Buckets, Windows
 from feedline.pipeline.stages.indexed import RandomNumbers, Range
 from feedline.pipeline.stages.interleave import Interleave
 from feedline.pipeline.stages.mapping import Map, RandomMap
-from feedline.pipeline.stages.mixing import Choose, Sample
 from feedline.pipeline.stages.numbering import Enumerate, RandomKeys
-from feedline.pipeline.stages.packing import Pack
 from feedline.pipeline.stages.parsing import ParseExample
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.repeat import Repeat
-from feedline.pipeline.stages.resample import Resample
-from feedline.pipeline.stages.selecting import Filter, IgnoreErrors, TakeWhile, Unique
 from feedline.pipeline.stages.shuffle import GlobalShuffle, Shuffle, known_length
 from feedline.pipeline.stages.slices import Slices
 from feedline.pipeline.stages.slicing import AssertCardinality, Shard, Skip, Take
 from feedline.pipeline.stages.stateful import Process, Processor, Scan
-from feedline.pipeline.stages.unbatching import Rebatch, Unbatch
-from feedline.pipeline.stages.window import Window
 from feedline.pipeline.stages.with_options import WithOptions, options_of
 from feedline.values.nest import Nest
 from feedline.values.padding import Padding
@@ -88,6 +82,8 @@ class Dataset(DatasetHandle):
         A restore calls the generator again and skips ahead, so it must give the same elements each
         time, unless its iterator has `state_dict` and `load_state_dict`.
         """
+        from feedline.pipeline.stages.generator import Generator
+
         signature = sources.signature(output_signature, output_types, output_shapes)
         return _new(Generator(generator, args, signature))
 
@@ -149,6 +145,8 @@ class Dataset(DatasetHandle):
         datasets: Iterable["Dataset"], choice_dataset: "Dataset", stop_on_empty_dataset: bool = True
     ) -> "Dataset":
         """Takes each element from the dataset whose index `choice_dataset` gives."""
+        from feedline.pipeline.stages.mixing import Choose
+
         choices = stage_of(choice_dataset, "choice_dataset")
         return _new(Choose(_stages(datasets), choices, stop_on_empty_dataset))
 
@@ -161,6 +159,8 @@ class Dataset(DatasetHandle):
         rerandomize_each_iteration: bool | None = None,
     ) -> "Dataset":
         """Takes each element from a dataset drawn by weight. Weights need not sum to one."""
+        from feedline.pipeline.stages.mixing import Sample
+
         given = weights._stage if isinstance(weights, Dataset) else weights
         rerandomize = _rerandomizes(rerandomize_each_iteration, seed)
         return _new(Sample(_stages(datasets), given, seed, stop_on_empty_dataset, rerandomize))
@@ -234,14 +234,20 @@ class Dataset(DatasetHandle):
 
     def filter(self, predicate: Function, name: str | None = None) -> Self:
         """The elements for which `predicate` is true."""
+        from feedline.pipeline.stages.selecting import Filter
+
         return self._then(Filter(self._stage, predicate))
 
     def take_while(self, predicate: Function, name: str | None = None) -> Self:
         """The elements before the first for which `predicate` is false."""
+        from feedline.pipeline.stages.selecting import TakeWhile
+
         return self._then(TakeWhile(self._stage, predicate))
 
     def unique(self, name: str | None = None) -> Self:
         """The first of each distinct element. All of them are part of the state."""
+        from feedline.pipeline.stages.selecting import Unique
+
         return self._then(Unique(self._stage))
 
     def take(self, count: int, name: str | None = None) -> Self:
@@ -288,10 +294,14 @@ class Dataset(DatasetHandle):
         name: str | None = None,
     ) -> Self:
         """Drops elements until the classes follow `target_dist`; yields `(class, element)`."""
+        from feedline.pipeline.stages.resample import Resample
+
         return self._then(Resample(self._stage, class_func, target_dist, initial_dist, seed))
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Self:
         """Skips damaged data and elements that raise, but never a failure to read a file."""
+        from feedline.pipeline.stages.selecting import IgnoreErrors
+
         return self._then(IgnoreErrors(self._stage, log_warning))
 
     # Batching
@@ -351,6 +361,8 @@ class Dataset(DatasetHandle):
         name: str | None = None,
     ) -> Self:
         """Padded batches of elements of similar length."""
+        from feedline.pipeline.stages.grouping import Buckets
+
         padding = None if no_padding else Padding(padded_shapes, padding_values)
         buckets = element_length_func, bucket_boundaries, bucket_batch_sizes
         return self._then(
@@ -373,6 +385,8 @@ class Dataset(DatasetHandle):
         `overlong` ("error", "split" or "truncate") says what becomes of one that fits in none.
         "concatenate" fills every row, and splits sequences where rows end.
         """
+        from feedline.pipeline.stages.packing import Pack
+
         settings = length, method, pad_value, overlong, open_rows, drop_remainder
         return self._then(Pack(self._stage, *settings))
 
@@ -395,12 +409,16 @@ class Dataset(DatasetHandle):
 
     def unbatch(self, name: str | None = None) -> Self:
         """The rows of each element."""
+        from feedline.pipeline.stages.unbatching import Unbatch
+
         return self._then(Unbatch(self._stage))
 
     def rebatch(
         self, batch_size: int | Sequence[int], drop_remainder: bool = False, name: str | None = None
     ) -> Self:
         """The same rows in batches of another size, or of several sizes in turn."""
+        from feedline.pipeline.stages.unbatching import Rebatch
+
         return self._then(Rebatch(self._stage, batch_size, drop_remainder))
 
     # Nested datasets
@@ -435,6 +453,8 @@ class Dataset(DatasetHandle):
         name: str | None = None,
     ) -> Self:
         """Windows of elements, each with a dataset in the place of every leaf."""
+        from feedline.pipeline.stages.window import Window
+
         return self._then(Window(self._stage, size, shift, stride, drop_remainder))
 
     def group_by_window(
@@ -451,6 +471,8 @@ class Dataset(DatasetHandle):
 
         When a new key would exceed `max_open_groups`, the oldest window is reduced early.
         """
+        from feedline.pipeline.stages.grouping import Windows
+
         windows = Windows(self._stage, key_func, window_size, window_size_func, max_open_groups)
         reduce_func = arguments.function("reduce_func", reduce_func)
         return self._then(Interleave("reduce_window", windows, reduce_func))
@@ -464,6 +486,8 @@ class Dataset(DatasetHandle):
 
     def cache(self, filename: PathArg = "", name: str | None = None) -> Self:
         """Keeps the first whole epoch, in memory or in files whose names start with `filename`."""
+        from feedline.pipeline.stages.cache import Cache
+
         return self._then(Cache(self._stage, as_path(filename) if filename else ""))
 
     def with_options(self, options: Options, name: str | None = None) -> Self:

@@ -1,7 +1,6 @@
 """A fingerprint of data that a plan holds in memory."""
 
 import dataclasses
-import hashlib
 import os
 from typing import Any
 
@@ -17,6 +16,8 @@ _SAMPLED_VALUES = 1 << 16
 
 
 def digest_of(value: Any) -> str:
+    import hashlib
+
     digest = hashlib.sha256()
     _feed(digest, value)
     return digest.hexdigest()[:12]

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import traceback
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsIndex
@@ -79,6 +78,8 @@ def _draw_seed() -> int:
 
 def _is_inside_pipeline() -> bool:
     """Looks at the callers, since a flag would have to be set for every element."""
+    import traceback
+
     callers = traceback.walk_stack(None)
     return any(frame.f_globals.get("__name__") in _RUNNING_MODULES for frame, _ in callers)
 

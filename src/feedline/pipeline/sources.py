@@ -4,12 +4,10 @@ import errno
 from collections.abc import Callable
 from typing import Any
 
-from feedline.io import gfile
 from feedline.io.files import PathArg, PathsArg, as_path, expand_paths
 from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.elements import Elements, FileNames
-from feedline.pipeline.stages.stored import read_manifest, stored_elements
 from feedline.values import nest
 from feedline.values.elements import normalize, shared
 from feedline.values.inference import probing
@@ -29,6 +27,8 @@ def paths_of(patterns: PathsArg) -> list[str]:
 
 
 def file_names(patterns: PathsArg) -> FileNames:
+    from feedline.io import gfile
+
     paths = paths_of(patterns)
     # What a glob gave exists; a plain name has not been looked at.
     given = set(map(as_path, patterns)) if isinstance(patterns, list | tuple) else None
@@ -57,10 +57,14 @@ def signature(declared: Nest, types: Nest, shapes: Nest) -> Nest:
 
 
 def store_prefix(folder: PathArg) -> str:
+    from feedline.io import gfile
+
     return gfile.join(as_path(folder), "elements")
 
 
 def saved(folder: PathArg, spec: Nest, join_shards: Callable[[Any], Any] | None) -> Stage:
+    from feedline.pipeline.stages.stored import read_manifest, stored_elements
+
     manifest = read_manifest(store_prefix(folder))
     spec = manifest.spec if spec is None else spec
     if join_shards is None or not manifest.shards:

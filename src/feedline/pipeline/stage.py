@@ -1,6 +1,5 @@
 """The immutable half of a stage: one node of a plan."""
 
-import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar
@@ -121,6 +120,8 @@ class Stage:
         return []
 
     def files_digest(self) -> bytes:
+        import hashlib
+
         digests = [digest for stage in self.walk() for _, digest in stage.file_digests()]
         return hashlib.blake2b(b"".join(digests), digest_size=6).digest()
 

@@ -9,7 +9,6 @@ import time
 import zlib
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 
 # Whether a writer on another machine still runs cannot be asked, so it gets this long.
 _IDLE_SECONDS = 24 * 3600
@@ -95,6 +94,8 @@ def _mark(kept_for: str) -> str:
 @lru_cache(1)
 def _stamp_of(process: int) -> str:
     """The machine stands for all the processes that this one can look up by number."""
+    from pathlib import Path
+
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         machine = repr((boot, os.uname().nodename, os.readlink("/proc/self/ns/pid"), os.getuid()))
@@ -105,6 +106,8 @@ def _stamp_of(process: int) -> str:
 
 def _running(process: str) -> tuple[str, str] | None:
     """A process's number, and its start time, which tells it from a later one of that number."""
+    from pathlib import Path
+
     try:
         status = Path(f"/proc/{process}/stat").read_bytes()
     except (FileNotFoundError, ProcessLookupError):

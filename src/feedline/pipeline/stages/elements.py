@@ -1,7 +1,6 @@
 """Sources over elements that are already in memory."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -64,6 +63,8 @@ class FileNames(Elements):
         return f"{self.name}(count={self.length})"
 
     def file_digests(self) -> list[tuple[str, bytes]]:
+        import hashlib
+
         paths = [os.fsdecode(name) for name in self.values]
         if len(paths) <= _MOST_FILES_TO_OPEN:
             return list(zip(paths, file_digests(paths), strict=True))

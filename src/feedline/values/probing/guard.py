@@ -1,6 +1,5 @@
 """Keeps made-up input from hanging the process or leaving traces in it."""
 
-import random
 import sys
 import time
 import warnings
@@ -42,12 +41,16 @@ def call_within(
 
 def random_states() -> tuple[Any, Any]:
     """The states of Python's and NumPy's global generators."""
+    import random
+
     return random.getstate(), np.random.get_state(legacy=False)
 
 
 @contextmanager
 def without_traces() -> Iterator[None]:
     """Silences NumPy's warnings, and puts the global random states back afterwards."""
+    import random
+
     python_state, numpy_state = random_states()
     # Two threads in `warnings.catch_warnings` could leave each other's filter in place.
     filters: Any = warnings.filters
