@@ -88,6 +88,9 @@ def tensorflow(path, traced=False):
 
 
 def median_seconds(path, count, library, opens, option=False):
+    with open(path, "rb") as file:  # Into the page cache, where a race's first pass puts its files.
+        while file.read(1 << 20):
+            pass
     first_labels, _ = library(path, option)
     first_labels(name(0))
     seconds = []
