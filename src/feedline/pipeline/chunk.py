@@ -140,7 +140,7 @@ class Backlog:
         chunk, before = self.entries[0]
         self.offset += 1
         self.elements -= 1
-        return [chunk.values[self.offset - 1]], ("skip", self.offset, before)
+        return [chunk.values[self.offset - 1]], advanced(before, self.offset)
 
     def pieces(self) -> list[Piece]:
         pieces = [piece for piece, _ in self.entries]
