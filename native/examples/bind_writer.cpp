@@ -120,7 +120,7 @@ nb::list write_examples(const nb::list& columns, size_t count) {
   const Sources sources(columns, count);
   expect_rows(sources, count);
   nb::list records;
-  Writer writer;
+  Writer writer(sources.all);
   Output block, header;
   std::vector<size_t> ends;
   for (size_t row = 0; row < count;) {
@@ -129,7 +129,7 @@ nb::list write_examples(const nb::list& columns, size_t count) {
     {
       const ReleaseIfLong release(sources.bytes);
       for (; row < count && block.size() < kBlockBytes; ++row) {
-        for (const Source& source : sources.all) writer.write_feature(source, row, block);
+        writer.write_features(row, block);
         ends.push_back(block.size());
       }
     }
@@ -150,8 +150,8 @@ nb::object write_sequence_example(const nb::list& context_columns, const nb::lis
   Output features, feature_lists, features_header, lists_header;
   {
     const ReleaseIfLong release(context.bytes + lists.bytes);
-    Writer writer;
-    for (const Source& source : context.all) writer.write_feature(source, 0, features);
+    Writer writer(context.all);
+    writer.write_features(0, features);
     for (const Source& source : lists.all) writer.write_feature_list(source, feature_lists);
     features_header.append_header(kFeaturesField, features.size());
     lists_header.append_header(kFeatureListsField, feature_lists.size());
@@ -166,7 +166,7 @@ nb::object write_feature(const nb::tuple& column) {
   const Sources sources(columns, 1);
   expect_rows(sources, 1);
   Output entry;
-  Writer().write_feature(sources.all[0], 0, entry);
+  Writer(sources.all).write_features(0, entry);
   Joined joined;
   return make_bytes(Entry(Reader(entry.bytes()).field().payload, joined).value);
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "examples/scalar_entry.h"
 #include "examples/varints.h"
 
 namespace feedline::examples {
@@ -35,20 +34,6 @@ void append_entry_start(Bytes key, size_t value_size, Output& out) {
   out.append_header(2, value_size);
 }
 
-void append_lone_number(const Source& source, size_t row, Output& out) {
-  const size_t prefix_size = kBeforeKey + source.key.size() + kAfterKey;
-  char* const entry = out.room(prefix_size + kMaxVarintBytes);
-  char* const run = entry + prefix_size;
-  char* end = run + 4;
-  if (source.kind == Kind::kFloat) {
-    std::memcpy(run, source.numbers + 4 * row, 4);
-  } else {
-    end = put_varint(run, load_word(source.numbers + 8 * row));
-  }
-  write_scalar_prefix(entry, source.key, source.kind, end - run);
-  out.end_at(end);
-}
-
 }  // namespace
 
 void Output::append(Bytes bytes) {
@@ -70,13 +55,48 @@ void Output::grow(size_t extra) {
   data_ = std::move(larger);
 }
 
-void Writer::write_feature(const Source& source, size_t row, Output& out) {
-  if (source.width == 1 && source.numbers && source.kindless.empty() &&
-      source.key.size() <= kShortKey) {
-    return append_lone_number(source, row, out);
+NumberEntries::NumberEntries(const Source& source) {
+  if (source.width != 1 || !source.kindless.empty() || source.key.size() > kShortKey) return;
+  numbers_ = source.numbers;
+  prefix_size_ = kBeforeKey + source.key.size() + kAfterKey;
+  is_float_ = source.kind == Kind::kFloat;
+  write_scalar_prefix(prefix_, source.key, source.kind, is_float_ ? 4 : 0);
+}
+
+inline char* NumberEntries::write(size_t row, char* entry) const {
+  // Copies of a fixed size need no call. What they write past the prefix is overwritten.
+  constexpr size_t kHead = 32;
+  const size_t prefix_size = prefix_size_;
+  std::memcpy(entry, prefix_, kHead);
+  if (prefix_size > kHead) std::memcpy(entry + kHead, prefix_ + kHead, kPrefixRoom - kHead);
+  char* const run = entry + prefix_size;
+  const char* const number = numbers_ + (is_float_ ? 4 : 8) * row;
+  // A processor follows only a few columns at once by itself.
+  __builtin_prefetch(reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(number) + 128));
+  if (is_float_) {
+    std::memcpy(run, number, 4);
+    return run + 4;
   }
-  append_entry_start(source.key, measure(source, row), out);
-  write_measured(source, out);
+  const size_t size = put_varint(run, load_word(number)) - run;
+  // The sizes of the entry, the Feature, its list and the packed run.
+  entry[1] = prefix_size - 2 + size;
+  run[-5] = size + 4;
+  run[-3] = size + 2;
+  run[-1] = size;
+  return run + size;
+}
+
+void Writer::write_features(size_t row, Output& out) {
+  const Source* source = features_.data();
+  for (const NumberEntries& numbers : numbers_) {
+    if (numbers) {
+      out.end_at(numbers.write(row, out.room(NumberEntries::kPrefixRoom + kMaxVarintBytes)));
+    } else {
+      append_entry_start(source->key, measure(*source, row), out);
+      write_measured(*source, out);
+    }
+    ++source;
+  }
 }
 
 void Writer::write_feature_list(const Source& source, Output& out) {

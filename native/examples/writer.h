@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "examples/feature.h"
+#include "examples/scalar_entry.h"
 
 namespace feedline::examples {
 
@@ -46,10 +47,34 @@ struct Source {
   Bytes kindless;               // If not empty, a non-zero byte marks a row with no kind.
 };
 
+// Writes the entries of a source with a short key and one number a row, from a prefix made once.
+class NumberEntries {
+ public:
+  static constexpr size_t kPrefixRoom = kBeforeKey + kShortKey + kAfterKey;
+
+  explicit NumberEntries(const Source& source);
+
+  // False for any other source.
+  explicit operator bool() const { return numbers_; }
+
+  // Needs room for kPrefixRoom and a varint. Returns the end of the entry.
+  char* write(size_t row, char* entry) const;
+
+ private:
+  const char* numbers_ = nullptr;
+  uint8_t prefix_size_ = 0;
+  bool is_float_ = false;
+  char prefix_[kPrefixRoom] = {};
+};
+
 class Writer {
  public:
-  // Appends an entry of Features that holds one row.
-  void write_feature(const Source& source, size_t row, Output& out);
+  // `features` must outlive this.
+  explicit Writer(const std::vector<Source>& features)
+      : features_(features), numbers_(features.begin(), features.end()) {}
+
+  // Appends the entries of Features that hold one row.
+  void write_features(size_t row, Output& out);
 
   // Appends an entry of FeatureLists that holds every row.
   void write_feature_list(const Source& source, Output& out);
@@ -57,6 +82,9 @@ class Writer {
  private:
   size_t measure(const Source& source, size_t row);
   void write_measured(const Source& source, Output& out);
+
+  const std::vector<Source>& features_;
+  const std::vector<NumberEntries> numbers_;
 
   // The row that was last measured.
   Kind kind_ = Kind::kNone;

@@ -83,6 +83,17 @@ def test_columns_give_the_bytes_of_their_rows(dtype, count):
     assert io.serialize_examples(columns) == [io.serialize_example(row) for row in rows]
 
 
+def test_lone_numbers_of_every_size_under_keys_of_every_length():
+    integers = np.array([-1, 2**63 - 1, *(2**bits - less for bits in range(63) for less in (0, 1))])
+    for dtype in np.int64, np.float32:
+        numbers = integers.astype(dtype)[::-1]
+        for key in ("k" * length for length in range(130)):
+            features = ({key: as_message((dtype, [number]))} for number in numbers.tolist())
+            expected = [train.Example(features={"feature": each}) for each in features]
+            records = io.serialize_examples({key: numbers})
+            assert records == [example.SerializeToString() for example in expected]
+
+
 def test_a_parsed_batch_is_written_back_unchanged():
     ids = np.arange(30_000)
     lists = RaggedTensor.from_row_lengths(np.ones(30_000, np.float32), ids % 3)

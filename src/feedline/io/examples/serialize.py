@@ -20,6 +20,7 @@ _Rows = tuple[int, Any, NDArray[Any] | None, NDArray[Any] | None]
 _Source = tuple[bytes, int, Any, NDArray[Any] | None, NDArray[Any] | None]
 
 _BYTES, _FLOAT, _INT64 = int(Kind.BYTES), int(Kind.FLOAT), int(Kind.INT64)
+_STORED_AS_IS = {np.dtype(np.int64): _INT64, np.dtype(np.float32): _FLOAT}
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -102,6 +103,8 @@ def _row_count(column: Any) -> int:
 
 
 def _many_rows(column: Any) -> _Rows:
+    if type(column) is np.ndarray and column.ndim and column.dtype in _STORED_AS_IS:
+        return _STORED_AS_IS[column.dtype], column.ravel(), None, None
     if isinstance(column, RaggedTensor):
         kind, values = to_list(column.values)
         width = math.prod(np.shape(column.values)[1:])
