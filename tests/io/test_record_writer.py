@@ -11,7 +11,7 @@ import pytest
 from support.records import drain, framed, in_fork, random_records, written
 
 from feedline import limits
-from feedline.io.files import expand_paths
+from feedline.io.files import atomic, expand_paths
 from feedline.io.records import TFRecordFormat, TFRecordOptions, TFRecordWriter
 
 
@@ -70,6 +70,21 @@ def test_bad_arguments_write_nothing(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="closed"):
         writer.write(b"")
     assert (tmp_path / "a").read_bytes() == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can start a sync and not wait")
+def test_the_disk_is_given_each_part_of_a_long_file_once_and_early(tmp_path, monkeypatch):
+    spans, real = [], atomic._LIBC.sync_file_range
+
+    def sync_file_range(descriptor, start, size, flags):
+        spans.append((start.value, size.value, real(descriptor, start, size, flags)))
+
+    monkeypatch.setattr(atomic._LIBC, "sync_file_range", sync_file_range)
+    records = [bytes([number]) * 50_000 for number in range(100)]
+    with TFRecordWriter(tmp_path / "a") as writer:
+        writer.write_many(records)
+        assert spans == [(0, 2 << 20, 0), (2 << 20, 2 << 20, 0)]
+    assert (tmp_path / "a").read_bytes() == framed(records)
 
 
 def test_the_file_appears_only_when_complete(tmp_path):

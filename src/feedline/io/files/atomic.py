@@ -1,8 +1,10 @@
 """Files that appear under their name only once they are complete."""
 
+import ctypes
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -10,6 +12,10 @@ from typing import BinaryIO
 from feedline.io.files import urls
 from feedline.io.files.litter import is_stamped, new_scratch_file, sweep, temporary_name
 from feedline.io.files.names import PathArg, as_path, is_url
+
+_LIBC = ctypes.CDLL(None)
+_SYNC_STEP_BYTES = 2 << 20
+_SYNC_FILE_RANGE_WRITE = 2
 
 
 @contextmanager
@@ -40,11 +46,23 @@ class PendingFile:
         self.path = as_path(path)
         self.is_kept = is_worth_keeping and not is_stamped(self.path)
         self.temporary: str | None = None
+        self._syncing_bytes = 0
         try:
             self.file: BinaryIO = self._open_staging() if is_url(self.path) else self._open_local()
         except OSError as error:
             error.filename = self.path
             raise
+
+    def start_syncing(self) -> None:
+        """Lets the disk start on what has been flushed, so that `commit` has less to wait for."""
+        if sys.platform == "linux" and self.temporary is not None and not is_url(self.path):
+            start, stop = self._syncing_bytes, self.file.tell()
+            stop -= stop % _SYNC_STEP_BYTES
+            if stop > start:
+                # This neither waits nor takes errors away from the `fsync` of `commit`.
+                span = ctypes.c_int64(start), ctypes.c_int64(stop - start)
+                _LIBC.sync_file_range(self.file.fileno(), *span, _SYNC_FILE_RANGE_WRITE)
+                self._syncing_bytes = stop
 
     def commit(self) -> None:
         """Makes the content durable and gives it its name. On failure it is discarded."""

@@ -208,6 +208,7 @@ class _Output:
     def _put(self, data: bytes) -> None:
         self.pending.file.write(data)
         self.pending.file.flush()  # Leaves nothing that a forked child could write again.
+        self.pending.start_syncing()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
