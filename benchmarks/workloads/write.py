@@ -1,4 +1,4 @@
-"""30,000 click records, from columns in memory to a closed file."""
+"""30,000 click records, from columns in memory to a closed file, a slice at a time."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from benchmarks.workloads import clicks
 
 UNIT, TARGET = "records", 10
 RECORDS = 30_000 * SCALE
+SLICE = 2048
 
 
 def prepare(folder):
@@ -20,7 +21,9 @@ def feedline(folder):
 
     def write():
         with fl.io.TFRecordWriter(folder / "feedline") as writer:
-            writer.write_many(fl.io.serialize_examples(columns))
+            for start in range(0, RECORDS, SLICE):
+                rows = {name: column[start : start + SLICE] for name, column in columns.items()}
+                writer.write_many(fl.io.serialize_examples(rows))
         return [folder / "feedline"]
 
     return write
