@@ -9,6 +9,7 @@ import threading
 import numpy as np
 import pytest
 from support.folders import NUMBERED, edit_info, ids, names_in, numbered, run_python
+from support.stopping import check_never_partial
 
 import feedline as fl
 from feedline.catalog import publishing
@@ -261,6 +262,16 @@ def test_stopping_at_any_point_leaves_the_old_or_the_new(place, replacing, for_g
         files = ["data-train.tfrecord-00000-of-00001", "dataset_info.json", "features.json"]
         assert gfile.listdir(folder) == files
     assert [state for state, _ in itertools.groupby(seen)] == [old, new]
+
+
+@pytest.mark.parametrize("old", [[], [1, 2], [1, 2, 3, 4]])
+def test_no_pattern_reads_a_part_of_the_shards_as_all(tmp_path, old):
+    if old:
+        build(tmp_path, old, max_shard_bytes=1)
+    check_never_partial(
+        lambda: build(tmp_path, [5, 6], max_shard_bytes=1, overwrite=True),
+        [tmp_path / "*.tfrecord-*"],
+    )
 
 
 def test_a_killed_build_is_no_dataset_and_is_cleared_away(tmp_path):

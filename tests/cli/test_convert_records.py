@@ -2,19 +2,23 @@ import gzip
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from support.command import facts, failure
-from support.conversion import saved, write_records
+from support.command import facts, failure, feedline
+from support.conversion import saved
+from support.records import written
+from support.stopping import check_never_partial
 
 import feedline as fl
+from feedline.io.files.stand_ins import place_stand_ins
 
 RECORDS = [b"%d" % n * (n * 37 % 3000) for n in range(1000)]
 
 
 @pytest.fixture
 def source(tmp_path):
-    return write_records(tmp_path / "in.tfrecord", RECORDS)
+    return Path(written(tmp_path / "in.tfrecord", RECORDS))
 
 
 def names(folder):
@@ -33,7 +37,7 @@ def test_resharding_and_recompressing_keep_order_and_bytes(tmp_path, source):
 
 
 def test_more_shards_than_records(tmp_path):
-    facts("convert", write_records(tmp_path / "in", [b"a", b""]), tmp_path / "out@5")
+    facts("convert", written(tmp_path / "in", [b"a", b""]), tmp_path / "out@5")
     assert list(fl.TFRecordDataset(tmp_path / "out@5")) == [b"a", b""]
 
 
@@ -75,6 +79,35 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(tmp_path, source):
     assert list(fl.TFRecordDataset(tmp_path / "out" / "data@2")) == RECORDS
 
 
+@pytest.mark.parametrize("old_shards", [0, 1, 3, 4])
+def test_no_pattern_reads_a_part_of_the_shards_as_all(tmp_path, source, old_shards):
+    out = tmp_path / "out"
+    if old_shards:
+        facts("convert", written(tmp_path / "old", [b"old"] * 8), out / f"data@{old_shards}.gz")
+    check_never_partial(
+        lambda: facts("convert", source, out / "data@3.gz", "--overwrite"),
+        [out / "data-*", out / "data-0000[12]-*", out / "*-of-00004.gz"],
+    )
+
+
+def test_a_stopped_conversion_is_named_by_commands_and_can_be_run_again(tmp_path, source):
+    out = tmp_path / "out"
+    facts("convert", source, out / "other@1.gz")
+    place_stand_ins([f"{out}/data-0000{n}-of-00002.gz" for n in range(2)])
+    for command in ["inspect", out], ["convert", out / "data-*", tmp_path / "copy.tfrecord"]:
+        assert "the writer of these files was stopped" in failure(*command)
+    facts("convert", source, out / "data@2.gz", "--overwrite")
+    assert list(fl.TFRecordDataset(out / "data-*")) == RECORDS
+
+
+def test_no_pattern_reads_a_part_of_a_salvage_as_all(tmp_path, source):
+    facts("convert", source, tmp_path / "in" / "data@3")
+    check_never_partial(
+        lambda: feedline("verify", tmp_path / "in", "--salvage", tmp_path / "out"),
+        [tmp_path / "out" / "*"],
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -97,7 +130,7 @@ def test_requests_that_make_no_sense(tmp_path, source, arguments, message):
 
 def test_gzipped_json_lines(tmp_path):
     pytest.importorskip("pyarrow")
-    path = write_records(tmp_path / "in", [fl.io.serialize_example({"a": "é"})])
+    path = written(tmp_path / "in", [fl.io.serialize_example({"a": "é"})])
     facts("convert", path, tmp_path / "out.jsonl.gz")
     assert gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).decode() == '{"a": "é"}\n'
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.command import facts, failure
-from support.conversion import json_lines, saved, there_and_back, write_records
+from support.conversion import json_lines, saved, there_and_back
 from support.parquet import skip_unless_kept
+from support.records import written
 
 import feedline as fl
 
@@ -75,7 +76,7 @@ def test_records_are_complete_without_their_hidden_file(tmp_path):
 
 def test_a_stale_hidden_file_is_ignored(tmp_path):
     facts("convert", saved(tmp_path, "t.csv", "a,b\ntrue,x\n"), tmp_path / "t.tfrecord")
-    write_records(tmp_path / "t.tfrecord", [fl.io.serialize_example({"a": 7})])
+    written(tmp_path / "t.tfrecord", [fl.io.serialize_example({"a": 7})])
     facts("convert", tmp_path / "t.tfrecord", tmp_path / "t.jsonl")
     assert json_lines(tmp_path / "t.jsonl") == [{"a": 7}]
 
@@ -135,7 +136,7 @@ def test_a_table_is_not_mistaken_for_damaged_records(tmp_path):
     for path in tmp_path / "t.parquet", saved(tmp_path, "t.csv", "a\n1\n"):
         for command in "inspect", "verify":
             assert "is a table; `feedline convert`" in failure(command, path)
-    write_records(tmp_path / "t.tfrecord", [b"x"])
+    written(tmp_path / "t.tfrecord", [b"x"])
     assert len(facts("verify", tmp_path)["skipped_files"]) == 2
 
 
@@ -214,7 +215,7 @@ def test_other_writers_records(tmp_path):
         serialize({"tags": np.array([], object), "raw": b"a"}, {"n": []}),
         serialize({"n": 3}),
     ]
-    facts("convert", write_records(tmp_path / "t", records), tmp_path / "t.parquet")
+    facts("convert", written(tmp_path / "t", records), tmp_path / "t.parquet")
     assert pq.read_table(tmp_path / "t.parquet").to_pydict() == {
         "n": [1, None, 3],
         "raw": [b"\xff", b"a", None],
@@ -227,8 +228,8 @@ def test_other_writers_records(tmp_path):
 def test_records_that_make_no_table(tmp_path):
     mixed = [fl.io.serialize_example({"a": value}) for value in (1, "x")]
     out = tmp_path / "t.parquet"
-    assert "'a' is stored as" in failure("convert", write_records(tmp_path / "t", mixed), out)
-    other = write_records(tmp_path / "t", [mixed[0], b"\xff\xff"])
+    assert "'a' is stored as" in failure("convert", written(tmp_path / "t", mixed), out)
+    other = written(tmp_path / "t", [mixed[0], b"\xff\xff"])
     assert "record 1: it is neither an Example" in failure("convert", other, out)
 
 

@@ -5,7 +5,8 @@ from collections import OrderedDict, namedtuple
 import numpy as np
 import pytest
 from google.protobuf import any_pb2, wrappers_pb2
-from support.federated import KEY, record, write_records
+from support.federated import KEY, record
+from support.records import written
 
 import feedline as fl
 from feedline import federated
@@ -25,7 +26,7 @@ def parsed(dataset):
 
 @pytest.fixture
 def store(tmp_path):
-    write_records(tmp_path / "fake_uri", map(record, range(10)))
+    written(tmp_path / "fake_uri", map(record, range(10)))
     return FolderStore(tmp_path)
 
 

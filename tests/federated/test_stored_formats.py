@@ -6,7 +6,8 @@
 from pathlib import Path
 
 import pytest
-from support.federated import keys, record, write_records
+from support.federated import keys, record
+from support.records import written
 
 import feedline as fl
 from feedline import federated
@@ -15,7 +16,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def write_fixtures(folder):
-    write_records(folder / "keys.tfrecord", map(record, range(12)))
+    written(folder / "keys.tfrecord", map(record, range(12)))
     store = federated.FolderStore(folder)
     spec = federated.DataSpec(
         federated.make_selector("app:/keys", limit=4, where=[("key", "!=", 1)])

@@ -3,7 +3,8 @@ from itertools import islice
 import numpy as np
 import pytest
 from google.protobuf import any_pb2, wrappers_pb2
-from support.federated import KEY, keys, mixed_rows, record, write_database, write_records
+from support.federated import KEY, keys, mixed_rows, record, write_database
+from support.records import written
 
 import feedline as fl
 from feedline.federated import (
@@ -24,13 +25,13 @@ def example(n):
 
 @pytest.fixture
 def root(tmp_path):
-    write_records(tmp_path / "secret.tfrecord", [record(666)])
+    written(tmp_path / "secret.tfrecord", [record(666)])
     root = tmp_path / "store"
-    write_records(root / "x.tfrecord", map(example, range(10)))
-    write_records(root / "y", map(example, range(10)))
-    write_records(root / "mail/train-00000-of-00002", [record(1)])
-    write_records(root / "mail/train-00001-of-00002", [record(2)])
-    write_records(root / "mail/test/part", [record(3)])
+    written(root / "x.tfrecord", map(example, range(10)))
+    written(root / "y", map(example, range(10)))
+    written(root / "mail/train-00000-of-00002", [record(1)])
+    written(root / "mail/train-00001-of-00002", [record(2)])
+    written(root / "mail/test/part", [record(3)])
     (root / "mail/.DS_Store").write_bytes(b"no records")
     return root
 
@@ -83,7 +84,7 @@ def test_names_are_never_patterns(root, name):
 
 
 def test_a_file_may_have_wildcards_in_its_name(root):
-    write_records(root / "[xy]*", [record(7)])
+    written(root / "[xy]*", [record(7)])
     assert select(root, "app:/[xy]*") == [7]
 
 
@@ -205,7 +206,7 @@ def test_a_token_fits_nothing_else(root, taken):
     for other in {"limit": 4}, {"where": [("key", ">", 0)]}:
         with pytest.raises(fl.CheckpointError, match="other criteria"):
             resume(**other)
-    write_records(root / "x.tfrecord", map(example, range(1, 11)))
+    written(root / "x.tfrecord", map(example, range(1, 11)))
     with pytest.raises(fl.CheckpointError, match="other data"):
         resume()
     token.value = token.value[:-3]
@@ -226,18 +227,18 @@ def test_a_round_gets_the_records_added_since_the_last(tmp_path):
     (tmp_path / "mail").mkdir()
     spec, rounds = DataSpec(make_selector("app:/mail")), []
     for name, numbers in [("a", range(2)), ("a", range(3)), ("b", range(3, 5)), ("c", [])]:
-        write_records(tmp_path / "mail" / name, map(record, numbers))
+        written(tmp_path / "mail" / name, map(record, numbers))
         run = spec.run(FolderStore(tmp_path))
         rounds.append(keys(run))
         if name == "b":
-            write_records(tmp_path / "mail" / "b-late", [record(5)])
+            written(tmp_path / "mail" / "b-late", [record(5)])
         spec = spec.resumed(run.resumption_token())
     assert rounds == [[0, 1], [2], [3, 4], [5]]
 
 
 def test_rounds_go_on_past_damage_that_they_ignore(root):
     records = [*map(record, range(3)), b"\xff", *map(record, range(3, 10))]
-    write_records(root / "y", records)
+    written(root / "y", records)
     (root / "y").write_bytes((root / "y").read_bytes().replace(record(6), record(7)))
     selector = make_selector("app:/y", limit=2, where=[("key", ">", 0)])
     spec, rounds = DataSpec(selector, lambda ds: ds.ignore_errors()), []

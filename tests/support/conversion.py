@@ -4,8 +4,6 @@ import json
 
 from support.command import facts
 
-import feedline as fl
-
 
 def saved(folder, name, content):
     path = folder / name
@@ -24,9 +22,3 @@ def there_and_back(source, *options, folder=None):
     report = facts("convert", source, folder / "trip.tfrecord", "--overwrite", *options)
     facts("convert", folder / "trip.tfrecord", folder / "back.jsonl", "--overwrite")
     return json_lines(folder / "back.jsonl"), "\n".join(report["notes"])
-
-
-def write_records(path, records):
-    with fl.io.TFRecordWriter(path) as writer:
-        writer.write_many(records)
-    return path

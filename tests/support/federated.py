@@ -24,11 +24,6 @@ def keys(records):
     return [int(fl.io.decode_example(each)["key"][0]) for each in records]
 
 
-def write_records(path, records):
-    with fl.io.TFRecordWriter(path) as writer:
-        writer.write_many(list(records))
-
-
 def write_database(
     path, rows, script=PUBLISHED_INDEXES, id_type="TEXT", empty=(), encoding="UTF-8"
 ):

@@ -7,6 +7,7 @@ publishes the new one where it lies, in the hidden folder, and only then touches
 
 import errno
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -27,8 +28,10 @@ from feedline.features.connector import FEATURES_FILE
 from feedline.io import gfile
 from feedline.io.files import is_url, urls
 from feedline.io.files.litter import is_temporary, temporary_name
+from feedline.io.files.stand_ins import place_stand_ins
 from feedline.io.files.threads import concurrently
 
+_SHARD = re.compile(r"[^/]*-[0-9]+-of-[0-9]+")
 _STAGING = "feedline-build"
 _PLAN = "plan.json"
 """What a publication adds and removes, so that the next build can finish it or undo it."""
@@ -61,6 +64,8 @@ class Publication:
         old = _dataset_files(self.folder) if replacing else []
         plan = {"version": 1, "new": list(files), "old": old, "info": info}
         write_json(gfile.join(self.staging, _PLAN), plan)
+        if not replacing:
+            _stand_in_for_shards(self.folder, files)
         target = self.staging if replacing else self.folder
         moves = [(f"{self.staging}/{files[name]}", f"{target}/{name}") for name in files]
         _for_each(self.folder, lambda move: _move(*move), [m for m in moves if m[0] != m[1]])
@@ -127,9 +132,18 @@ def _finish_replacing(folder: str, staging: str) -> None:
     """Can be run again from any point, since the hidden folder stays whole until the end."""
     plan = read_json(gfile.join(staging, _PLAN))
     new = list(filter(is_inside, plan["new"]))
-    _remove(folder, {*plan["old"], *new})
+    taken = {*plan["old"], *new}
+    held = _stand_in_for_shards(folder, taken)
+    _remove(folder, taken - held.intersection(new))
     _for_each(folder, lambda name: _duplicate(f"{staging}/{name}", f"{folder}/{name}"), new)
     write_json(gfile.join(folder, INFO_FILE), plan["info"])
+
+
+def _stand_in_for_shards(folder: str, names: Iterable[str]) -> set[str]:
+    """For those who read the shards by a pattern, and never see the metadata."""
+    shards = set(filter(_SHARD.fullmatch, filter(is_inside, names)))
+    place_stand_ins([f"{folder}/{name}" for name in sorted(shards)])
+    return shards
 
 
 def _dataset_files(folder: str) -> list[str]:
@@ -192,9 +206,11 @@ def _duplicate(source: str, target: str) -> None:
             gfile.copy(source, target, overwrite=True)
         return
     try:
-        os.link(source, target)
+        os.link(source, link := temporary_name(source))
     except OSError:  # Mounted buckets and FAT disks have no hard links.
         gfile.copy(source, target, overwrite=True)
+    else:
+        os.replace(link, target)
 
 
 def _missing_folders(folder: str) -> list[str]:

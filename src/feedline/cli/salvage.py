@@ -13,6 +13,7 @@ from feedline.cli.ending import CommandError
 from feedline.cli.sources import RecordFile, Source, is_inside
 from feedline.io import gfile
 from feedline.io.files import as_path
+from feedline.io.files.stand_ins import place_stand_ins
 from feedline.io.records import TFRecordWriter
 
 _OTHER_ENDING = re.compile(r"\.(array_record|parquet)(?=[^/]*$)")
@@ -44,6 +45,8 @@ class Salvage:
             raise CommandError("two of the files would be salvaged to one name; name each once")
 
     def __enter__(self) -> Self:
+        if len(self._source.files) > 1:
+            place_stand_ins(list(map(self._target, self._source.files)))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

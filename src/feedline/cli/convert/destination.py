@@ -15,6 +15,7 @@ from feedline.cli.sources import is_inside
 from feedline.io import gfile
 from feedline.io.files import as_path, is_url
 from feedline.io.files.litter import temporary_name
+from feedline.io.files.stand_ins import place_stand_ins
 
 
 class Format(StrEnum):
@@ -74,13 +75,15 @@ class Destination:
         try:
             yield hidden
             self._refuse_to_replace(replaced := self._replaced())
-            # With the old shards gone first, a crash leaves a gap, never a mix of old and new.
-            for path in replaced if self.shards else ():
+            stale = sorted(set(replaced).difference(self.paths))
+            if stale or len(self.paths) > 1:
+                place_stand_ins([*stale, *self.paths])
+            for path in stale:
                 gfile.remove(path)
             if self.format is Format.TFRECORD:
                 with suppress(FileNotFoundError):
                     gfile.remove(columns_path(self.paths[0]))
-            for path in list(hidden):
+            for path in reversed(list(hidden)):  # What was added comes before the last shard.
                 gfile.rename(hidden[path], path, overwrite=True)
                 del hidden[path]
         finally:

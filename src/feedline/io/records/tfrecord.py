@@ -9,6 +9,7 @@ from feedline import limits
 from feedline._native import records as native
 from feedline.io.files import ByteFile
 from feedline.io.files.local import LocalFile
+from feedline.io.files.stand_ins import STAND_IN
 from feedline.io.records.base import MAX_BLOCK_BYTES, Flaw
 from feedline.io.records.compression import (
     checked_compression,
@@ -27,6 +28,7 @@ _BAD_DATA = "the data checksum is wrong"
 _LARGE_RECORD_BYTES = 64 << 10
 _OTHER_FILES = {
     LFS_POINTER: "a Git LFS pointer; fetch the data with `git lfs pull`",
+    STAND_IN[:32]: "a stand-in: the writer of these files was stopped, or is still at work",
     b"PAR1": "a Parquet file",
     b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
 }
