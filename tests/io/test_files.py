@@ -1,3 +1,5 @@
+import glob
+import itertools
 import os
 import stat
 import subprocess
@@ -6,7 +8,7 @@ import uuid
 
 import numpy as np
 import pytest
-from support.gfile_checks import check_folder_calls
+from support.gfile_checks import check_folder_calls, without_privileges
 from support.records import saved
 
 from feedline.io import gfile
@@ -49,6 +51,46 @@ def test_globs_are_sorted_and_skip_hidden_and_unfinished_files(folder):
         assert expand_paths(f"{folder}/**/x-*") == [a, b, deep]
     with pytest.raises(FileNotFoundError, match=r"No file matches.*none-\*"):
         expand_paths([a, f"{folder}/none-*"])
+
+
+def test_a_glob_leaves_out_no_folder_that_it_cannot_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    modes = {"d/a": 0o755, "d/b": 0o000, "e/a": 0o111, "e/lost+found": 0o000}
+    for name, mode in modes.items():
+        put(f"{name}/part")
+        os.chmod(name, mode)
+    os.mkdir("f")
+    os.symlink("../d/b/inner", "f/link")
+    try:
+        with without_privileges():
+            for pattern in "d/*/p*", "d/*/part", "d/**/part", "d/b/*", "e/*/p*", "f/*/p*":
+                for expand in expand_paths, gfile.glob:
+                    with pytest.raises(PermissionError, match=r"d/b/|e/a/|f/link/"):
+                        expand(pattern)
+            assert gfile.glob(["d/[a]/*", "e/*/part"]) == ["d/a/part", "e/a/part"]
+            assert gfile.glob(["d/*", "f/*"]) == ["d/a", "d/b", "f/link"]
+    finally:
+        for name in modes:
+            os.chmod(name, 0o755)
+
+
+def test_local_globs_match_what_pythons_do(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "a/x", "a/b/x", "a/.c/x", "a/b/.y", "x", "d/y":
+        put(name)
+    os.symlink("a/b", "link")
+    os.symlink("nowhere", "broken")
+    for parts in itertools.product(["*", "**", "a", ".*", "[xl]*", "."], repeat=2):
+        for end in "*", "x", "../x", "?/":
+            pattern = "/".join([*parts, end])
+            assert gfile.glob(pattern) == sorted(set(glob.glob(pattern, recursive=True))), pattern
+
+
+def test_a_loop_of_links_does_not_repeat_files(tmp_path):
+    put(tmp_path / "part")
+    (tmp_path / "again").symlink_to(".")
+    with pytest.raises(OSError, match="symbolic links"):
+        expand_paths(tmp_path / "**" / "part")
 
 
 def test_a_file_named_like_a_pattern_is_itself(folder):

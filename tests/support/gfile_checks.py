@@ -1,5 +1,8 @@
 """What `gfile` must do on every filesystem."""
 
+import os
+from contextlib import contextmanager
+
 import pytest
 
 from feedline.io import gfile
@@ -42,3 +45,15 @@ def check_folder_calls(folder, local):
     gfile.rmtree(f"{folder}/d[0-9]")
     assert gfile.listdir(folder) == ["d1"]
     assert gfile.listdir(f"{folder}/d1") == ["keep"]
+
+
+@contextmanager
+def without_privileges():
+    """Root may read any folder, so this acts as nobody. Use paths from the working folder."""
+    user = os.geteuid()
+    os.chmod(".", 0o755)
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)

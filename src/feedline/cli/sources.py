@@ -16,6 +16,8 @@ from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
 from feedline.io.files import ByteFile, expand_paths, is_url, open_file
+from feedline.io.files.patterns import LOST_AND_FOUND
+from feedline.io.files.stand_ins import STAND_IN
 from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
 from feedline.io.records import ArrayRecordFormat, ParquetFormat, RecordFormat, TFRecordFormat
@@ -41,6 +43,7 @@ _MAGIC: dict[bytes, RecordFormat] = {
 }
 _SHARD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|array_record)(\.gz|\.z|\.zlib)?$|-\d+-of-\d+$")
 _TEXT_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_NO_DATA = (".", "__MACOSX", LOST_AND_FOUND)
 _VERSION_URL = re.compile(r".*/(\d+\.\d+\.\d+/?)?")
 
 
@@ -128,13 +131,15 @@ def format_by_content(path: str) -> RecordFormat | None:
     for magic, format in _MAGIC.items():
         if head.startswith(magic):
             return format
-    return TFRecordFormat() if _starts_with_frame(file, head) else None
+    # A stand-in counts, so that reading it fails rather than leaving it out.
+    is_tfrecord = head == STAND_IN[:HEADER_BYTES] or _starts_with_frame(file, head)
+    return TFRecordFormat() if is_tfrecord else None
 
 
 def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
     """As `gfile.walk`, without what is hidden. A folder that cannot be listed is an error."""
     for parent, folders, names in gfile.walk(folder, onerror=_raise):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        folders[:] = [name for name in folders if not name.startswith(_NO_DATA)]
         yield parent, folders, [name for name in names if not name.startswith(".")]
 
 

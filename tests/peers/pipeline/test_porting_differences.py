@@ -1,10 +1,12 @@
 """Rows of the table of differences in docs/porting.md, on both libraries."""
 
 import inspect
+import os
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from support.gfile_checks import without_privileges
 from support.pipelines import plain
 
 import feedline as fl
@@ -61,6 +63,20 @@ def second_plan_on_one_cache(data):
     return read(data.Dataset.range(2).cache(data.__name__))
 
 
+def files_beside_a_closed_folder(data):
+    for name in "a", "b":
+        fl.io.TFRecordWriter(f"{name}/part").close()
+    data.Dataset.list_files("*/p*")  # Imports all that it needs.
+    os.chmod("b", 0)
+    try:
+        with without_privileges():
+            return len(read(data.Dataset.list_files("./*/p*")))
+    except PermissionError:
+        return "error"
+    finally:
+        os.chmod("b", 0o755)
+
+
 def resampling_repeats(data):
     ds = data.Dataset.range(40).rejection_resample(lambda x: x % 2, [0.6, 0.4], [0.5, 0.5], 1)
     return len(set(read(ds))) < len(read(ds))
@@ -82,6 +98,7 @@ def resampling_repeats(data):
         (batches_around_an_error, ["error", [3, 4, 5]], ["error", [0, 1, 3], [4, 5]]),
         (cache_holds_the_first_epoch, False, True),
         (second_plan_on_one_cache, [0], [0, 1]),
+        (files_beside_a_closed_folder, 1, "error"),
         (resampling_repeats, True, False),
     ],
 )

@@ -16,6 +16,12 @@ from feedline.io.files.litter import is_temporary
 from feedline.io.files.names import PathsArg, as_path, as_text, is_url
 from feedline.io.files.threads import concurrently
 
+LOST_AND_FOUND = "lost+found"
+"""At the top of most Linux disks. Only root can list it, and no data is saved there."""
+
+_Find = Callable[[str, str], dict[str, bool]]
+"""The names in a folder that fit one part of a pattern, and whether each is a folder."""
+
 _WILDCARD = re.compile(r"[*?[]")
 _SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
 
@@ -30,14 +36,15 @@ def expand_paths(paths: PathsArg) -> list[str]:
 
 
 def glob(pattern: str) -> list[str]:
-    """The sorted matches of `pattern`. As in a shell, a wildcard does not match a leading dot."""
+    """The sorted matches of `pattern`. As in a shell, a wildcard does not match a leading dot.
+
+    A folder that cannot be listed is an error. Python's and fsspec's globs would leave it out.
+    """
+    fixed = _fixed_folder(pattern)
     if is_url(pattern):
         matches = _glob_url(pattern)
     else:
-        import glob as local
-
-        matches = local.glob(pattern, recursive=True)
-    fixed = _fixed_folder(pattern)
+        matches = list(_matches(_find_local, [fixed], pattern[len(fixed) :].split("/"), 1))
     return sorted({name for name in matches if not is_temporary(name[len(fixed) :])})
 
 
@@ -85,8 +92,6 @@ def _fixed_folder(pattern: str) -> str:
 
 
 def _glob_url(pattern: str) -> list[str]:
-    """fsspec's own glob will not do: it leaves out every folder that it fails to list."""
-
     @cache
     def entries(folder: str) -> dict[str, bool]:
         try:
@@ -94,9 +99,12 @@ def _glob_url(pattern: str) -> list[str]:
         except (FileNotFoundError, NotADirectoryError):
             return {}
 
+    def find(folder: str, part: str) -> dict[str, bool]:
+        return {name: is_folder for name, is_folder in entries(folder).items() if _fits(name, part)}
+
     inner = urls.call(pattern, lambda _, path: path)
     fixed = _fixed_folder(inner)
-    matches = list(_matches(entries, [fixed], inner[len(fixed) :].split("/")))
+    matches = list(_matches(find, [fixed], inner[len(fixed) :].split("/"), 16))
     # fsspec's names lack the scheme, the host and the rest of a chain.
     before, found, after = pattern.rpartition(inner)
     if not found:
@@ -104,24 +112,48 @@ def _glob_url(pattern: str) -> list[str]:
     return [before + name + after for name in matches]
 
 
-def _matches(
-    entries: Callable[[str], dict[str, bool]], folders: list[str], parts: list[str]
-) -> Iterator[str]:
+def _find_local(folder: str, part: str) -> dict[str, bool]:
+    try:
+        if not _WILDCARD.search(part):
+            os.lstat(folder + part)  # Needs no leave to list the folder.
+            return {part: False}
+        with os.scandir(folder or ".") as entries:
+            return {
+                entry.name: _is_folder(entry)
+                for entry in entries
+                if _fits(entry.name, part) and entry.name != LOST_AND_FOUND
+            }
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return True  # A link that cannot be followed. Looking inside it will say why.
+
+
+def _fits(name: str, part: str) -> bool:
+    return fnmatch.fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
+
+
+def _matches(find: _Find, folders: list[str], parts: list[str], workers: int) -> Iterator[str]:
     """What the remaining parts of a pattern match in these folders, a level at a time."""
     part, *rest = parts
     if rest and not _WILDCARD.search(part):
-        yield from _matches(entries, [f"{folder}{part}/" for folder in folders], rest)
+        yield from _matches(find, [f"{folder}{part}/" for folder in folders], rest, workers)
         return
+    listings = concurrently(lambda folder: find(folder, part), folders, workers)
     found = [
         (folder + name, is_folder)
-        for folder, names in zip(folders, concurrently(entries, folders), strict=True)
+        for folder, names in zip(folders, listings, strict=True)
         for name, is_folder in names.items()
-        if fnmatch.fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
     ]
     below = [f"{name}/" for name, is_folder in found if is_folder]
     if not rest:
         yield from (name for name, _ in found)
     else:
-        yield from _matches(entries, folders if part == "**" else below, rest)
+        yield from _matches(find, folders if part == "**" else below, rest, workers)
     if part == "**" and below:
-        yield from _matches(entries, below, parts)
+        yield from _matches(find, below, parts, workers)
