@@ -92,6 +92,7 @@ def test_a_record_number_in_a_buffer_is_checked(tmp_path, address):
 def with_manifest(folder, **changes):
     (path,) = folder.glob("*.json")
     manifest = json.loads(path.read_text())
+    del manifest["checksum"]  # Which would refuse every change.
     manifest["shards"][0] |= changes.pop("shard", {})
     path.write_text(json.dumps(manifest | changes))
 

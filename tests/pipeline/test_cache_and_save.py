@@ -1,7 +1,9 @@
+import itertools
 import json
 import pickle
 import subprocess
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
 
 import cloudpickle
@@ -151,6 +153,36 @@ def test_what_cannot_be_saved_or_loaded(tmp_path):
         (tmp_path / "elements.json").write_text(text)
         with pytest.raises(fl.DataLossError, match=r"elements\.json"):
             Dataset.load(tmp_path)
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_no_flipped_bit_of_a_manifest_changes_the_result(tmp_path, has_checksum):
+    Dataset.range(4).batch(1).save(tmp_path, shard_func=lambda x: x[0] % 2)
+    path = tmp_path / "elements.json"
+    manifest = json.loads(path.read_text())
+    if not has_checksum:
+        del manifest["checksum"]
+    text = json.dumps(manifest, separators=(",", ":")).encode()
+
+    def outcome(content):
+        path.write_bytes(content)
+        ds = Dataset.load(tmp_path)
+        return (len(ds), ds.element_spec) if has_checksum else plain(list(iter(ds)))
+
+    expected = outcome(text)
+    for place, bit in itertools.product(range(len(text)), (1, 2, 4)):
+        with suppress(fl.DataLossError, FileNotFoundError):
+            flipped = text[:place] + bytes([text[place] ^ bit]) + text[place + 1 :]
+            assert outcome(flipped) == expected, flipped
+
+
+def test_a_manifest_that_lost_a_shard_is_refused(tmp_path):
+    cached = Dataset.range(3).cache(tmp_path)
+    list(cached)
+    (path,) = tmp_path.glob("*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"shards": []}))
+    with pytest.raises(fl.DataLossError, match="checksum is wrong"):
+        next(iter(cached))
 
 
 def test_an_epoch_that_missed_a_file_is_not_cached(filename, tmp_path):

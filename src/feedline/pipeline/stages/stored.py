@@ -7,6 +7,7 @@ written last, so a store that has one is whole.
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from feedline.values.specs import merge_specs, spec_of
 
 FORMAT = "feedline.elements"
 VERSION = 1
+_CHECKED = ("format", "version", "shards", "spec", "content")
 _SHARD_ENDING = re.compile(r"-[0-9a-f]{8}--?[0-9]+\.tfrecord$")
 
 
@@ -48,16 +50,26 @@ def read_manifest(prefix: str) -> Manifest:
                 f"it is {fields['format']} {fields['version']}, not {FORMAT} {VERSION}"
             )
         shards = [_shard(prefix, shard["suffix"], shard["length"]) for shard in fields["shards"]]
+        if len({shard.path for shard in shards}) < len(shards):
+            raise ValueError("it lists a shard twice")
         if sum(shard.length or 0 for shard in shards) >= ALL:
             raise ValueError("its shards are too long")
         spec = decode_value(bytes.fromhex(fields["spec"]))
         if not all(isinstance(leaf, Spec | None) for leaf in flatten(spec)):
             raise ValueError("its spec is not a type")
+        # Any further field calls for a checksum, since it may be one whose name is damaged.
+        if fields.keys() != set(_CHECKED) and fields.get("checksum") != _checksum(fields):
+            raise ValueError("its checksum is wrong")
         return Manifest(shards, spec, str(fields["content"]))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise DataLossError(
             f"{path} is not a manifest that can be read: {error}", path=path
         ) from None
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    text = json.dumps([fields[name] for name in _CHECKED], separators=(",", ":"), sort_keys=True)
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def _shard(prefix: str, suffix: Any, length: Any) -> Span:
@@ -101,8 +113,9 @@ class StoreWriter:
             {"suffix": self._suffix(n), "length": self.lengths[n]} for n in sorted(self.lengths)
         ]
         fields = {"format": FORMAT, "version": VERSION, "shards": shards, "content": content}
+        fields["spec"] = encode_value(spec).hex()
         with atomic_write(f"{self.prefix}.json") as file:
-            file.write(json.dumps({**fields, "spec": encode_value(spec).hex()}, indent=1).encode())
+            file.write(json.dumps({**fields, "checksum": _checksum(fields)}, indent=1).encode())
         self.unlisted.clear()
 
     def abort(self) -> None:
