@@ -8,7 +8,7 @@ max_record_bytes = 2**31
 """One record or line of a file. Protocol buffers end at this size too."""
 
 max_inflated_bytes = 2**31
-"""One compressed value or saved state, once inflated."""
+"""One compressed value, saved state, ArrayRecord chunk or Parquet row, once inflated."""
 
 max_database_bytes = 2**37
 """One federated SQLite file, once inflated or downloaded into the cache folder."""

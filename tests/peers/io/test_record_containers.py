@@ -8,6 +8,7 @@ import pytest
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from support.records import drain, flipped, framed, in_fork, random_records, saved
 
+from feedline import limits
 from feedline.errors import DataLossError
 from feedline.io import gfile
 from feedline.io.files import read_file
@@ -101,6 +102,43 @@ def test_parquet_that_is_not_a_column_of_records(tmp_path):
     path = write(ParquetFormat(), tmp_path / "a", [b"a", b"b", None, b"c"])
     a, b, error, c = drain(ParquetFormat().open(path))
     assert (a, b, error.record, c) == (b"a", b"b", 2, b"c")
+
+
+@pytest.mark.parametrize("options", ["zstd", "uncompressed", "transpose", "pad_to_block_boundary"])
+def test_an_array_record_chunk_past_the_limit_is_refused(tmp_path, monkeypatch, options):
+    records = RECORDS[:1000] + [bytes(20_000)] * 100 + RECORDS[:150]
+    writer = ArrayRecordWriter(path := str(tmp_path / "a"), f"group_size:100,{options}")
+    for record in records:
+        writer.write(record)
+    writer.close()
+    assert drain(ArrayRecordFormat().open(path)) == records
+    monkeypatch.setattr(limits, "max_inflated_bytes", 1_000_000)
+    events = drain(ArrayRecordFormat().open(path))
+    assert "1000 to 1099 inflates to 2000000 bytes, more than" in str(events.pop(1000))
+    assert events == records[:1000] + records[1100:]
+    with pytest.raises(DataLossError, match="max_inflated_bytes"):
+        RecordTable(ArrayRecordFormat(), [path]).read([3, 1050])
+
+
+def test_parquet_rows_past_the_limit_are_refused(tmp_path, monkeypatch):
+    records = [b"a", b"b", bytes(3000), bytes(3001), b"c"]
+    pq.write_table(pa.table({"data": records}), path := tmp_path / "a", row_group_size=2)
+    monkeypatch.setattr(limits, "max_inflated_bytes", 2000)
+    a, b, error, c = drain(ParquetFormat().open(path))
+    assert (a, b, error.record, c) == (b"a", b"b", 2, b"c")
+    with pytest.raises(DataLossError, match=r"row group 1 .*max_inflated_bytes"):
+        RecordTable(ParquetFormat(), [path]).read([0, 3])
+
+
+@pytest.mark.parametrize("kinds", [3, 400], ids=["in a dictionary", "stated by the footer"])
+def test_a_row_group_past_the_limit_is_never_held_whole(tmp_path, monkeypatch, kinds):
+    records = [b"%d" % (n % kinds) + bytes(100_000) for n in range(400)]
+    pq.write_table(pa.table({"data": records}), path := tmp_path / "a")
+    monkeypatch.setattr(limits, "max_inflated_bytes", 4 << 20)
+    table, before = RecordTable(ParquetFormat(), [path]), pa.total_allocated_bytes()
+    for wanted in [399, 0, 200, 0], [7]:
+        assert table.read(wanted) == [records[n] for n in wanted]
+        assert pa.total_allocated_bytes() - before < 4 << 20
 
 
 def test_the_corpus(corpus):

@@ -8,6 +8,7 @@ from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.table import Table, batch_of, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.files import open_file
+from feedline.io.records.base import Flaw
 from feedline.io.records.parquet import group_batches, group_lengths, open_parquet
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
@@ -90,7 +91,7 @@ def _joined(schema: Any, other: Any, path: str) -> Any:
 def _opened(path: str, int96_unit: str) -> Iterator[Any]:
     try:
         yield open_parquet(open_file(path), int96_unit=int96_unit)
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, pa.ArrowException, Flaw) as error:
         if getattr(error, "filename", None):
             raise
         raise CommandError(f"{path}: the Parquet data cannot be read ({error})") from None

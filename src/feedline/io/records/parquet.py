@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline import limits
 from feedline.io.files import ByteFile
 from feedline.io.files.seekable import SeekableFile
 from feedline.io.records.base import Flaw, Int64s
@@ -37,6 +38,10 @@ class _OtherColumns(Flaw):
     """The file is an ordinary table."""
 
 
+class _LargeGroup(Exception):
+    """A row group inflates past `limits.max_inflated_bytes`."""
+
+
 class ParquetFile(Container):
     """A subclass reads other tables by overriding `columns`, `check` and `records`."""
 
@@ -49,6 +54,7 @@ class ParquetFile(Container):
         self._batches: Iterator[Any] | None = None
         self._batch: Any = ()
         self._batch_start = 0
+        self._large_groups: set[int] = set()
 
     def check(self, reader: Any) -> None:
         """Raises unless the schema of a `pyarrow.parquet.ParquetFile` is one to read."""
@@ -75,8 +81,7 @@ class ParquetFile(Container):
         records = np.empty(len(wanted), object)
         for group in np.unique(groups).tolist():
             places = groups == group
-            table = _row_groups.get(self, group, partial(self._read_group, group))
-            found = self.records(table.take(wanted[places] - bounds[group]), numbers[0])
+            found = self.records(self._rows(group, wanted[places] - bounds[group]), numbers[0])
             records[places] = np.fromiter(found, object, len(found))
         taken: list[bytes] = records.tolist()
         return taken
@@ -91,9 +96,7 @@ class ParquetFile(Container):
             batches = self._group_batches(group)
         with self._decoding(int(bounds[group + 1])):
             while number >= self._batch_start + len(self._batch):
-                batch = next(batches, None)
-                if batch is None:
-                    raise Flaw("a row group holds fewer rows than the footer states")
+                batch = next(batches)
                 self._batch_start += len(self._batch)
                 self._batch = batch
         self._batches = batches
@@ -102,13 +105,34 @@ class ParquetFile(Container):
     def _group_batches(self, group: int) -> Iterator[Any]:
         yield from group_batches(self._open(), group, self.columns)
 
-    def _read_group(self, group: int) -> Any:
-        rows = self._metadata.row_group(group).num_rows
+    def _rows(self, group: int, places: Int64s) -> Any:
+        """A row group that is too large to keep is decoded again for each request."""
         with self._decoding(int(self._bounds()[group + 1])):
-            table = self._open().read_row_group(group, self.columns, use_threads=False)
-        if len(table) != rows:
-            raise Flaw("a row group holds fewer rows than the footer states")
-        return table
+            if group not in self._large_groups:
+                try:
+                    return _row_groups.get(self, group, partial(self._whole, group)).take(places)
+                except _LargeGroup:
+                    self._large_groups.add(group)
+            wanted, parts, start = np.unique(places), [], 0
+            for batch in self._group_batches(group):
+                low, high = wanted.searchsorted([start, start + len(batch)])
+                parts.append(batch.take(wanted[low:high] - start))
+                start += len(batch)
+                if high == len(wanted):
+                    break
+            return _joined(parts).take(wanted.searchsorted(places))
+
+    def _whole(self, group: int) -> Any:
+        limit = limits.max_inflated_bytes
+        if self.columns is None and self._metadata.row_group(group).total_byte_size > limit:
+            raise _LargeGroup
+        batches, size = [], 0
+        for batch in self._group_batches(group):
+            batches.append(batch)
+            size += _bytes_in_rows(batch)
+            if size > limit:
+                raise _LargeGroup
+        return _joined(batches)
 
     def _bounds(self) -> Int64s:
         if self._group_bounds is None:
@@ -128,6 +152,9 @@ class ParquetFile(Container):
         arrow_error = require_pyarrow().ArrowException
         try:
             yield
+        except Flaw as flaw:
+            flaw.next_offset = next_number
+            raise
         except (OSError, arrow_error) as error:
             # pyarrow reports damage as an OSError too, but only a failed read names the file.
             if isinstance(error, MemoryError) or getattr(error, "filename", None):
@@ -176,16 +203,36 @@ def group_lengths(metadata: Any) -> list[int]:
 
 
 def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> Iterator[Any]:
-    """One row group, in batches of about a megabyte."""
+    """One row group, in batches of about a megabyte. May raise `Flaw`."""
     sizes = reader.metadata.row_group(group)
     row_bytes = sizes.total_byte_size / max(1, sizes.num_rows)
+    if columns is None and row_bytes > limits.max_inflated_bytes:
+        raise Flaw(
+            f"the rows of row group {group} inflate to {row_bytes:.0f} bytes on average, more "
+            f"than feedline.limits.max_inflated_bytes ({limits.max_inflated_bytes})"
+        )
     # The footer gives the encoded size, in which a long value that repeats counts once. Asking it
     # which columns have dictionaries can abort the process, so the first rows are measured.
     if row_bytes < _SHORT_ROW_BYTES:
         for first in islice(reader.iter_batches(8, [group], columns, use_threads=False), 1):
-            row_bytes = max(row_bytes, first.nbytes / max(1, len(first)))
+            row_bytes = max(row_bytes, _bytes_in_rows(first) / max(1, len(first)))
     rows = max(1, int(_BATCH_BYTES / max(row_bytes, _BATCH_BYTES / _BATCH_ROWS)))
-    yield from reader.iter_batches(rows, [group], columns, use_threads=False)
+    left = sizes.num_rows
+    for batch in reader.iter_batches(rows, [group], columns, use_threads=False):
+        left -= len(batch)
+        yield batch
+    if left > 0:
+        raise Flaw(f"row group {group} holds fewer rows than the footer states")
+
+
+def _bytes_in_rows(batch: Any) -> int:
+    """Without the dictionaries of categorical columns, which every batch has in full."""
+    return int(batch.nbytes - batch.slice(0, 0).nbytes)
+
+
+def _joined(batches: list[Any]) -> Any:
+    """Taking rows from a table in several chunks would join those each time."""
+    return require_pyarrow().Table.from_batches(batches).combine_chunks()
 
 
 def require_pyarrow() -> Any:
