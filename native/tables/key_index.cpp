@@ -9,6 +9,7 @@ namespace {
 
 // Keys are handled in blocks so that their cache misses overlap.
 constexpr size_t kBlock = 256;
+constexpr size_t kEntriesAhead = 32;
 // Below this many slots (32 MB), short probes and few rebuilds are worth more than the memory.
 constexpr size_t kSmallSlots = size_t{1} << 22;
 constexpr size_t kMaxSlots = size_t{1} << 32;
@@ -17,6 +18,14 @@ uint64_t make_slot(uint32_t tag, size_t row) { return uint64_t{tag} << 32 | (row
 uint32_t tag_in(uint64_t slot) { return static_cast<uint32_t>(slot >> 32); }
 // -1 for an empty slot.
 int64_t row_in(uint64_t slot) { return static_cast<int64_t>(slot & 0xffffffff) - 1; }
+
+char* owned_copy(std::string_view key) {
+  const size_t length = key.size();
+  char* const string = new char[sizeof length + length];
+  std::memcpy(string, &length, sizeof length);
+  std::copy(key.begin(), key.end(), string + sizeof length);
+  return string;
+}
 
 }  // namespace
 
@@ -53,22 +62,13 @@ Entry& KeyIndex::live_entry(int64_t row) const {
   return entry(row);
 }
 
-void KeyIndex::prefetch(const Keys& keys, size_t start, size_t count, uint32_t* tags) const {
-  for (size_t i = 0; i < count; ++i) {
-    tags[i] = static_cast<uint32_t>(keys.hash(start + i, hasher_));
-    // A run of slots often reaches into the next cache line.
-    __builtin_prefetch(&slots_[home(tags[i])]);
-    __builtin_prefetch(&slots_[std::min(home(tags[i]) + 7, capacity_ - 1)]);
-  }
-}
-
-bool KeyIndex::holds(size_t row, const Keys& keys, size_t i) const {
+inline bool KeyIndex::holds(size_t row, const Keys& keys, size_t i) const {
   const Entry& held = entry(row);
   return holds_strings_ ? held.text() == keys.string(i) : held.number == keys.numbers[i];
 }
 
 // The slot that holds key i, or the empty one where it belongs.
-size_t KeyIndex::probe(const Keys& keys, size_t i, uint32_t tag) const {
+inline size_t KeyIndex::probe(const Keys& keys, size_t i, uint32_t tag) const {
   size_t at = home(tag);
   for (; slots_[at] != 0; at = after(at)) {
     if (tag_in(slots_[at]) == tag && holds(row_in(slots_[at]), keys, i)) break;
@@ -76,30 +76,38 @@ size_t KeyIndex::probe(const Keys& keys, size_t i, uint32_t tag) const {
   return at;
 }
 
+// Finds at most kBlock keys from `start` on. `tags` and `rows` are the block's own.
+void KeyIndex::find_block(const Keys& keys, size_t start, size_t count, uint32_t* tags,
+                          int64_t* rows) const {
+  // In a crowded index, a run of slots often reaches into the next cache line.
+  const size_t reach = size_ > capacity_ / 2 ? 7 : 1;
+  for (size_t i = 0; i < count; ++i) {
+    tags[i] = static_cast<uint32_t>(keys.hash(start + i, hasher_));
+    __builtin_prefetch(&slots_[home(tags[i])]);
+    __builtin_prefetch(&slots_[std::min(home(tags[i]) + reach, capacity_ - 1)]);
+  }
+  // The first slot with a key's tag is almost always its own. Keys that have one are listed
+  // without a branch, which a mix of old and new keys would mispredict.
+  size_t matched[kBlock], matches = 0;
+  for (size_t i = 0; i < count; ++i) {
+    size_t at = home(tags[i]);
+    while (std::min<uint64_t>(slots_[at], tag_in(slots_[at]) ^ tags[i]) != 0) at = after(at);
+    rows[i] = row_in(slots_[at]);
+    matched[matches] = i;
+    matches += slots_[at] != 0;
+  }
+  for (size_t m = 0; m < matches; ++m) __builtin_prefetch(&entry(rows[matched[m]]));
+  for (size_t m = 0; m < matches; ++m) {
+    const size_t i = matched[m];
+    if (!holds(rows[i], keys, start + i)) rows[i] = row_in(slots_[probe(keys, start + i, tags[i])]);
+  }
+}
+
 void KeyIndex::find(const Keys& keys, int64_t* rows) const {
   check_kind(keys);
   uint32_t tags[kBlock];
-  int64_t likely[kBlock];
-  size_t matched[kBlock];
   for (size_t start = 0; start < keys.size; start += kBlock) {
-    const size_t count = std::min(kBlock, keys.size - start);
-    prefetch(keys, start, count, tags);
-    // The first slot with a key's tag is almost always its own. Keys that have one are listed
-    // without a branch, which a mix of old and new keys would mispredict.
-    size_t matches = 0;
-    for (size_t i = 0; i < count; ++i) {
-      size_t at = home(tags[i]);
-      while (std::min<uint64_t>(slots_[at], tag_in(slots_[at]) ^ tags[i]) != 0) at = after(at);
-      rows[start + i] = likely[matches] = row_in(slots_[at]);
-      matched[matches] = i;
-      matches += slots_[at] != 0;
-    }
-    for (size_t m = 0; m < matches; ++m) __builtin_prefetch(&entry(likely[m]));
-    for (size_t m = 0; m < matches; ++m) {
-      const size_t i = matched[m];
-      if (holds(likely[m], keys, start + i)) continue;
-      rows[start + i] = row_in(slots_[probe(keys, start + i, tags[i])]);
-    }
+    find_block(keys, start, std::min(kBlock, keys.size - start), tags, rows + start);
   }
 }
 
@@ -109,9 +117,15 @@ void KeyIndex::insert(const Keys& keys, int64_t* rows,
   uint32_t tags[kBlock];
   for (size_t start = 0; start < keys.size; start += kBlock) {
     const size_t count = std::min(kBlock, keys.size - start);
-    if (size_ + count > (capacity_ < kSmallSlots ? capacity_ / 2 : capacity_ / 5 * 4)) grow();
-    prefetch(keys, start, count, tags);
+    find_block(keys, start, count, tags, rows + start);
+    size_t missing[kBlock], misses = 0;
     for (size_t i = start; i < start + count; ++i) {
+      missing[misses] = i;
+      misses += rows[i] < 0;
+    }
+    if (size_ + misses > (capacity_ < kSmallSlots ? capacity_ / 2 : capacity_ / 5 * 4)) grow();
+    for (size_t m = 0; m < misses; ++m) {
+      const size_t i = missing[m];
       uint64_t& slot = slots_[probe(keys, i, tags[i - start])];
       if (slot == 0) {
         slot = make_slot(tags[i - start], new_row(keys, i));
@@ -122,21 +136,11 @@ void KeyIndex::insert(const Keys& keys, int64_t* rows,
   }
 }
 
-size_t KeyIndex::new_row(const Keys& keys, size_t i) {
+inline size_t KeyIndex::new_row(const Keys& keys, size_t i) {
   if (first_free_ < 0 && extent_ == chunks_.size() << kChunkBits) {
     chunks_.push_back(allocate_pages<Entry>(size_t{1} << kChunkBits, !chunks_.empty()));
   }
-  Entry fresh{};
-  fresh.live = fresh.changed = 1;
-  if (holds_strings_) {
-    const std::string_view key = keys.string(i);
-    const size_t length = key.size();
-    fresh.string = new char[sizeof length + length];
-    std::memcpy(fresh.string, &length, sizeof length);
-    std::copy(key.begin(), key.end(), fresh.string + sizeof length);
-  } else {
-    fresh.number = keys.numbers[i];
-  }
+  char* const string = holds_strings_ ? owned_copy(keys.string(i)) : nullptr;
   size_t row;
   if (first_free_ < 0) {
     row = extent_++;
@@ -144,7 +148,14 @@ size_t KeyIndex::new_row(const Keys& keys, size_t i) {
     row = first_free_;
     first_free_ = entry(row).next_free;
   }
-  entry(row) = fresh;
+  // Filled in place: a copy would wait for the narrow stores of the flags.
+  Entry& fresh = entry(row) = Entry{};
+  fresh.live = fresh.changed = 1;
+  if (holds_strings_) {
+    fresh.string = string;
+  } else {
+    fresh.number = keys.numbers[i];
+  }
   ++size_;
   return row;
 }
@@ -176,6 +187,9 @@ void KeyIndex::grow() {
 
 void KeyIndex::touch(const int64_t* rows, size_t count, int64_t clock) {
   for (size_t i = 0; i < count; ++i) {
+    if (i + kEntriesAhead < count && static_cast<uint64_t>(rows[i + kEntriesAhead]) < extent_) {
+      __builtin_prefetch(&entry(rows[i + kEntriesAhead]).last_seen + 1);
+    }
     if (rows[i] < 0) continue;
     Entry& used = live_entry(rows[i]);
     ++used.count;

@@ -63,7 +63,8 @@ class KeyIndex {
   size_t after(size_t slot) const { return slot + 1 == capacity_ ? 0 : slot + 1; }
   uint32_t tag_of(const Entry& entry) const;
   void check_kind(const Keys& keys) const;
-  void prefetch(const Keys& keys, size_t start, size_t count, uint32_t* tags) const;
+  void find_block(const Keys& keys, size_t start, size_t count, uint32_t* tags,
+                  int64_t* rows) const;
   bool holds(size_t row, const Keys& keys, size_t i) const;
   size_t probe(const Keys& keys, size_t i, uint32_t tag) const;
   size_t new_row(const Keys& keys, size_t i);

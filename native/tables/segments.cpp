@@ -7,7 +7,7 @@
 namespace feedline::tables {
 namespace {
 
-constexpr size_t kRowsAhead = 12;
+constexpr size_t kRowsAhead = 24;
 
 }  // namespace
 

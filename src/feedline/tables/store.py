@@ -45,13 +45,13 @@ class Store:
         self.extra: Any = None
 
     def lookup(self, keys: Keys, insert: bool) -> Floats:
-        rows = self.index.find(keys)
+        admission = self.settings.admission
+        rows = self.insert(keys) if insert and admission is None else self.index.find(keys)
         if insert:
             self.clock += 1
             self.index.native.touch(rows, self.clock)
-            missing = np.flatnonzero(rows < 0)
-            if missing.size:
-                rows[missing] = self._admit(keys[missing])
+            if admission is not None and (missing := np.flatnonzero(rows < 0)).size:
+                rows[missing] = self._admit(keys[missing], admission.min_count)
         values = np.empty((len(keys), self.settings.dim), np.float32)
         self.rows.native.gather(rows, values.reshape(-1).view(np.uint8), allow_absent=True)
         return values
@@ -95,14 +95,10 @@ class Store:
             self.bloom.changed[:] = False
         self.saves = saves
 
-    def _admit(self, keys: Keys) -> Int64s:
+    def _admit(self, keys: Keys, min_count: int) -> Int64s:
         """Counts keys that have no row. Returns the rows that they get, or -1."""
-        if self.settings.admission is None:
-            rows = self.insert(keys)
-            self.index.native.touch(rows, self.clock)
-            return rows
         seen = self.bloom.count(keys) if self.bloom else self._count_exactly(keys)
-        admitted = seen >= self.settings.admission.min_count
+        admitted = seen >= min_count
         new = self.insert(keys[admitted])
         self.waiting.remove(keys[admitted])
         self.index.native.touch(new, self.clock)
