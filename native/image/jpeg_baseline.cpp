@@ -47,7 +47,6 @@ class Decoder {
         coded_(jpeg.scan),
         line_size_(jpeg.width + 4 * kPixelStep),
         chroma_(2 * line_size_, 128),
-        rgb_(3 * line_size_),
         scratch_(line_size_) {
     for (size_t c = 0; c < planes_in_use_; ++c) {
       multipliers_[c] = Multipliers(jpeg.component[c].quantization);
@@ -86,8 +85,9 @@ class Decoder {
                                   own.dc_table == jpeg_.component[1].dc_table
                               ? 1
                               : c;
-      dc_tables_[c] = &tables->dc[slot];
-      ac_tables_[c] = &tables->ac[slot];
+      for (size_t n = c ? 1 : luma_blocks_; n > 0; --n) {
+        codings_[mcu_blocks_++] = {&tables->dc[slot], &tables->ac[slot], &dc_[c]};
+      }
       if (!tables->dc[slot].load(own.dc_table, false)) return false;
       if (!tables->ac[slot].load(own.ac_table, true)) return false;
     }
@@ -102,18 +102,10 @@ class Decoder {
         left_in_interval_ = interval_size_;
         std::fill_n(dc_, 3, 0);
       }
-      for (size_t block = 0; block < luma_blocks_ + jpeg_.components - 1; ++block) {
-        const size_t c = component_of(block);
-        int16_t* out = blocks_[block].values + 8 * mcu;
-        if (!read_block(bits, *dc_tables_[c], *ac_tables_[c], dc_[c], out)) return false;
-      }
+      if (!read_mcu(bits, codings_, mcu_blocks_, blocks_, mcu)) return false;
       if (bits.bits_before(coded_.end(interval_)) < 0) return false;
     }
     return true;
-  }
-
-  size_t component_of(size_t block) const {
-    return block < luma_blocks_ ? 0 : block - luma_blocks_ + 1;
   }
 
   // Turns the two MCUs just read into samples, for the first `planes` components.
@@ -135,13 +127,17 @@ class Decoder {
   }
 
   void write_line(size_t y) {
-    const uint8_t* pixels = planes_[0].row(y) + left_;
-    if (out_.channels == 3) {
-      ycbcr_to_rgb(pixels, chroma_line(1, y) + left_, chroma_line(2, y) + left_, out_.width,
-                   rgb_.data());
-      pixels = rgb_.data();
+    const uint8_t* luma = planes_[0].row(y) + left_;
+    uint8_t* line = out_.row(y - top_);
+    if (out_.channels == 1) {
+      std::memcpy(line, luma, out_.width);
+      return;
     }
-    std::memcpy(out_.row(y - top_), pixels, out_.row_size());
+    const uint8_t *cb = chroma_line(1, y) + left_, *cr = chroma_line(2, y) + left_;
+    if (out_.width >= kPixelStep) return ycbcr_to_rgb(luma, cb, cr, out_.width, line);
+    uint8_t step[3 * kPixelStep];
+    ycbcr_to_rgb(luma, cb, cr, kPixelStep, step);
+    std::memcpy(line, step, out_.row_size());
   }
 
   // At full width. For a grey file it stays neutral.
@@ -162,13 +158,14 @@ class Decoder {
   const size_t interval_size_;
   size_t interval_ = 0, left_in_interval_;
   const CodedBytes coded_;
-  const HuffmanTable *dc_tables_[3], *ac_tables_[3];
+  BlockCoding codings_[6];
+  size_t mcu_blocks_ = 0;
   uint16_t dc_[3] = {};
   BlockPair blocks_[6] = {};
   Multipliers multipliers_[3];
   Plane planes_[3];
   const size_t line_size_;
-  std::vector<uint8_t> chroma_, rgb_;
+  std::vector<uint8_t> chroma_;
   std::vector<int16_t> scratch_;
 };
 

@@ -35,28 +35,33 @@ int take_value(BitReader& bits, HuffmanTable::Code code) {
 
 bool read_ac(BitReader& bits, const HuffmanTable& table, int16_t* out) {
   for (size_t k = 0;;) {
-    // No turn takes over 31 bits, so the lookup need not wait for the refill.
-    const size_t next = bits.peek(HuffmanTable::kLookupBits), length = table.pair_length(next);
-    bits.refill();
-    if (__builtin_expect(length == 0, 0)) {
-      const auto code = table.code(bits.peek(16));
-      if (!code.length) return false;
-      k += step_of(code.symbol);
-      out[kPlaceInPair[k]] = take_value(bits, code);
-      if (k >= 63) return ends_block(k);
-      continue;
+    // A refill is followed by at most two pairs of 25 bits, or one long coefficient of 31. That
+    // leaves the bits of the next lookup in hand, so it need not wait for the next refill.
+#pragma GCC unroll 2
+    for (const bool refills : {true, false}) {
+      const size_t next = bits.peek(HuffmanTable::kLookupBits), length = table.pair_length(next);
+      if (refills) bits.refill();
+      if (__builtin_expect(length == 0, 0)) {
+        bits.refill();
+        const auto code = table.code(bits.peek(16));
+        if (!code.length) return false;
+        k += step_of(code.symbol);
+        out[kPlaceInPair[k]] = take_value(bits, code);
+        if (k >= 63) return ends_block(k);
+        break;
+      }
+      const HuffmanTable::Pair& pair = table.pair(next);
+      const size_t first = k + pair.first_step;
+      k = first + pair.second_step;
+      out[kPlaceInPair[first]] = pair.first;
+      out[kPlaceInPair[k]] = pair.bias + bits.peek(length);
+      if (__builtin_expect(k >= 63, 0)) {
+        // If the first filled the block, the second was the start of the next one.
+        bits.skip(first < 63 ? length : pair.first_length);
+        return ends_block(first < 63 ? k : first);
+      }
+      bits.skip(length);
     }
-    const HuffmanTable::Pair& pair = table.pair(next);
-    const size_t first = k + pair.first_step;
-    k = first + pair.second_step;
-    out[kPlaceInPair[first]] = pair.first;
-    out[kPlaceInPair[k]] = pair.second;
-    if (__builtin_expect(k >= 63, 0)) {
-      // If the first filled the block, the second was the start of the next one.
-      bits.skip(first < 63 ? length : pair.first_length);
-      return ends_block(first < 63 ? k : first);
-    }
-    bits.skip(length);
   }
 }
 
@@ -65,16 +70,19 @@ bool read_ac(BitReader& bits, const HuffmanTable& table, int16_t* out) {
 #if defined(__x86_64__)
 __attribute__((target("bmi2"), flatten))
 #endif
-bool read_block(BitReader& reader, const HuffmanTable& dc_table, const HuffmanTable& ac_table,
-                uint16_t& dc, int16_t* out) {
+bool read_mcu(BitReader& reader, const BlockCoding* codings, size_t count, BlockPair* blocks,
+              size_t half) {
   BitReader bits = reader;  // A copy stays in registers.
-  bits.refill();
-  const auto code = dc_table.code(bits.peek(16));
-  if (!code.length) return false;
-  out[0] = dc += take_value(bits, code);
-  const bool sound = read_ac(bits, ac_table, out);
+  for (size_t i = 0; i < count; ++i) {
+    int16_t* out = blocks[i].values + 8 * half;
+    bits.refill();
+    const auto code = codings[i].dc_table->code(bits.peek(16));
+    if (!code.length) return false;
+    out[0] = *codings[i].dc += take_value(bits, code);
+    if (!read_ac(bits, *codings[i].ac_table, out)) return false;
+  }
   reader = bits;
-  return sound;
+  return true;
 }
 
 CodedBytes::CodedBytes(std::string_view scan) : bytes_(new uint8_t[scan.size() + kPadding]) {
@@ -109,45 +117,54 @@ bool HuffmanTable::load(std::string_view definition, bool with_pairs) {
     for (; code < end_code_[length]; ++code, ++at) {
       const Code found{uint8_t(length), uint8_t(definition.at(at))};
       if (!with_pairs && found.symbol > 15) return false;
-      const int spare = kLookupBits - length;
+      const int spare = kShortBits - length;
       if (spare >= 0) std::fill_n(short_codes_ + (code << spare), 1 << spare, found);
     }
   }
-  if (with_pairs) fill_pairs();
+  if (with_pairs) fill_pairs(definition);
   definition_ = definition;
   return true;
 }
 
-void HuffmanTable::fill_pairs() {
-  // Every run of bits that is one whole coefficient, at the left of kLookupBits.
-  struct Single {
+void HuffmanTable::fill_pairs(std::string_view definition) {
+  // A code and its value's first bit, the sign. The value is `least` plus the `rest` more bits.
+  struct Start {
     unsigned bits;
-    uint8_t length, step;
-    int16_t value;
+    uint8_t length, rest, step;
+    int least;
   };
-  std::vector<Single> singles;
-  for (unsigned bits = 0; bits < std::size(pairs_);) {
-    const auto [code_length, symbol] = short_codes_[bits];
-    if (!code_length) break;
-    const int size = symbol % 16, spare = kLookupBits - code_length - size;
-    if (spare >= 0) {
-      const int16_t value = signed_value(bits >> spare & ((1u << size) - 1), size);
-      singles.push_back({bits, uint8_t(code_length + size), step_of(symbol), value});
+  std::vector<Start> starts;
+  for (int length = 1, code = 0; length < kLookupBits; ++length, code *= 2) {
+    for (; code < end_code_[length]; ++code) {
+      const uint8_t symbol = definition[code + symbol_offset_[length]], size = symbol % 16;
+      if (!size) starts.push_back({unsigned(code), uint8_t(length), 0, step_of(symbol), 0});
+      for (unsigned sign = 0; size && sign < 2; ++sign) {
+        starts.push_back({2 * code + sign, uint8_t(length + 1), uint8_t(size - 1), step_of(symbol),
+                          signed_value(sign << (size - 1), size)});
+      }
     }
-    bits += 1 << (spare >= 0 ? spare : kLookupBits - code_length);
   }
-  std::sort(singles.begin(), singles.end(), [](auto a, auto b) { return a.length < b.length; });
-  const auto fill = [&](unsigned bits, int length, const Pair& pair) {
-    std::fill_n(pairs_ + bits, 1 << (kLookupBits - length), pair);
-    std::fill_n(pair_lengths_ + bits, 1 << (kLookupBits - length), length);
+  std::sort(starts.begin(), starts.end(), [](auto a, auto b) { return a.length < b.length; });
+  // Enters `last`, after the `length` bits of whatever `pair` already holds.
+  const auto enter = [&](Pair pair, unsigned bits, int length, const Start& last) {
+    bits = bits << last.length | last.bits;
+    length += last.length;
+    pair.bias = last.least - (bits << last.rest);
+    const int spare = kLookupBits - length;
+    std::fill_n(pairs_ + (bits << spare), 1 << spare, pair);
+    std::fill_n(pair_lengths_ + (bits << spare), 1 << spare, length + last.rest);
   };
   std::fill(std::begin(pair_lengths_), std::end(pair_lengths_), 0);
-  for (const Single& a : singles) {
-    fill(a.bits, a.length, {a.value, a.value, a.step, 0, a.length});
-    for (const Single& b : singles) {
-      if (a.step == kEndOfBlock || a.length + b.length > kLookupBits) break;
-      fill(a.bits | b.bits >> a.length, a.length + b.length,
-           {a.value, b.value, a.step, b.step, a.length});
+  for (const Start& a : starts) {
+    const uint8_t length = a.length + a.rest;
+    enter({0, 0, a.step, 0, length}, 0, 0, a);
+    if (a.step == kEndOfBlock || length >= kLookupBits) continue;
+    for (unsigned rest = 0; rest < 1u << a.rest; ++rest) {
+      for (const Start& b : starts) {
+        if (length + b.length > kLookupBits) break;
+        enter({int16_t(a.least + rest), 0, a.step, b.step, length}, a.bits << a.rest | rest, length,
+              b);
+      }
     }
   }
 }

@@ -32,7 +32,7 @@ class BitReader {
  public:
   explicit BitReader(const uint8_t* bytes) : next_(bytes) {}
 
-  // Leaves at least 56 bits in hand.
+  // Leaves 64 bits to peek at, of which at least 56 may be skipped.
   void refill() {
     uint64_t word;
     std::memcpy(&word, next_, sizeof word);
@@ -58,10 +58,12 @@ class HuffmanTable {
     uint8_t length, symbol;  // A length of 0 is no code.
   };
 
-  // The one or two AC coefficients that the next kLookupBits hold in full, each as its distance
-  // from the one before and its value. One alone is written twice, at a distance of 0.
+  // The one or two AC coefficients that the next kLookupBits tell, each as its distance from the
+  // one before and its value. The last may reach beyond those bits, so its value is `bias` plus
+  // the number that all the pair's bits make. One alone is the last, at a distance of 0 from a 0.
   struct alignas(8) Pair {
-    int16_t first, second;
+    int16_t first;
+    uint16_t bias;
     uint8_t first_step, second_step, first_length;
   };
 
@@ -69,17 +71,19 @@ class HuffmanTable {
   bool load(std::string_view definition, bool with_pairs);
 
   Code code(unsigned next_16_bits) const {
-    const Code found = short_codes_[next_16_bits >> (16 - kLookupBits)];
+    const Code found = short_codes_[next_16_bits >> (16 - kShortBits)];
     return found.length ? found : long_code(next_16_bits);
   }
 
   const Pair& pair(size_t next_bits) const { return pairs_[next_bits]; }
-  // 0 if not even one fits. In an array of its own, since all else waits for it.
+  // 0 if the first code is too long. In an array of its own, since all else waits for it.
   size_t pair_length(size_t next_bits) const { return pair_lengths_[next_bits]; }
 
  private:
+  static constexpr int kShortBits = 8;
+
   Code long_code(unsigned next_16_bits) const {
-    for (int length = kLookupBits + 1; length <= 16; ++length) {
+    for (int length = kShortBits + 1; length <= 16; ++length) {
       const int code = next_16_bits >> (16 - length);
       if (code < end_code_[length]) {
         return {uint8_t(length), uint8_t(definition_[code + symbol_offset_[length]])};
@@ -88,13 +92,13 @@ class HuffmanTable {
     return {};
   }
 
-  void fill_pairs();
+  void fill_pairs(std::string_view definition);
 
   uint8_t pair_lengths_[1 << kLookupBits];
   Pair pairs_[1 << kLookupBits];
   std::string definition_;
   int end_code_[17], symbol_offset_[17];
-  Code short_codes_[1 << kLookupBits];
+  Code short_codes_[1 << kShortBits];
 };
 
 // The coefficients of two blocks, row by row in turn, then a place for what lies past their ends.
@@ -102,9 +106,15 @@ struct alignas(32) BlockPair {
   int16_t values[128 + 16];
 };
 
-// Reads one block into zeros at `out`, which is a pair's first or ninth value. False if damaged.
+// What one of an MCU's blocks is read with: its component's tables and last DC coefficient.
+struct BlockCoding {
+  const HuffmanTable *dc_table, *ac_table;
+  uint16_t* dc;
+};
+
+// Reads `count` blocks into zeros, each in half 0 or 1 of its pair. False if damaged.
 // On x86-64 it needs BMI2.
-bool read_block(BitReader& reader, const HuffmanTable& dc_table, const HuffmanTable& ac_table,
-                uint16_t& dc, int16_t* out);
+bool read_mcu(BitReader& reader, const BlockCoding* codings, size_t count, BlockPair* blocks,
+              size_t half);
 
 }  // namespace feedline::image

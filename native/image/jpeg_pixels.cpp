@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <cmath>
 
 #define AVX2 __attribute__((target("avx2")))
@@ -66,9 +67,9 @@ AVX2_INLINE void store_two_rows(__m128i rows, uint8_t* to, size_t stride) {
   std::memcpy(to + stride, reinterpret_cast<const char*>(&rows) + 8, 8);
 }
 
-// value * factor / 65536, rounded.
+// value * factor / 32768, rounded.
 AVX2_INLINE Words rounded_product(Words value, int16_t factor) {
-  return Words(_mm256_srai_epi16(__m256i(high_product(value + value, factor) + 1), 1));
+  return Words(_mm256_mulhrs_epi16(__m256i(value), _mm256_set1_epi16(factor)));
 }
 
 AVX2_INLINE __m256i green_offset(__m256i cb_cr_pairs) {
@@ -147,7 +148,8 @@ AVX2 void upsample(const uint8_t* near, const uint8_t* far, size_t from, size_t 
 AVX2 void ycbcr_to_rgb(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, size_t count,
                        uint8_t* out) {
   const __m256i zero = _mm256_setzero_si256();
-  for (size_t x = 0; x < count; x += kPixelStep, out += 3 * kPixelStep) {
+  for (size_t start = 0; start < count; start += kPixelStep) {
+    const size_t x = std::min(start, count - kPixelStep);  // The last step may overlap.
     const __m256i bytes[3] = {load(y + x), load(cb + x), load(cr + x)};
     Words rgb[3][2];
     for (int half = 0; half < 2; ++half) {
@@ -160,9 +162,9 @@ AVX2 void ycbcr_to_rgb(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, s
       const __m256i green =
           _mm256_packs_epi32(green_offset(_mm256_unpacklo_epi16(__m256i(blue), __m256i(red))),
                              green_offset(_mm256_unpackhi_epi16(__m256i(blue), __m256i(red))));
-      rgb[0][half] = luma + red + rounded_product(red, 26345);
+      rgb[0][half] = luma + red + rounded_product(red, 13173);
       rgb[1][half] = luma - red + Words(green);
-      rgb[2][half] = luma + blue + blue + rounded_product(blue, -14942);
+      rgb[2][half] = luma + blue + blue + rounded_product(blue, -7471);
     }
     for (int third = 0; third < 3; ++third) {
       __m256i mixed = zero;
@@ -170,7 +172,7 @@ AVX2 void ycbcr_to_rgb(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, s
         const __m256i channel = _mm256_packus_epi16(__m256i(rgb[c][0]), __m256i(rgb[c][1]));
         mixed |= _mm256_shuffle_epi8(channel, load(kSpread[third][c].data()));
       }
-      auto* to = reinterpret_cast<__m128i*>(out) + third;
+      auto* to = reinterpret_cast<__m128i*>(out + 3 * x) + third;
       _mm256_storeu2_m128i(to + 3, to, mixed);
     }
   }

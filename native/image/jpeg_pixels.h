@@ -27,6 +27,7 @@ void inverse_dct(BlockPair& blocks, const Multipliers& multipliers, uint8_t* fir
 void upsample(const uint8_t* near, const uint8_t* far, size_t from, size_t to, size_t width,
               int16_t* scratch, uint8_t* out);
 
+// Touches exactly `count` pixels, which must be at least kPixelStep.
 void ycbcr_to_rgb(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, size_t count,
                   uint8_t* out);
 
