@@ -12,13 +12,14 @@ namespace feedline::image {
 namespace {
 
 // The last two MCU rows of one component: upsampling looks one sample up and down.
+// The chroma of a grey file stays neutral.
 class Plane {
  public:
   Plane() = default;
   Plane(size_t rows, size_t width)
-      : stride(width + 2 * kPixelStep), mask_(2 * rows - 1), samples_(2 * rows * stride) {}
+      : stride(width + 2 * kPixelStep), mask_(2 * rows - 1), samples_(2 * rows * stride, 128) {}
 
-  uint8_t* row(size_t y) { return &samples_[(y & mask_) * stride]; }
+  uint8_t* row(size_t y) { return &samples_[(y & mask_) * stride + kPixelStep]; }
 
   size_t stride = 0;
 
@@ -44,12 +45,9 @@ class Decoder {
         mcus_down_((jpeg.height - 1) / (8 * jpeg.down) + 1),
         interval_size_(jpeg.restart_interval ? jpeg.restart_interval : mcus_across_ * mcus_down_),
         left_in_interval_(interval_size_),
-        coded_(jpeg.scan),
-        line_size_(jpeg.width + 4 * kPixelStep),
-        chroma_(2 * line_size_, 128),
-        scratch_(line_size_) {
-    for (size_t c = 0; c < planes_in_use_; ++c) {
-      multipliers_[c] = Multipliers(jpeg.component[c].quantization);
+        coded_(jpeg.scan) {
+    for (size_t c = 0; c < out.channels; ++c) {
+      if (c < planes_in_use_) multipliers_[c] = Multipliers(jpeg.component[c].quantization);
       planes_[c] = Plane(c ? 8 : 8 * jpeg.down, (mcus_across_ + 1) * (c ? 8 : 8 * jpeg.across));
     }
   }
@@ -69,6 +67,7 @@ class Decoder {
                           column * mcu_width < right;
         transform_mcus(row, column, seen ? planes_in_use_ : 0);
       }
+      if (jpeg_.across == 2) repeat_chroma_edges(row);
       // The last line of an MCU row waits for the chroma below it.
       const size_t ready = row + 1 == mcus_down_ ? bottom : std::min(bottom, row_end - 1);
       for (; y < ready; ++y) write_line(y);
@@ -126,30 +125,39 @@ class Decoder {
     }
   }
 
-  void write_line(size_t y) {
-    const uint8_t* luma = planes_[0].row(y) + left_;
-    uint8_t* line = out_.row(y - top_);
-    if (out_.channels == 1) {
-      std::memcpy(line, luma, out_.width);
-      return;
+  void repeat_chroma_edges(size_t row) {
+    const size_t width = (jpeg_.width + 1) / 2;
+    for (size_t c = 1; c < planes_in_use_; ++c) {
+      for (size_t y = 8 * row; y < 8 * row + 8; ++y) {
+        uint8_t* samples = planes_[c].row(y);
+        samples[-1] = samples[0];
+        samples[width] = samples[width - 1];
+      }
     }
-    const uint8_t *cb = chroma_line(1, y) + left_, *cr = chroma_line(2, y) + left_;
-    if (out_.width >= kPixelStep) return ycbcr_to_rgb(luma, cb, cr, out_.width, line);
-    uint8_t step[3 * kPixelStep];
-    ycbcr_to_rgb(luma, cb, cr, kPixelStep, step);
-    std::memcpy(line, step, out_.row_size());
   }
 
-  // At full width. For a grey file it stays neutral.
-  const uint8_t* chroma_line(size_t c, size_t y) {
-    uint8_t* line = &chroma_[(c - 1) * line_size_];
-    if (jpeg_.components == 1) return line;
-    if (jpeg_.across == 1) return planes_[c].row(y);
-    const size_t near = y / jpeg_.down, last = (jpeg_.height - 1) / 2;
-    const size_t far = y % 2 ? std::min(near + 1, last) : near - (near > 0);
-    upsample(planes_[c].row(near), jpeg_.down == 2 ? planes_[c].row(far) : nullptr, left_ / 2,
-             (left_ + out_.width + 1) / 2, (jpeg_.width + 1) / 2, &scratch_[kPixelStep], line);
-    return line;
+  void write_line(size_t y) {
+    const uint8_t* luma = planes_[0].row(y);
+    uint8_t* line = out_.row(y - top_);
+    if (out_.channels == 1) {
+      std::memcpy(line, luma + left_, out_.width);
+    } else if (out_.width >= kPixelStep) {
+      ycbcr_to_rgb(luma, chroma_rows(y), left_, out_.width, line);
+    } else {
+      uint8_t step[3 * kPixelStep];
+      ycbcr_to_rgb(luma, chroma_rows(y), left_, kPixelStep, step);
+      std::memcpy(line, step, out_.row_size());
+    }
+  }
+
+  ChromaRows chroma_rows(size_t y) {
+    size_t near = y, far = y;
+    if (jpeg_.down == 2) {
+      near = y / 2;
+      far = y % 2 ? std::min(near + 1, (jpeg_.height - 1) / 2) : near - (near > 0);
+    }
+    Plane &cb = planes_[1], &cr = planes_[2];
+    return {jpeg_.across, jpeg_.down, {cb.row(near), cr.row(near)}, {cb.row(far), cr.row(far)}};
   }
 
   const BaselineJpeg& jpeg_;
@@ -164,9 +172,6 @@ class Decoder {
   BlockPair blocks_[6] = {};
   Multipliers multipliers_[3];
   Plane planes_[3];
-  const size_t line_size_;
-  std::vector<uint8_t> chroma_;
-  std::vector<int16_t> scratch_;
 };
 
 }  // namespace

@@ -23,10 +23,6 @@ AVX2_INLINE void store(void* to, __m256i value) {
   _mm256_storeu_si256(static_cast<__m256i*>(to), value);
 }
 
-AVX2_INLINE Words widen(const uint8_t* from) {
-  return Words(_mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
-}
-
 AVX2_INLINE Words high_product(Words value, int16_t factor) {
   return Words(_mm256_mulhi_epi16(__m256i(value), _mm256_set1_epi16(factor)));
 }
@@ -62,9 +58,18 @@ AVX2_INLINE void transpose(Words (&v)[8]) {
   }
 }
 
+// The same for two blocks of bytes, in four registers.
+AVX2_INLINE void transpose(__m256i (&v)[4]) {
+  for (int round = 0; round < 3; ++round) {
+    const __m256i mixed[4] = {_mm256_unpacklo_epi8(v[0], v[2]), _mm256_unpackhi_epi8(v[0], v[2]),
+                              _mm256_unpacklo_epi8(v[1], v[3]), _mm256_unpackhi_epi8(v[1], v[3])};
+    for (int i = 0; i < 4; ++i) v[i] = mixed[i];
+  }
+}
+
 AVX2_INLINE void store_two_rows(__m128i rows, uint8_t* to, size_t stride) {
-  std::memcpy(to, &rows, 8);
-  std::memcpy(to + stride, reinterpret_cast<const char*>(&rows) + 8, 8);
+  _mm_storel_pi(reinterpret_cast<__m64*>(to), __m128(rows));
+  _mm_storeh_pi(reinterpret_cast<__m64*>(to + stride), __m128(rows));
 }
 
 // value * factor / 32768, rounded.
@@ -92,6 +97,89 @@ constexpr auto kSpread = [] {
   return masks;
 }();
 
+// A step's pixels: 0 to 7 and 16 to 23 in one half, and 8 to 15 and 24 to 31 in the other.
+struct Step {
+  Words half[2];
+};
+
+AVX2_INLINE Step widen(const uint8_t* from) {
+  const __m256i bytes = load(from), zero = _mm256_setzero_si256();
+  return {{Words(_mm256_unpacklo_epi8(bytes, zero)), Words(_mm256_unpackhi_epi8(bytes, zero))}};
+}
+
+// The triangle filter that doubles chroma, for a step that starts at an even or an odd column.
+// Each pixel weighs two adjacent samples of each of two rows, in sixteenths.
+struct Triangle {
+  uint8_t places[2][32], near_weights[32], far_weights[32];
+  int16_t biases[2][16];  // Without and with doubling the height. They also centre on zero.
+};
+
+constexpr auto kTriangles = [] {
+  std::array<Triangle, 2> triangles{};
+  for (int start = 0; start < 2; ++start) {
+    Triangle& triangle = triangles[start];
+    for (int i = 0; i < 32; ++i) {
+      const int column = start + i % 16 / 2, odd = column % 2, second = i % 2;
+      triangle.places[0][i] = (column + 1) / 2 + second;
+      triangle.places[1][i] = triangle.places[0][i] + 4;
+      triangle.far_weights[i] = odd == second ? 1 : 3;
+      triangle.near_weights[i] = 3 * triangle.far_weights[i];
+      triangle.biases[0][i / 2] = (odd ? 8 : 4) - 16 * 128;
+      triangle.biases[1][i / 2] = (odd ? 7 : 8) - 16 * 128;
+    }
+  }
+  return triangles;
+}();
+
+AVX2_INLINE Words weighed(const uint8_t* samples, const uint8_t* places, const uint8_t* weights) {
+  const __m256i bytes = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(samples + 8),
+                                            reinterpret_cast<const __m128i*>(samples));
+  return Words(_mm256_maddubs_epi16(_mm256_shuffle_epi8(bytes, load(places)), load(weights)));
+}
+
+// One half of the step that starts at column `x`, centred on zero.
+template <bool kDoubled>
+AVX2_INLINE Words chroma_at(const ChromaRows& rows, int c, size_t x, int half) {
+  if (!kDoubled) return widen(rows.near[c] + x).half[half] - 128;
+  const Triangle& triangle = kTriangles[x % 2];
+  const Words sum =
+      weighed(rows.near[c] + x / 2 - 1, triangle.places[half], triangle.near_weights) +
+      weighed(rows.far[c] + x / 2 - 1, triangle.places[half], triangle.far_weights) +
+      Words(load(triangle.biases[rows.down - 1]));
+  return Words(_mm256_srai_epi16(__m256i(sum), 4));
+}
+
+// JFIF's factors, less the whole numbers that keep them within 16 bits.
+template <bool kDoubled>
+AVX2_INLINE void convert_line(const uint8_t* y, const ChromaRows chroma, size_t left, size_t count,
+                              uint8_t* out) {
+  for (size_t start = 0; start < count; start += kPixelStep) {
+    const size_t done = std::min(start, count - kPixelStep);  // The last step may overlap.
+    const size_t x = left + done;
+    Words rgb[3][2];
+    for (int half = 0; half < 2; ++half) {
+      const Words luma = widen(y + x).half[half];
+      const Words blue = chroma_at<kDoubled>(chroma, 0, x, half);
+      const Words red = chroma_at<kDoubled>(chroma, 1, x, half);
+      const __m256i green =
+          _mm256_packs_epi32(green_offset(_mm256_unpacklo_epi16(__m256i(blue), __m256i(red))),
+                             green_offset(_mm256_unpackhi_epi16(__m256i(blue), __m256i(red))));
+      rgb[0][half] = luma + red + rounded_product(red, 13173);
+      rgb[1][half] = luma - red + Words(green);
+      rgb[2][half] = luma + blue + blue + rounded_product(blue, -7471);
+    }
+    for (int third = 0; third < 3; ++third) {
+      __m256i mixed = _mm256_setzero_si256();
+      for (int c = 0; c < 3; ++c) {
+        const __m256i channel = _mm256_packus_epi16(__m256i(rgb[c][0]), __m256i(rgb[c][1]));
+        mixed |= _mm256_shuffle_epi8(channel, load(kSpread[third][c].data()));
+      }
+      auto* to = reinterpret_cast<__m128i*>(out + 3 * done) + third;
+      _mm256_storeu2_m128i(to + 3, to, mixed);
+    }
+  }
+}
+
 }  // namespace
 
 Multipliers::Multipliers(std::string_view quantization) {
@@ -117,65 +205,23 @@ AVX2 void inverse_dct(BlockPair& blocks, const Multipliers& multipliers, uint8_t
   transform_columns(v);
   transpose(v);
   transform_columns(v);
-  transpose(v);
+  __m256i centred[4];
+  for (int i = 0; i < 4; ++i) {
+    centred[i] = _mm256_packs_epi16(_mm256_srai_epi16(__m256i(v[2 * i]), 5),
+                                    _mm256_srai_epi16(__m256i(v[2 * i + 1]), 5));
+  }
+  transpose(centred);
   for (int row = 0; row < 8; row += 2) {
-    const __m256i centred = _mm256_packs_epi16(_mm256_srai_epi16(__m256i(v[row]), 5),
-                                               _mm256_srai_epi16(__m256i(v[row + 1]), 5));
-    const __m256i samples = _mm256_xor_si256(centred, _mm256_set1_epi8(-128));
+    const __m256i samples = _mm256_xor_si256(centred[row / 2], _mm256_set1_epi8(-128));
     store_two_rows(_mm256_castsi256_si128(samples), first + row * stride, stride);
     store_two_rows(_mm256_extracti128_si256(samples, 1), second + row * stride, stride);
   }
 }
 
-AVX2 void upsample(const uint8_t* near, const uint8_t* far, size_t from, size_t to, size_t width,
-                   int16_t* scratch, uint8_t* out) {
-  const uint16_t left_bias = far ? 8 : 4, right_bias = far ? 7 : 8;
-  if (!far) far = near;
-  for (size_t x = from ? from - 1 : 0; x <= to; x += 16) {
-    store(scratch + x, __m256i(3 * widen(near + x) + widen(far + x)));
-  }
-  scratch[-1] = scratch[0];
-  scratch[width] = scratch[width - 1];
-  for (size_t x = from; x < to; x += 16) {
-    const Words own = 3 * Words(load(scratch + x));
-    const Words left = (own + Words(load(scratch + x - 1)) + left_bias) >> 4;
-    const Words right = (own + Words(load(scratch + x + 1)) + right_bias) >> 4;
-    store(out + 2 * x, __m256i(left | right << 8));
-  }
-}
-
-// JFIF's factors in 65536ths, less the whole numbers that keep them within 16 bits.
-AVX2 void ycbcr_to_rgb(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, size_t count,
+AVX2 void ycbcr_to_rgb(const uint8_t* luma, const ChromaRows& chroma, size_t left, size_t count,
                        uint8_t* out) {
-  const __m256i zero = _mm256_setzero_si256();
-  for (size_t start = 0; start < count; start += kPixelStep) {
-    const size_t x = std::min(start, count - kPixelStep);  // The last step may overlap.
-    const __m256i bytes[3] = {load(y + x), load(cb + x), load(cr + x)};
-    Words rgb[3][2];
-    for (int half = 0; half < 2; ++half) {
-      Words in[3];
-      for (int c = 0; c < 3; ++c) {
-        in[c] = Words(half ? _mm256_unpackhi_epi8(bytes[c], zero)
-                           : _mm256_unpacklo_epi8(bytes[c], zero));
-      }
-      const Words luma = in[0], blue = in[1] - 128, red = in[2] - 128;
-      const __m256i green =
-          _mm256_packs_epi32(green_offset(_mm256_unpacklo_epi16(__m256i(blue), __m256i(red))),
-                             green_offset(_mm256_unpackhi_epi16(__m256i(blue), __m256i(red))));
-      rgb[0][half] = luma + red + rounded_product(red, 13173);
-      rgb[1][half] = luma - red + Words(green);
-      rgb[2][half] = luma + blue + blue + rounded_product(blue, -7471);
-    }
-    for (int third = 0; third < 3; ++third) {
-      __m256i mixed = zero;
-      for (int c = 0; c < 3; ++c) {
-        const __m256i channel = _mm256_packus_epi16(__m256i(rgb[c][0]), __m256i(rgb[c][1]));
-        mixed |= _mm256_shuffle_epi8(channel, load(kSpread[third][c].data()));
-      }
-      auto* to = reinterpret_cast<__m128i*>(out + 3 * x) + third;
-      _mm256_storeu2_m128i(to + 3, to, mixed);
-    }
-  }
+  if (chroma.across == 1) return convert_line<false>(luma, chroma, left, count, out);
+  convert_line<true>(luma, chroma, left, count, out);
 }
 
 }  // namespace feedline::image

@@ -7,7 +7,7 @@
 
 namespace feedline::image {
 
-// Row functions work on whole steps of this many pixels, and may touch as many more on either side.
+// Rows are read in steps of this many pixels, and up to a step beyond either end.
 constexpr size_t kPixelStep = 32;
 
 // A quantization table with the scale factors of the Arai-Agui-Nakajima DCT folded in.
@@ -22,13 +22,15 @@ struct alignas(16) Multipliers {
 void inverse_dct(BlockPair& blocks, const Multipliers& multipliers, uint8_t* first, uint8_t* second,
                  size_t stride);
 
-// Doubles the width of chroma by a triangle filter. Samples `from` to `to` give outputs `2 * from`
-// on; the row has `width`. `far` is the second nearest row, or null if the height is not doubled.
-void upsample(const uint8_t* near, const uint8_t* far, size_t from, size_t to, size_t width,
-              int16_t* scratch, uint8_t* out);
+// The rows of Cb and of Cr that a line of pixels takes its colour from.
+struct ChromaRows {
+  // 1 or 2 pixels to a sample. If 2, each row must have its edge samples repeated beyond its ends.
+  size_t across, down;
+  const uint8_t *near[2], *far[2];  // The nearest, and if `down` is 2 the second nearest.
+};
 
-// Touches exactly `count` pixels, which must be at least kPixelStep.
-void ycbcr_to_rgb(const uint8_t* y, const uint8_t* cb, const uint8_t* cr, size_t count,
+// Writes exactly `count` pixels, which must be at least kPixelStep, from column `left` on.
+void ycbcr_to_rgb(const uint8_t* luma, const ChromaRows& chroma, size_t left, size_t count,
                   uint8_t* out);
 
 }  // namespace feedline::image

@@ -83,3 +83,37 @@ def test_what_it_declines():
     assert declined == list(range(8))
     assert decoded(file, (61, 75, 3), top=1) is None
     assert decoded(file, (61, 75, 4)) is None
+
+
+def file_of_wide_coefficients(rng, code_length):
+    """Four grey blocks whose codes all have one length, with values of up to 15 bits."""
+    symbols = [0x00, 0x01, 0x09, 0x0A, 0x0E, 0x0F, 0x1F]
+    bits = ""
+    for _ in range(4):
+        bits += "0"  # The DC coefficient does not change.
+        place, last = 0, rng.choice([20, 63])
+        while place < last:
+            number = rng.integers(1, len(symbols) - (place == 62))
+            place += 1 + symbols[number] // 16
+            bits += f"{number:0{code_length}b}"
+            bits += "".join(rng.choice(["0", "1"], symbols[number] % 16))
+        bits += "0" * code_length * (place < 63)
+    bits += "1" * (-len(bits) % 8)
+    counts = bytes(len(symbols) * (length == code_length) for length in range(1, 17))
+    segments = {
+        0xDB: b"\0" + b"\1" * 64,
+        0xC0: bytes([8, 0, 8, 0, 32, 1, 1, 0x11, 0]),
+        0xC4: b"\0\1" + bytes(16) + b"\x10" + counts + bytes(symbols),
+        0xDA: bytes([1, 1, 0, 0, 63, 0]),
+    }
+    header = b"".join(bytes([0xFF, key, 0, len(body) + 2]) + body for key, body in segments.items())
+    coded = int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\0")
+    return b"\xff\xd8" + header + coded + b"\xff\xd9"
+
+
+@pytest.mark.parametrize("code_length", [3, 4, 8, 9, 10, 11, 16])
+def test_values_that_reach_far_beyond_a_lookup(code_length):
+    rng = np.random.default_rng(code_length)
+    for _ in range(20):
+        file = file_of_wide_coefficients(rng, code_length)
+        assert_array_equal(decoded(file, (8, 32, 1)), reference(file, 1))
