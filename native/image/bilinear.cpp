@@ -17,6 +17,14 @@ Value lerp(Value from, Value to, Fraction fraction) {
   return from + (to - from) * fraction;
 }
 
+void blend_rows(const float* top, const float* bottom, float fraction, size_t size, float* out) {
+  const auto blend = [=] {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < size; ++i) out[i] = lerp(top[i], bottom[i], fraction);
+  };
+  has_fast_avx2_floats() ? vectorized(blend) : blend();
+}
+
 // Stretches rows of the input to the width of the output.
 template <typename Sample>
 class RowStretcher {
@@ -65,24 +73,56 @@ class RowStretcher {
     for (size_t x = 0; x < columns_.size() && columns_.low[x] * 3 + 8 <= row_size; ++x) {
       rgb_offsets_.push_back(columns_.low[x] * 3);
       const bool between = columns_.high[x] != columns_.low[x];
-      rgb_fractions_.push_back(Float4{} + (between ? columns_.fraction[x] : 0.f));
+      rgb_fractions_.insert(rgb_fractions_.end(), 3, between ? columns_.fraction[x] : 0.f);
     }
+    rgb_fractions_.push_back(0);
   }
 
-  // Only 128 bits wide: 256-bit arithmetic makes many Xeons lower their clock for the next
-  // millisecond, which costs the JPEG decoder more than it saves here.
+  static __m128i load8(const uint8_t* from) {
+    return _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
+  }
+
+  // Eight pixels at a time, in three vectors. Returns how many it did.
+  __attribute__((target("avx2"))) size_t stretch_rgb_wide(const uint8_t* row, float* out) const {
+    const __m256i kZeroExtend = _mm256_set1_epi32(0x80808000);
+    const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size() / 8 * 8;
+    const float* fractions = rgb_fractions_.data();
+    for (size_t x = 0; x < count; x += 8) {
+      __m256i pixels[8];
+      for (int i = 0; i < 8; ++i) pixels[i] = _mm256_broadcastq_epi64(load8(row + offsets[x + i]));
+      // Each half of a vector holds the two pixels that its four samples belong to.
+      const __m256i bytes[3] = {
+          _mm256_blend_epi32(_mm256_blend_epi32(pixels[0], pixels[1], 0x3C), pixels[2], 0xC0),
+          _mm256_blend_epi32(_mm256_blend_epi32(pixels[2], pixels[3], 0x0C),
+                             _mm256_blend_epi32(pixels[4], pixels[5], 0xC0), 0xF0),
+          _mm256_blend_epi32(_mm256_blend_epi32(pixels[5], pixels[6], 0x3C), pixels[7], 0xC0)};
+      const __m256i places[3] = {kZeroExtend | _mm256_setr_epi32(0, 1, 2, 8, 1, 2, 8, 9),
+                                 kZeroExtend | _mm256_setr_epi32(2, 8, 9, 10, 0, 1, 2, 8),
+                                 kZeroExtend | _mm256_setr_epi32(1, 2, 8, 9, 2, 8, 9, 10)};
+      for (int i = 0; i < 3; ++i) {
+        const __m256 left = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes[i], places[i]));
+        const __m256 right = _mm256_cvtepi32_ps(
+            _mm256_shuffle_epi8(bytes[i], _mm256_add_epi32(places[i], _mm256_set1_epi32(3))));
+        const size_t at = 3 * x + 8 * i;
+        _mm256_storeu_ps(out + at, left + (right - left) * _mm256_loadu_ps(fractions + at));
+      }
+    }
+    return count;
+  }
+
   __attribute__((target("avx"))) void stretch_rgb(const uint8_t* row, float* out) const {
     constexpr int kZeroExtend = int(0x80808000);
     const __m128i lefts = _mm_or_si128(_mm_set1_epi32(kZeroExtend), _mm_setr_epi32(0, 1, 2, 2));
     const __m128i rights = _mm_add_epi32(lefts, _mm_set1_epi32(3));
     const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size();
-    const Float4* fractions = rgb_fractions_.data();
+    const float* fractions = rgb_fractions_.data();
+    const size_t done = has_fast_avx2_floats() ? stretch_rgb_wide(row, out) : 0;
 #pragma GCC unroll 4
-    for (size_t x = 0; x < count; ++x) {
-      const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(row + offsets[x]));
+    for (size_t x = done; x < count; ++x) {
+      const __m128i bytes = load8(row + offsets[x]);
       const Float4 left = _mm_cvtepi32_ps(_mm_shuffle_epi8(bytes, lefts));
       const Float4 right = _mm_cvtepi32_ps(_mm_shuffle_epi8(bytes, rights));
-      store4(out + 3 * x, lerp(left, right, fractions[x]));
+      store4(out + 3 * x, lerp(left, right, load4(fractions + 3 * x)));
     }
   }
 #endif
@@ -90,7 +130,7 @@ class RowStretcher {
   const size_t channels_;
   const Positions& columns_;
   std::vector<size_t> rgb_offsets_;
-  std::vector<Float4> rgb_fractions_;
+  std::vector<float> rgb_fractions_;  // One for each sample.
   // The other columns read this stretch of the row, as floats.
   size_t first_sample_ = 0, end_sample_ = 0;
   std::vector<float> floats_;
@@ -149,9 +189,7 @@ void interpolate(const Picture<const Sample>& in, const Positions& rows, const P
     for (size_t i = 0; i < size; i += 16) __builtin_prefetch(out.row(y) + i, 1, 2);
     const float *top = stretched(rows.low[y]), *bottom = stretched(rows.high[y]);
     const float fraction = rows.fraction[y];
-    float* __restrict row = out.row(y);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < size; ++i) row[i] = lerp(top[i], bottom[i], fraction);
+    blend_rows(top, bottom, fraction, size, out.row(y));
   }
 }
 

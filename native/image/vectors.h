@@ -27,6 +27,16 @@ __attribute__((target("avx2"), flatten)) void with_avx2(const Work& work) {
 }
 #endif
 
+// Xeons from before Ice Lake lower their clock for a millisecond after 256-bit float arithmetic,
+// which costs the JPEG decoder more than a short kernel saves. They are told by their AVX-512.
+inline bool has_fast_avx2_floats() {
+#if defined(__x86_64__)
+  return has_avx2() && (!__builtin_cpu_supports("avx512f") || __builtin_cpu_supports("avx512vbmi"));
+#else
+  return false;
+#endif
+}
+
 // Runs `work`, compiled for the widest vectors at hand. Lanes never mix, so the bits are the same.
 template <typename Work>
 void vectorized(const Work& work) {
