@@ -5,7 +5,6 @@ namespace feedline::image {
 
 static Submodule submodule("image", [](nanobind::module_& module) {
   bind_codecs(module);
-  bind_memory(module);
   bind_pixels(module);
 });
 

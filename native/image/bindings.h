@@ -26,7 +26,6 @@ class Unlocked {
 };
 
 void bind_codecs(nanobind::module_& module);
-void bind_memory(nanobind::module_& module);
 void bind_pixels(nanobind::module_& module);
 
 }  // namespace feedline::image

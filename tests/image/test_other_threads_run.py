@@ -8,6 +8,7 @@ from support.images import photo, saved
 
 from feedline import image, strings
 from feedline.io import codecs
+from feedline.values.batching import stack
 
 PHOTO = photo(512, 512)
 JPEG, PNG = saved(PHOTO, "JPEG"), saved(PHOTO, "PNG", compress_level=1)
@@ -21,6 +22,7 @@ CALLS = {
     "encode_png": lambda: codecs.encode_png(PHOTO, 1),
     "resize": lambda: image.resize(PHOTO, (800, 800)),
     "crop_and_resize": lambda: image.crop_and_resize(PHOTO[None], [[0, 0, 1, 1]], [0], (800, 800)),
+    "stack": lambda: stack([PHOTO] * 8),
     "to_hash_bucket_fast": lambda: strings.to_hash_bucket_fast([PNG] * 50, 9),
 }
 

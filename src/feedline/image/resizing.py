@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from feedline._native import image as native
 from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size
 from feedline.image.geometry import pad_to_bounding_box
-from feedline.io.codecs.memory import empty_pixels
 from feedline.values.arrays import Array, integers
+from feedline.values.memory import recycled_empty
 
 
 class ResizeMethod(StrEnum):
@@ -53,7 +53,7 @@ def resize(
         rows = images.take(_nearest(images.shape[-3], height), -3)
         return rows.take(_nearest(images.shape[-2], width), -2)
     batch = for_kernels(images)
-    out = empty_pixels((*images.shape[:-3], height, width, images.shape[-1]), _FLOAT32)
+    out = recycled_empty((*images.shape[:-3], height, width, images.shape[-1]), _FLOAT32)
     native.resize(batch, method, bool(antialias), out.reshape(-1, *out.shape[-3:]))
     return out
 
@@ -109,7 +109,7 @@ def crop_and_resize(
         raise ValueError("boxes must be finite")
     if ((indices < 0) | (indices >= len(images))).any():
         raise ValueError(f"box_indices must be from 0 to {len(images) - 1}, not {indices}")
-    out = empty_pixels((len(indices), *output_size(crop_size), images.shape[3]), _FLOAT32)
+    out = recycled_empty((len(indices), *output_size(crop_size), images.shape[3]), _FLOAT32)
     nearest, outside = method == "nearest", float(extrapolation_value)
     native.crop_and_resize(
         for_kernels(images), corners.reshape(-1, 4), indices, nearest, outside, out

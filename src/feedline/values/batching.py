@@ -21,6 +21,7 @@ from feedline.values.arrays import (
     to_array,
 )
 from feedline.values.elements import normalize
+from feedline.values.memory import stacked
 from feedline.values.nest import CONTAINERS, Nest, Path, format_path
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -141,7 +142,7 @@ def stack_column(path: Path, column: Column, kinds: set[type]) -> Any:
             f"cannot batch {format_path(path)}: it has shape {shape} in one element and {other} "
             "in another; use padded_batch or ragged_batch"
         )
-    return np.stack(arrays) if dtype.kind == "O" and not shape else np.array(arrays, dtype)
+    return np.stack(arrays) if dtype.kind == "O" and not shape else stacked(arrays, dtype)
 
 
 def concatenate(path: Path, parts: Column) -> Any:

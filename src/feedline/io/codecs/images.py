@@ -26,8 +26,8 @@ from feedline.io.codecs.headers import (
     image_info,
     placeholder_image,
 )
-from feedline.io.codecs.memory import empty_pixels
 from feedline.io.codecs.samples import convert_image_dtype
+from feedline.values.memory import recycled_empty
 from feedline.values.placeholders import placeholder_variant
 
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
@@ -129,7 +129,7 @@ def decode_images(
             _check_channels(channels, (1, 2, 3, 4))
         check_pixels(height, width)
         check_array_bytes(math.prod((len(files), height, width, channels, dtype.itemsize)))
-        batch = empty_pixels((len(files), height, width, channels), dtype)
+        batch = recycled_empty((len(files), height, width, channels), dtype)
         png_in_place = dtype in (_UINT8, _UINT16) and shape[2] is not None
         left: Sequence[int] = range(len(files))
         if dtype == _UINT8 and shape[2] is not None:

@@ -1,0 +1,64 @@
+#include <nanobind/ndarray.h>
+
+#include <cstring>
+#include <vector>
+
+#include "gil.h"
+#include "memory/pool.h"
+#include "module.h"
+#include "numpy_api.h"
+
+namespace nb = nanobind;
+
+namespace feedline::memory {
+namespace {
+
+// Never destroyed: arrays may outlive static objects.
+Pool& pool = *new Pool;
+
+nb::ndarray<nb::numpy, uint8_t, nb::ndim<1>> recycled_bytes(size_t size) {
+  auto* loan = new Pool::Loan(pool.take(size));
+  const nb::capsule owner(loan, [](void* pointer) noexcept {
+    auto* loan = static_cast<Pool::Loan*>(pointer);
+    pool.give_back(*loan);
+    delete loan;
+  });
+  return {loan->front().data, {size}, owner};
+}
+
+// Null unless it is a contiguous array of plain numbers.
+PyArrayObject* as_plain(nb::handle object) {
+  if (!PyArray_CheckExact(object.ptr())) return nullptr;
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  return PyArray_IS_C_CONTIGUOUS(array) && PyArray_ISNUMBER(array) ? array : nullptr;
+}
+
+// NumPy would let go of the GIL for each row, and wait for it each time.
+bool copy_rows(const nb::tuple& rows, nb::handle object) {
+  PyArrayObject* batch = as_plain(object);
+  if (!batch || !PyArray_ISWRITEABLE(batch) || !rows.size()) return false;
+  const size_t total = PyArray_NBYTES(batch), size = total / rows.size();
+  std::vector<const char*> starts;
+  for (const nb::handle each : rows) {
+    PyArrayObject* row = as_plain(each);
+    if (!row || !PyArray_EquivArrTypes(row, batch) || size_t(PyArray_NBYTES(row)) != size) {
+      return false;
+    }
+    starts.push_back(PyArray_BYTES(row));
+  }
+  char* next = PyArray_BYTES(batch);
+  const GilRelease release;
+  for (const char* start : starts) {
+    std::memcpy(next, start, size);
+    next += size;
+  }
+  return true;
+}
+
+Submodule submodule("memory", [](nb::module_& module) {
+  module.def("recycled_bytes", recycled_bytes);
+  module.def("copy_rows", copy_rows);
+});
+
+}  // namespace
+}  // namespace feedline::memory

@@ -1,0 +1,8 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def recycled_bytes(size: int, /) -> NDArray[np.uint8]: ...
+def copy_rows(rows: tuple[Any, ...], batch: NDArray[Any], /) -> bool:
+    """False, with nothing copied, unless all are contiguous arrays of `batch`'s numeric dtype."""
