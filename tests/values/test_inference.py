@@ -1,6 +1,7 @@
 import functools
 import random
 import sys
+import time
 import tracemalloc
 import warnings
 import zlib
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from feedline import strings
 from feedline.errors import SpecError
 from feedline.values.batching import stack
 from feedline.values.dataset_value import DatasetValue
@@ -338,3 +340,24 @@ def test_a_batch_of_strings_does_not_leap_to_the_length_of_a_constant():
 
     assert infer(buckets, TensorSpec((8192,), bytes)) == TensorSpec((8192,), np.int64)
     assert largest < 2**32
+
+
+def test_costly_strings_are_not_tried_on_every_column_of_a_table(monkeypatch):
+    clock, long_calls = [0.0], []
+    monkeypatch.setattr(time, "thread_time", lambda: clock[0])
+
+    def widths(*columns):
+        if (longest := max(map(len, columns))) > 1024:
+            clock[0] += 0.1
+            long_calls.append(longest)
+        return np.array([len(column) % 4_000_000 for column in columns])
+
+    assert infer(widths, (TEXT,) * 40) == TensorSpec((40,), np.int64)
+    assert 0 < len(long_calls) < 20
+
+
+def test_made_up_strings_are_hashed_as_real_ones_are():
+    made_up = placeholder(TensorSpec((7, 300), bytes), 1)
+    real = np.array([bytes(each) for each in made_up.flat], object).reshape(made_up.shape)
+    buckets, expected = (strings.to_hash_bucket_fast(each, 1000) for each in (made_up, real))
+    assert (buckets.shape, set(buckets.flat)) == (expected.shape, set(expected.flat))

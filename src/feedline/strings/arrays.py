@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from feedline.values.arrays import Array, DType, bytes_array, dtype_of, to_array
 from feedline.values.placeholders import placeholder, placeholder_variant
 from feedline.values.ragged import RaggedTensor
@@ -11,6 +13,8 @@ from feedline.values.specs import TensorSpec
 
 
 def as_strings(value: Any) -> Array:
+    if type(value) is np.ndarray and placeholder_variant(value) is not None:
+        return value  # Type inference would check a whole batch hundreds of times.
     strings = to_array(value)
     if strings.size and dtype_of(strings) is not bytes:
         found = next(item for item in strings.flat if not isinstance(item, bytes))

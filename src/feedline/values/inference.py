@@ -28,6 +28,7 @@ from feedline.values.specs import ArraySpec, TensorSpec, format_spec, merge_spec
 
 _FIRST_CALL_SECONDS = 30
 _MAX_SINGLE_LEAF_CALLS = 400
+_COSTLY_SWEEP_PATIENCES = 5
 _MAX_FORCED_CALLS = 96
 _CALLS_IF_RANDOM = 200
 _FULL_SEARCHES_PER_FUNCTION = 3
@@ -190,17 +191,18 @@ class _Search:
 
         A value that one leaf cannot have (a label past its table) may tell about another.
         """
-        left_over = self.climb(ascending, None, too_costly) if leaves else []
+        refused, unreached = self.climb(ascending, None, too_costly) if leaves else ([], [])
         if len(leaves) > 1:
+            most = max(_MAX_SINGLE_LEAF_CALLS // len(leaves), 1)
+            deadline = time.thread_time() + _COSTLY_SWEEP_PATIENCES * self.patience
             for at in leaves[:_MAX_SINGLE_LEAF_CALLS]:
-                self.climb(
-                    left_over[: max(_MAX_SINGLE_LEAF_CALLS // len(leaves), 1)], at, too_costly
-                )
+                costly = unreached if time.thread_time() < deadline else []
+                self.climb((refused + costly)[:most], at, too_costly)
 
     def climb(
         self, ascending: list[Recipe], only: int | None, too_costly: Callable[[_Trial], bool]
-    ) -> list[Recipe]:
-        """Returns the recipes that were refused or not reached."""
+    ) -> tuple[list[Recipe], list[Recipe]]:
+        """Returns the recipes that were refused, and those that were not reached."""
         refused = []
         for step, recipe in enumerate(ascending, 1):
             trial = self.record(self.attempt(recipe, only))
@@ -212,8 +214,8 @@ class _Search:
             # A loop may spin on zero or on nothing, and yet end on what comes after.
             spun = isinstance(trial.error, Runaway) and recipes.is_slight(recipe, self.base)
             if trial.variant.clipped or (too_costly(trial) and not spun):
-                return refused + ascending[step:]
-        return refused
+                return refused, ascending[step:]
+        return refused, []
 
     def force_comparisons(self) -> None:
         """Explores the function's paths breadth first, one more forced comparison at a time."""
@@ -244,15 +246,14 @@ class _Search:
             raise self.failure(str(error)) from None
         started = time.thread_time()
         try:
-            try:
-                result = call_within(self.patience, self.constants.codes, self.call, element)
-            finally:
-                trial.seconds = time.thread_time() - started
+            result = call_within(self.patience, self.constants.codes, self.call, element)
             result = normalize(result)
             trial.size, trial.spec = nbytes(result), spec_of(result)
         except (Exception, Runaway) as error:
             trial.error = self.last_error = error
             return trial
+        finally:
+            trial.seconds = time.thread_time() - started
         trial.untyped = frozenset(
             path
             for path, leaf in nest.flatten_with_paths(result)
