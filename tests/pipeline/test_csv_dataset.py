@@ -44,6 +44,15 @@ def test_batches_and_types(tmp_path):
     assert_equal(next(iter(rows.batch(2))), expected)
 
 
+def test_wide_rows_are_batched_alike_after_an_interleave(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        "".join(f"{n},{n}.5,x{n}," * 4 + "\n" for n in range(9))
+    )
+    columns = [0, 0.0, ""] * 4 + ["none"]
+    rows = fl.Dataset.list_files(path).interleave(lambda name: fl.CsvDataset(name, columns))
+    assert_equal(list(rows.batch(4)), list(fl.CsvDataset(path, columns).batch(4)))
+
+
 def test_rows_that_span_many_blocks(tmp_path):
     rows = [(n, b"x\r\n" * (n * 7919 % 50_000 + 1)) for n in range(30)]
     content = b"n,text\r\n" + b"".join(b'%d,"%b"\r\n' % row for row in rows)

@@ -37,6 +37,7 @@ Column = Sequence[Any]
 """One leaf of each element."""
 
 _SCALAR_DTYPES = {np.dtype(code).type: np.dtype(code) for code in "?bhilqBHILQefdgFDG"}
+_NARROW_TUPLE = 8
 _get_dtype = attrgetter("dtype")
 _get_rank = attrgetter("ndim")
 _get_shape = attrgetter("shape")
@@ -55,10 +56,13 @@ def map_columns(
         return function(path, elements, kinds)
     if len(set(map(len, elements))) > 1 or kinds - {dict, tuple}:
         _check_structures(elements, path)
+    # Worth an iterator for each element only if the tuples are wide, as the rows of a table are.
+    is_wide = isinstance(first, tuple) and len(first) > _NARROW_TUPLE
+    columns = zip(*elements, strict=True) if is_wide else None
     children = []
     for key in first if isinstance(first, dict) else range(len(first)):
         try:
-            column = [element[key] for element in elements]
+            column = list(next(columns)) if columns else [element[key] for element in elements]
         except KeyError:
             _check_structures(elements, path)
             raise
