@@ -5,20 +5,16 @@
 #include <stdexcept>
 #include <utility>
 
+#include "prefetch.h"
+
 namespace feedline::examples {
 namespace {
 
-// A record's first scalars are looked up, and tell which order to expect of the others. If too many
-// more need a lookup, the guess was wrong and is dropped.
-constexpr int kTellingLookups = 2, kMostLookups = 6;
+// A record's first scalars are looked up, and tell which order to expect of the others.
+constexpr int kTellingLookups = 2;
+static_assert((kTellingLookups + 1) * ScalarMatcher::kLeastSize >= Pattern::kSize);
 constexpr size_t kOrders = 64;
-
-// Shuffled records lie all over memory, so the processor cannot guess the next one.
-void prefetch(Bytes record) {
-  constexpr size_t kLine = 64, kMostBytes = 2048;
-  const size_t size = std::min(record.size(), kMostBytes);
-  for (size_t at = 0; at < size; at += kLine) __builtin_prefetch(record.data() + at, 0, 2);
-}
+constexpr ptrdiff_t kMostMissing = 8;  // In a row, in a record that still follows the order.
 
 // Checks the column too, since the sizes of the outputs rest on it.
 Feature fallback_of(const Column& column) try {
@@ -49,13 +45,15 @@ Plan::Plan(std::vector<Column> columns) : columns_(std::move(columns)), slot_of_
   }
   feature_keys_ = KeyTable(std::move(feature_keys));
   list_keys_ = KeyTable(std::move(list_keys));
+  matchers_.resize(columns_.size());
+  patterns_.resize(columns_.size());
 
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Column& column = columns_[i];
     fallbacks_.push_back(fallback_of(column));
-    entries_.emplace_back(column.key, column.kind);
     is_scalar_.push_back(!column.in_steps && column.fixed && column.width == 1 &&
                          column.kind != Kind::kBytes && users[{false, column.key}].size() == 1);
+    if (is_scalar_[i]) matchers_[i] = ScalarMatcher(column.key, column.kind, patterns_[i]);
     (is_scalar_[i] ? scalars_ : lists_).push_back(i);
     scalar_counts_[static_cast<int>(column.kind)] += is_scalar_[i];
     counts_integers_ |= column.kind == Kind::kInt64 && !is_scalar_[i];
@@ -74,31 +72,37 @@ Scan::Scan(const Plan& plan)
       rows_(plan.lists_.empty() ? 0 : plan.lists_.back() + 1) {}
 
 void Scan::write_scalars_to(size_t column, void* out) {
-  Slot& slot = slots_[plan_.slot_of_[column]];
-  slot.entry = plan_.entries_[column];
-  slot.scalars = static_cast<char*>(out);
+  const size_t slot = plan_.slot_of_[column];
+  slots_[slot].scalar = {plan_.matchers_[column], static_cast<char*>(out), slot};
 }
 
 void Scan::run(const Bytes* records, size_t count) {
-  table_mask_ = count < kOrders ? 0 : kOrders - 1;
-  successor_tables_.resize((table_mask_ + 1) * slots_.size());
+  if (count > 1 && plan_.scalars_.size() > kTellingLookups) {
+    orders_.resize(count < kOrders ? 1 : kOrders);
+  }
   for (const size_t column : plan_.lists_) {
     rows_[column].features.reserve(count);
     if (plan_.columns_[column].in_steps) rows_[column].step_splits.push_back(0);
   }
   for (record_ = 0; record_ < count; ++record_) {
-    if (record_ + 2 < count) prefetch(records[record_ + 2]);
+    // Shuffled records lie all over memory.
+    if (const size_t later = record_ + 3; later < count) {
+      prefetch_to_read(records[later].data(), records[later].size());
+    }
     found_ += 2;
-    decoded_scalars_ = order_ = lookups_ = 0;
+    decoded_scalars_ = first_slots_ = lookups_ = 0;
+    expected_ = unmarked_ = nullptr;
+    record_start_ = records[record_].data();
     scan_record(records[record_]);
 
-    if (decoded_scalars_ != plan_.scalars_.size()) {
+    if (decoded_scalars_ + (expected_ - unmarked_) != plan_.scalars_.size()) {
+      mark_followed();
       for (const size_t column : plan_.scalars_) {
         const Slot& slot = slots_[plan_.slot_of_[column]];
         if (slot.seen == found_ + 1) continue;
         const Feature feature = feature_of(column);
         try {
-          feature.decode_numbers(slot.scalars + record_ * number_size(feature.kind));
+          feature.decode_numbers(slot.scalar.numbers + record_ * number_size(feature.kind));
         } catch (const Malformed& malformed) {
           throw Refusal::malformed(malformed, record_, column);
         }
@@ -150,10 +154,10 @@ void Scan::scan_features(Bytes features) {
 // where it stopped.
 const char* Scan::scan_short_entries(const char* at, const char* const end) {
   constexpr uint64_t kTags = delimited_tag(1) | delimited_tag(1) << 16;
-  while (static_cast<size_t>(end - at) >= ScalarEntry::kLeastSize) {
-    if (lookups_ >= kTellingLookups && lookups_ < kMostLookups) {
-      at = scan_expected_scalars(at, end);
-      if (static_cast<size_t>(end - at) < ScalarEntry::kLeastSize) break;
+  while (static_cast<size_t>(end - at) >= ScalarMatcher::kLeastSize) {
+    if (expected_) {
+      at = decode_in_order(at, end, expected_, record_);
+      if (static_cast<size_t>(end - at) < ScalarMatcher::kLeastSize) break;
     }
     if ((load_word(at) & 0x80ff80ff) != kTags) break;
     const size_t size = 2 + static_cast<uint8_t>(at[1]);
@@ -163,11 +167,7 @@ const char* Scan::scan_short_entries(const char* at, const char* const end) {
 
     const uint32_t number = plan_.feature_keys_.find_padded(key);
     Slot* const slot = number == KeyTable::kAbsent ? nullptr : &slots_[number];
-    if (slot && slot->seen < found_ && slot->entry.decode(at, size, slot->scalars, record_)) {
-      slot->seen = found_ + 1;
-      ++decoded_scalars_;
-      learn_order(number);
-    } else {
+    if (!slot || !slot->scalar.numbers || !decode_scalar(*slot, at, size)) {
       const Bytes value(at + value_start, size - value_start);
       uint16_t value_head;
       std::memcpy(&value_head, value.data() - 2, 2);
@@ -179,45 +179,59 @@ const char* Scan::scan_short_entries(const char* at, const char* const end) {
   return at;
 }
 
-// The same for as long as they are scalars in the expected order, which needs no lookup.
-// Tabular records spend nearly all their time here. Out of line, the loop fits in registers.
-__attribute__((noinline)) const char* Scan::scan_expected_scalars(const char* at,
-                                                                  const char* const end) {
-  const size_t decoded_mark = found_ + 1, record = record_;
-  size_t decoded = 0;
-  Slot* const slots = slots_.data();
-  const uint32_t* const successors = successors_;
-  uint32_t previous = previous_;
-  while (end - at > 2) {
-    const uint32_t number = successors[previous];
-    Slot* const slot = slots + number;
-    const size_t size = 2 + static_cast<uint8_t>(at[1]);
-    if (size > static_cast<size_t>(end - at) || slot->seen + 1 >= decoded_mark ||
-        !slot->entry.decode(at, size, slot->scalars, record)) {
-      break;
-    }
-    slot->seen = decoded_mark;
-    ++decoded;
-    previous = number;
-    at += size;
+// Declines a key that the record has had before, and any unusual encoding.
+inline bool Scan::decode_scalar(Slot& slot, const char* entry, size_t size) {
+  mark_followed();
+  if (slot.seen >= found_) return false;
+  char padded[2 * Pattern::kSize];
+  if (static_cast<size_t>(entry + size - record_start_) < Pattern::kSize) {
+    std::memset(padded, 0, Pattern::kSize);
+    entry = static_cast<char*>(std::memcpy(padded + Pattern::kSize, entry, size));
   }
-  previous_ = previous;
-  decoded_scalars_ += decoded;
-  return at;
+  const Scalar& scalar = slot.scalar;
+  if (!scalar.matcher.decode<PortableBits>(entry, size, scalar.numbers, record_)) return false;
+  slot.seen = found_ + 1;
+  ++decoded_scalars_;
+  if (!orders_.empty()) learn_order(scalar);
+  return true;
 }
 
-inline void Scan::learn_order(uint32_t slot) {
-  if (++lookups_ > kTellingLookups) {
-    successors_[previous_] = slot;
-  } else {
-    order_ = (order_ + slot) * 0x9e3779b97f4a7c15;
-    successors_ = &successor_tables_[(order_ >> 40 & table_mask_) * slots_.size()];
+inline void Scan::learn_order(const Scalar& scalar) {
+  if (++lookups_ <= kTellingLookups) {
+    first_slots_ = first_slots_ << 32 | scalar.slot;
+    if (lookups_ < kTellingLookups) return;
+    order_ = &orders_[(first_slots_ * 0x9e3779b97f4a7c15 >> 58) & (orders_.size() - 1)];
+    if (std::exchange(order_->first_slots, first_slots_) != first_slots_) {
+      order_->scalars.assign(1, Scalar());
+    }
+    expected_ = unmarked_ = order_->scalars.data();
+    return;
   }
-  previous_ = slot;
+  std::vector<Scalar>& scalars = order_->scalars;
+  if (expected_) {
+    const Scalar* const end = expected_ + std::min(&scalars.back() - expected_, kMostMissing + 1);
+    const Scalar* const later =
+        std::find_if(expected_, end, [&](const Scalar& next) { return next.slot == scalar.slot; });
+    expected_ = unmarked_ = later == end ? nullptr : later + 1;
+    if (expected_) return;
+    // From here on the order is this record's.
+    const auto is_unmet = [&](const Scalar& known) {
+      return known.slot == scalar.slot || slots_[known.slot].seen < found_;
+    };
+    scalars.erase(std::remove_if(scalars.begin(), scalars.end() - 1, is_unmet), scalars.end() - 1);
+  }
+  scalars.back() = scalar;
+  scalars.emplace_back();
+}
+
+inline void Scan::mark_followed() {
+  decoded_scalars_ += expected_ - unmarked_;
+  for (; unmarked_ != expected_; ++unmarked_) slots_[unmarked_->slot].seen = found_ + 1;
 }
 
 // The last entry with a key replaces the ones before it.
 void Scan::note(Slot& slot, Bytes value) {
+  if (slot.scalar.numbers) mark_followed();
   decoded_scalars_ -= slot.seen == found_ + 1;
   slot.seen = found_;
   slot.value = value;

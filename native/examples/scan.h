@@ -7,7 +7,7 @@
 
 #include "examples/feature.h"
 #include "examples/key_table.h"
-#include "examples/scalar_entry.h"
+#include "examples/scalar_matcher.h"
 
 namespace feedline::examples {
 
@@ -43,7 +43,7 @@ struct Refusal {
 class Plan {
  public:
   explicit Plan(std::vector<Column> columns);
-  Plan(const Plan&) = delete;  // The fallbacks and entries point into the columns.
+  Plan(const Plan&) = delete;  // The fallbacks and matchers point into it.
 
   const std::vector<Column>& columns() const { return columns_; }
 
@@ -58,7 +58,8 @@ class Plan {
 
   std::vector<Column> columns_;
   std::vector<Feature> fallbacks_;
-  std::vector<ScalarEntry> entries_;
+  std::vector<ScalarMatcher> matchers_;
+  std::vector<std::vector<Pattern>> patterns_;
   std::vector<uint8_t> is_scalar_;
   size_t scalar_counts_[4] = {};
   bool counts_integers_ = false;
@@ -91,16 +92,22 @@ class Scan {
  private:
   struct Slot {
     size_t seen = 0;  // `found_` or `found_ + 1` (already decoded) if this record has the key.
-    ScalarEntry entry;
-    char* scalars = nullptr;
+    Scalar scalar;
     Bytes value;
+  };
+
+  // The scalars that records have had after the same first ones, each once, and then a blank.
+  struct Order {
+    uint64_t first_slots = 0;
+    std::vector<Scalar> scalars;
   };
 
   void scan_record(Bytes record);
   void scan_features(Bytes features);
   const char* scan_short_entries(const char* at, const char* end);
-  const char* scan_expected_scalars(const char* at, const char* end);
-  void learn_order(uint32_t slot);
+  bool decode_scalar(Slot& slot, const char* entry, size_t size);
+  void learn_order(const Scalar& scalar);
+  void mark_followed();
   void note(Slot& slot, Bytes value);
   Feature feature_of(size_t column);
   void add_steps(size_t column);
@@ -111,17 +118,18 @@ class Scan {
   std::vector<Rows> rows_;
   Joined joined_;
   size_t record_ = 0;
+  const char* record_start_ = nullptr;
   size_t found_ = 0;
   size_t decoded_scalars_ = 0;
 
   // Each writing process has its own order of keys, and shuffling mixes their records. A record's
-  // first scalars choose one of several tables of which slot came after which last time.
-  std::vector<uint32_t> successor_tables_;
-  size_t table_mask_ = 0;
-  size_t order_ = 0;
-  uint32_t* successors_ = nullptr;
-  uint32_t previous_ = 0;
-  int lookups_ = 0;  // Of this record's scalars.
+  // first scalars choose an order, which is followed until the record departs from it.
+  std::vector<Order> orders_;
+  Order* order_ = nullptr;
+  uint64_t first_slots_ = 0;
+  int lookups_ = 0;                   // Of this record's scalars.
+  const Scalar* expected_ = nullptr;  // Null unless an order is being followed.
+  const Scalar* unmarked_ = nullptr;  // From here to `expected_`, slots do not yet say `seen`.
 };
 
 }  // namespace feedline::examples

@@ -7,6 +7,7 @@
 
 #include "gil.h"
 #include "module.h"
+#include "prefetch.h"
 #include "records/crc32c.h"
 #include "records/framing.h"
 #include "records/local_reads.h"
@@ -65,7 +66,11 @@ nb::object bytes_list(size_t count, Record record) {
     total += view.size();
   }
   ReleaseIf release(total >= kReleaseBytes);
-  for (const auto& [target, view] : copies) std::copy(view.begin(), view.end(), target);
+  for (size_t i = 0; i < count; ++i) {
+    if (i + 3 < count) prefetch_to_write(copies[i + 3].first, copies[i + 3].second.size());
+    const auto& [target, view] = copies[i];
+    std::copy(view.begin(), view.end(), target);
+  }
   return list;
 }
 

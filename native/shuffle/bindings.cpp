@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "module.h"
+#include "prefetch.h"
 #include "shuffle/address_list.h"
 #include "shuffle/hashing.h"
 
@@ -37,9 +38,8 @@ size_t size_of(const AddressList& list) { return list.entries.size(); }
 // An object that sat in a buffer has left the cache. Fetched now, the misses overlap; later stages
 // would meet them one at a time. The word before it is where malloc keeps its size.
 void warm(const PyObject* object) {
-  const char* start = reinterpret_cast<const char*>(object);
-  __builtin_prefetch(start - sizeof(size_t), 1);
-  __builtin_prefetch(start + sizeof(PyVarObject), 1);
+  prefetch_to_write(reinterpret_cast<const char*>(object) - sizeof(size_t), 1);
+  prefetch_to_write(reinterpret_cast<const char*>(object) + sizeof(PyVarObject), 1);
 }
 void warm(const AddressEntry&) {}
 

@@ -134,6 +134,47 @@ def test_scalars_of_every_size_under_keys_of_every_size():
         assert parsed["k" * size].tolist() == values
 
 
+@pytest.mark.parametrize("portable", [False, True])
+def test_tabular_records_that_keep_to_an_order_of_keys_or_depart_from_it(portable):
+    rng = random.Random(6)
+    for _ in range(120):
+        size = rng.choice([1, 3, 12, 20, 40, 70, 98])
+        keys = [str(n).center(size, "k").encode() for n in range(rng.randint(3, 24))]
+        is_float = {key: rng.random() < 0.3 for key in keys}
+        orders = [rng.sample(keys, len(keys)) for _ in range(rng.choice([1, 3]))]
+        orders.append(orders[0][:2] + rng.sample(orders[0][2:], len(keys) - 2))
+        oddness, records, expected = rng.choice([0, 0.01, 0.2]), [], {key: [] for key in keys}
+        for _ in range(rng.choice([2, 30, 100])):
+            entries, last = [], dict.fromkeys(keys, 7)
+            for key in rng.choice(orders):
+                # Left out, written twice, or swapped for a key that differs in one byte.
+                written = [key]
+                if rng.random() < oddness:
+                    at = rng.randrange(len(key))
+                    near = key[:at] + b"?" + key[at + 1 :]
+                    written = rng.choice([[], [key, rng.choice(keys)], [near], [near, key]])
+                for each in written:
+                    last[each] = value = rng.getrandbits(64) - 2**63 >> rng.randrange(64)
+                    feature = int_feature(value)
+                    if is_float.get(each, is_float[key]):
+                        last[each] = value = np.float32(value)
+                        feature = field(2, field(1, value.tobytes()))
+                    elif rng.random() < oddness:
+                        feature = field(3, b"\x08" + varint(value))
+                    entries.append(entry(each, feature))
+            cut = rng.randrange(len(keys)) if rng.random() < oddness else len(entries)
+            records.append(example(*entries[:cut]) + example(*entries[cut:]))
+            for key in keys:
+                expected[key].append(last[key])
+        spec = {
+            key.decode(): io.FixedLenFeature([], np.float32 if is_float[key] else np.int64, 7)
+            for key in keys
+        }
+        with portable_kernels(portable):
+            parsed = io.parse_example(records, spec)
+        assert {key.encode(): column.tolist() for key, column in parsed.items()} == expected
+
+
 def test_many_keys_that_nearly_match():
     keys = [f"{a}{i}{b}" for i in range(400) for a, b in [("", ""), ("steps/obs/", "/values")]]
     keys += ["\0", "\0\0", "a\0", "\0a", "a"]

@@ -1,0 +1,31 @@
+// Asks for memory ahead of its use, where the processor could not guess it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+namespace feedline {
+
+constexpr size_t kCacheLine = 64;
+// Further into a run of bytes than this, the processor has noticed it.
+constexpr size_t kMostPrefetched = 2048;
+
+inline void prefetch_to_read(const char* start, size_t size) {
+  size = std::min(size, kMostPrefetched);
+  for (size_t at = 0; at < size; at += kCacheLine) __builtin_prefetch(start + at, 0, 2);
+}
+
+// Also takes the memory from the cache of whichever core last read it.
+inline void prefetch_to_write(const char* start, size_t size) {
+  size = std::min(size, kMostPrefetched);
+  for (size_t at = 0; at < size; at += kCacheLine) {
+#if defined(__x86_64__)
+    // Compilers emit this only for a chosen processor, though those without it just ignore it.
+    asm("prefetchw %a0" : : "p"(start + at));
+#else
+    __builtin_prefetch(start + at, 1);
+#endif
+  }
+}
+
+}  // namespace feedline
