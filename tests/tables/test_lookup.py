@@ -67,6 +67,15 @@ def test_a_read_only_lookup_changes_nothing():
     assert (1 in table, 2 in table) == (True, False)
 
 
+def test_large_results_keep_their_values_and_show_nothing_of_earlier_ones():
+    table = EmbeddingTable(64)
+    kept = table.lookup(np.arange(5000))[10:20]
+    for count in 5000, 4999, 5100:
+        assert table.lookup(np.arange(count) + 5000).shape == (count, 64)
+        assert not table.lookup(-1 - np.arange(count), insert=False).any()
+    np.testing.assert_array_equal(kept, table.lookup(np.arange(10, 20)))
+
+
 def test_strings_are_compared_whole():
     keys = [b"", b"\0", b"\0\0", b"a", b"a\0", b"\xff", "é".encode(), b"x" * 9999, b"x" * 10_000]
     table = EmbeddingTable(2, key_dtype=bytes)

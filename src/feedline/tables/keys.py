@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._native import tables as native
+from feedline.values.memory import recycled_empty
 
 Keys = NDArray[Any]
 """An array of int64, or an object array of `bytes`."""
@@ -75,9 +76,18 @@ def pack(keys: Keys) -> native.PackedKeys:
     return native.PackedKeys(offsets, b"".join(keys))
 
 
+def recycled_rows(count: int, dim: int) -> NDArray[np.float32]:
+    """Unfilled rows. malloc would give a step's arrays back to the system after each step.
+
+    The room is rounded up by less than a quarter, so that batches of nearly one size share it.
+    """
+    room = count + -count % 2 ** max(count.bit_length() - 3, 0)
+    return recycled_empty((room, dim), np.dtype(np.float32))[:count]
+
+
 def sum_by_key(keys: Keys, values: NDArray[np.float32]) -> tuple[Keys, NDArray[np.float32]]:
     """The distinct keys, and for each the sum of its rows of `values`, added in order."""
-    sums, firsts = np.empty(values.shape, np.float32), np.empty(len(keys), np.int64)
+    sums, firsts = recycled_rows(*values.shape), np.empty(len(keys), np.int64)
     numbers = KeyIndex(strings=True).insert(keys) if keys.dtype == object else keys
     count = native.sum_by_key(np.ascontiguousarray(numbers), values, firsts, sums)
     return keys[firsts[:count]], sums[:count]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from feedline._native import tables as native
 from feedline.tables.bloom import BloomFilter
 from feedline.tables.generator import TensorGenerator
-from feedline.tables.keys import Int64s, KeyIndex, Keys
+from feedline.tables.keys import Int64s, KeyIndex, Keys, recycled_rows
 from feedline.tables.settings import BloomAdmission, Settings
 from feedline.tables.variable import TensibleVariable
 
@@ -52,7 +52,7 @@ class Store:
             self.index.native.touch(rows, self.clock)
             if admission is not None and (missing := np.flatnonzero(rows < 0)).size:
                 rows[missing] = self._admit(keys[missing], admission.min_count)
-        values = np.empty((len(keys), self.settings.dim), np.float32)
+        values = recycled_rows(len(keys), self.settings.dim)
         self.rows.native.gather(rows, values.reshape(-1).view(np.uint8), allow_absent=True)
         return values
 

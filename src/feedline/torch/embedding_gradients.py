@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from feedline.tables.keys import Keys
+from feedline.tables.keys import Keys, recycled_rows
 from feedline.tables.store import Floats
 from feedline.tables.table import EmbeddingTable
 
@@ -176,12 +176,9 @@ class Lookup(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *outputs: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
         # Copied, since autograd may hand the same memory to other nodes and reuse it.
-        gradient = (
-            outputs[0]
-            .detach()
-            .to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
-        )
-        ctx.gradients.add(ctx.keys, gradient.numpy())
+        gradient = recycled_rows(*outputs[0].shape)
+        torch.from_numpy(gradient).copy_(outputs[0].detach())
+        ctx.gradients.add(ctx.keys, gradient)
         return torch.zeros_like(ctx.gradients.handle), None, None, None
 
 
