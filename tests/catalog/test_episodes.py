@@ -67,6 +67,8 @@ def varied(tmp_path_factory):
         "text": f.Text(),
         "names": f.Tensor(shape=(2,), dtype=bytes),
         "inner": {"done": np.bool_, "exact": f.Tensor(shape=(2,), dtype=np.float64)},
+        "scan": f.Tensor(shape=(40, 30), dtype=np.float32),
+        "pose": f.Tensor(shape=(2, 2), dtype=np.float16),
         "depth": f.Tensor(shape=(None, None), dtype=np.uint16, encoding="zlib"),
     }
 
@@ -76,6 +78,8 @@ def varied(tmp_path_factory):
                 "text": b"%d\0" % n,
                 "names": [b"a\0", b""],
                 "inner": {"done": n == length - 1, "exact": [0.1, length]},
+                "scan": np.full((40, 30), n, np.float32),
+                "pose": np.array([[n, 1], [2, 0]], np.float16),
                 "depth": np.full((2, 3), n, np.uint16),
             }
             for n in range(length)

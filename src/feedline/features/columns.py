@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import ParseError
-from feedline.features.tensor_info import TensorInfo, no_items
+from feedline.features.tensor_info import no_items
 from feedline.values import nest
-from feedline.values.arrays import bytes_array
 from feedline.values.batching import stack
 from feedline.values.elements import normalize, owned, shared
 from feedline.values.nest import Nest
@@ -29,23 +28,6 @@ def rows_of(columns: Nest, count: int) -> list[Any]:
     if isinstance(columns, RaggedTensor):
         return [owned(row) for row in shared(columns)]
     return list(columns)
-
-
-def flat_rows_of(columns: Nest, count: int) -> list[tuple[Any, ...]]:
-    """As `rows_of`, with each row a tuple of leaves, which is smaller and quicker than dicts."""
-    return list(zip(*[rows_of(leaf, count) for leaf in nest.flatten(columns)], strict=True))
-
-
-def columns_of(infos: Nest, rows: list[tuple[Any, ...]]) -> Nest:
-    """The inverse of `flat_rows_of`, in new arrays."""
-    columns = map(_column_of, nest.flatten(infos), zip(*rows, strict=True))
-    return nest.pack_sequence_as(infos, list(columns))
-
-
-def _column_of(info: TensorInfo, rows: tuple[Any, ...]) -> Any:
-    if info.sequence_rank or None in info.shape:
-        return [owned(shared(row)) for row in rows]
-    return bytes_array(rows) if type(rows[0]) is bytes else np.array(rows)
 
 
 def dicts_of(lists: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:

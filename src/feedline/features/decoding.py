@@ -1,6 +1,7 @@
 """A tree of features and decoders, compiled once into a tree of decodings."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from feedline.errors import ParseError
 from feedline.features.columns import (
     UnequalItemsError,
-    columns_of,
     decode_ragged,
     dicts_of,
     rows_of,
@@ -16,6 +16,7 @@ from feedline.features.columns import (
 from feedline.features.decoders import Decoder, PartialDecoding, SkipDecoding
 from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import Sizes, in_sequences, specs_of
+from feedline.features.waiting import RowFormat
 from feedline.pipeline.functions import infer
 from feedline.values import nest
 from feedline.values.arrays import dtype_name
@@ -45,11 +46,15 @@ class Decoding:
         """What stacking the results of `each` gives."""
         return map_columns(stack_column, self.each(columns, count), self.path)
 
+    @cached_property
+    def row_format(self) -> RowFormat:
+        return RowFormat(self.stored)
+
     def finish_all(self, inputs: list[Any]) -> list[Any]:
-        return self.each(columns_of(self.stored, inputs), len(inputs))
+        return self.each(self.row_format.columns(inputs), len(inputs))
 
     def finish_batch(self, inputs: list[Any]) -> Any:
-        return self.batch(columns_of(self.stored, inputs), len(inputs))
+        return self.batch(self.row_format.columns(inputs), len(inputs))
 
     def locate(self, number: int) -> str:
         return f"item {number} of {'/'.join(self.path)!r}"

@@ -3,7 +3,6 @@
 from typing import Any
 
 from feedline.errors import SpecError
-from feedline.features.columns import flat_rows_of
 from feedline.features.decoding import Decoding
 from feedline.features.layout import Layout
 from feedline.features.places import Path, subject, unreadable
@@ -139,7 +138,7 @@ class DeferredItems(DecodeItems):
     """Each item takes a copy of its stored values, so that a buffer holds no whole episode."""
 
     def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
-        rows = flat_rows_of(take_rows(self.columns, values), len(values))
+        rows = self.decoding.row_format.rows(take_rows(self.columns, values), len(values))
         return [Deferred(self.decoding, *item) for item in zip(values, rows, strict=True)]
 
     def open(self, context: Context) -> Cursor[Any]:
