@@ -28,4 +28,13 @@ inline void prefetch_to_write(const char* start, size_t size) {
   }
 }
 
+// For a loop over objects that have waited in a buffer, and so have left the cache.
+template <typename Object>
+void prefetch_later_object(Object* const* objects, size_t index, size_t count) {
+  constexpr size_t kAhead = 16;
+  if (index + kAhead < count) {
+    prefetch_to_write(reinterpret_cast<const char*>(objects[index + kAhead]), 1);
+  }
+}
+
 }  // namespace feedline

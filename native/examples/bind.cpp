@@ -25,6 +25,19 @@ Submodule examples("examples", bind);
 
 }  // namespace
 
+std::pair<PyObject* const*, size_t> items_of(nb::handle sequence) {
+  PyObject* const object = sequence.ptr();
+  if (PyList_Check(object) || PyTuple_Check(object)) {
+    return {PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object)};
+  }
+  auto* const array = reinterpret_cast<PyArrayObject*>(object);
+  if (!PyArray_Check(object) || PyArray_TYPE(array) != NPY_OBJECT || PyArray_NDIM(array) != 1 ||
+      !PyArray_ISCARRAY_RO(array)) {
+    throw nb::type_error("expected a list, a tuple or a contiguous vector of objects");
+  }
+  return {static_cast<PyObject**>(PyArray_DATA(array)), PyArray_DIM(array, 0)};
+}
+
 Array::Array(Kind kind, nb::handle shape) {
   npy_intp sizes[NPY_MAXDIMS];
   const int rank = PyArray_IntpFromSequence(shape.ptr(), sizes, NPY_MAXDIMS);

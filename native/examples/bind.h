@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <optional>
+#include <utility>
 
 #include "examples/feature.h"
 #include "gil.h"
@@ -31,6 +32,9 @@ inline Bytes view(nb::handle bytes) {
 inline nb::object make_bytes(Bytes bytes) {
   return own(PyBytes_FromStringAndSize(bytes.data(), bytes.size()));
 }
+
+// The items of a list, a tuple or a contiguous vector of objects, valid until Python code runs.
+std::pair<PyObject* const*, size_t> items_of(nb::handle sequence);
 
 // A new, unfilled array that owns its memory. Strings make an object array.
 struct Array {

@@ -5,6 +5,7 @@
 
 #include "examples/bind.h"
 #include "examples/scan.h"
+#include "prefetch.h"
 
 namespace feedline::examples {
 namespace {
@@ -32,23 +33,31 @@ void put(nb::handle dict, nb::handle key, nb::handle value) {
   if (PyDict_SetItem(dict.ptr(), key.ptr(), value.ptr())) throw nb::python_error();
 }
 
-// A list could lose its records while the GIL is released, so this holds them in a tuple.
+// Holds each record, since a list or an array could lose them while the GIL is released.
 struct Records {
-  nb::tuple held;
-  std::vector<nb::object> copies;  // Of records in buffers that could change.
+  std::vector<nb::object> held;
   std::vector<Bytes> views;
 
-  explicit Records(nb::handle records) : held(records) {
-    views.reserve(held.size());
-    for (nb::handle record : held) {
-      if (PyByteArray_Check(record.ptr()) || PyMemoryView_Check(record.ptr())) {
-        record = copies.emplace_back(own(PyBytes_FromObject(record.ptr())));
-      } else if (!PyBytes_Check(record.ptr())) {
-        nb::raise_type_error("A serialized record is bytes, but item %zu of the batch is %s.",
-                             views.size(), Py_TYPE(record.ptr())->tp_name);
-      }
+  explicit Records(nb::handle records) {
+    const auto [items, count] = items_of(records);
+    held.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      prefetch_later_object(items, i, count);
+      held.push_back(nb::borrow(items[i] ? items[i] : Py_None));
+    }
+    views.reserve(count);
+    for (nb::object& record : held) {
+      if (!PyBytes_Check(record.ptr())) record = copy_of_buffer(record);
       views.push_back(view(record));
     }
+  }
+
+  nb::object copy_of_buffer(nb::handle record) const {
+    if (!PyByteArray_Check(record.ptr()) && !PyMemoryView_Check(record.ptr())) {
+      nb::raise_type_error("A serialized record is bytes, but item %zu of the batch is %s.",
+                           views.size(), Py_TYPE(record.ptr())->tp_name);
+    }
+    return own(PyBytes_FromObject(record.ptr()));
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "module.h"
 #include "numpy_api.h"
+#include "prefetch.h"
 
 namespace nb = nanobind;
 
@@ -56,7 +57,23 @@ void copy_vectors(nb::list rows, nb::handle object, nb::bytes fill) {
   }
 }
 
+nb::object vector_of_bytes(nb::list items) {
+  const npy_intp count = items.size();
+  nb::object array = nb::steal(PyArray_SimpleNew(1, &count, NPY_OBJECT));
+  if (!array.is_valid()) throw nb::python_error();
+  if (items.size() != size_t(count)) return nb::none();
+  PyObject** const from = PySequence_Fast_ITEMS(items.ptr());
+  auto** to = static_cast<PyObject**>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
+  for (npy_intp i = 0; i < count; ++i) {
+    prefetch_later_object(from, i, count);
+    if (!PyBytes_CheckExact(from[i])) return nb::none();
+    to[i] = Py_NewRef(from[i]);
+  }
+  return array;
+}
+
 void bind(nb::module_& module) {
+  module.def("vector_of_bytes", &vector_of_bytes);
   module.def("longest_vector", &longest_vector);
   module.def("copy_vectors", &copy_vectors);
 }

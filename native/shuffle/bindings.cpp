@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "module.h"
-#include "prefetch.h"
 #include "shuffle/address_list.h"
 #include "shuffle/hashing.h"
 
@@ -35,21 +34,12 @@ AddressEntry* items_of(AddressList& list) { return list.entries.data(); }
 size_t size_of(const nb::list& list) { return list.size(); }
 size_t size_of(const AddressList& list) { return list.entries.size(); }
 
-// An object that sat in a buffer has left the cache. Fetched now, the misses overlap; later stages
-// would meet them one at a time. The word before it is where malloc keeps its size.
-void warm(const PyObject* object) {
-  prefetch_to_write(reinterpret_cast<const char*>(object) - sizeof(size_t), 1);
-  prefetch_to_write(reinterpret_cast<const char*>(object) + sizeof(PyVarObject), 1);
-}
-void warm(const AddressEntry&) {}
-
 template <typename List>
 void exchange(uint64_t key, uint64_t position, List held, List passing) {
   const size_t held_count = size_of(held), passing_count = size_of(passing);
   for (size_t i = 0; i < passing_count; ++i) {
     const size_t place = below(fold(key, position + i), held_count + 1);
     if (place < held_count) std::swap(items_of(held)[place], items_of(passing)[i]);
-    warm(items_of(passing)[i]);
   }
 }
 

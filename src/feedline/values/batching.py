@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._native import padding as native
 from feedline.errors import SpecError
 from feedline.values import nest
 from feedline.values.arrays import (
@@ -120,6 +121,13 @@ def common_rank(path: Path, column: Column) -> int:
 
 def stack(elements: Sequence[Nest]) -> Nest:
     """One element whose leaves have a new first dimension, as `Dataset.batch` makes it."""
+    if type(elements) is list and elements:
+        # The commonest batches skip the general checks, which would cost more than the copy.
+        kind = type(elements[0])
+        if kind is bytes and (records := native.vector_of_bytes(elements)) is not None:
+            return records
+        if kind in _SCALAR_DTYPES and len(set(map(type, elements))) == 1:
+            return np.fromiter(elements, _SCALAR_DTYPES[kind], len(elements))
     return map_columns(stack_column, elements)
 
 

@@ -46,14 +46,15 @@ def as_record(record: Any) -> bytes:
 
 
 def as_records(records: Any) -> Sequence[bytes]:
-    """The batch as a list or tuple. The native parser checks the items as it takes them."""
+    """The batch in a form that the native parser takes, which checks the items."""
     if isinstance(records, np.ndarray) and records.ndim == 1:
         if records.dtype.kind == "S":
             raise TypeError(
                 f"An array of dtype {records.dtype} drops the zero bytes that end a record. "
                 "Pass a list, or np.array(records, dtype=object)."
             )
-        return records.tolist()  # type: ignore[no-any-return]
+        is_taken = type(records) is np.ndarray and records.dtype == object and records.flags.carray
+        return records if is_taken else records.tolist()  # type: ignore[no-any-return]
     if not isinstance(records, list | tuple):
         raise TypeError(
             f"A batch of records is a list or a 1-d object array of bytes, not {_sort_of(records)}."
