@@ -61,7 +61,11 @@ def _put(sharding: Any, path: Path, value: Nest) -> Nest:
         keys = value if isinstance(value, dict) else range(len(value))
         part = sharding.__getitem__ if nest.is_nested(sharding) else lambda _: sharding
         return nest.rebuild(value, [_put(part(key), (*path, key), value[key]) for key in keys])
-    if not isinstance(value, np.ndarray | np.generic) or not _is_numeric(value.dtype):
+    if isinstance(value, jax.Array) and not (
+        _spans_processes(sharding) and value.is_fully_addressable
+    ):
+        return jax.device_put(value, sharding)
+    if not isinstance(value, np.ndarray | np.generic | jax.Array) or not _is_numeric(value.dtype):
         return value
     try:
         array = _narrowed(np.asarray(value))

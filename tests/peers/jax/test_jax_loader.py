@@ -44,6 +44,14 @@ def test_numbers_go_to_the_device_and_the_rest_stays():
     assert plain(element[1]) == plain(others)
 
 
+def test_recycled_pixels_are_not_overwritten_on_their_way():
+    def picture(number):
+        return fl.image.resize(np.full((4, 4, 3), number, np.uint8), (512, 512))
+
+    pictures = list(fl.jax.Loader(fl.Dataset.range(24).map(picture).prefetch(2)))
+    assert [np.unique(each).tolist() for each in pictures] == [[number] for number in range(24)]
+
+
 def test_integers_are_never_wrapped():
     ids = fl.Dataset.from_tensors({"id": np.array([1, 2**40])})
     with pytest.raises(ValueError, match=rf"(?s){2**40} does not fit in int32.*element\['id'\]"):
@@ -64,8 +72,12 @@ def test_batches_are_laid_out_by_a_sharding_or_a_nest_of_them():
         print(parts(batch["x"]), sum(map(sum, parts(mask))))
         _, (batch, mask) = fl.jax.Loader(ds, (everywhere, jax.devices()[2]))
         print(batch["x"].sharding == everywhere, mask.device.id, "orbax" in sys.modules)
+        (made_by_jax,) = fl.jax.Loader(fl.Dataset.range(4).batch(4).map(jax.numpy.asarray), rows)
+        print(parts(made_by_jax))
     """
-    assert output_of(python_command(code)) == ["[[8, 9], [0, 0], [0, 0], [0, 0]] 2", "True 2 False"]
+    assert output_of(python_command(code)) == [
+        *("[[8, 9], [0, 0], [0, 0], [0, 0]] 2", "True 2 False", "[[0], [1], [2], [3]]")
+    ]
 
 
 def test_processes_find_their_ranks_and_form_global_arrays():
@@ -83,7 +95,9 @@ def test_processes_find_their_ranks_and_form_global_arrays():
                 fl.jax.Loader(uneven, rows)
         for even in odd.distribute(8, remainder="drop"), odd.repeat().distribute(8):
             assert next(iter(fl.jax.Loader(even, rows))).shape == (8,)
-        (batch,) = fl.jax.Loader(fl.Dataset.range(8).distribute(8), rows)
+        ds = fl.Dataset.range(8).distribute(8)
+        assert next(iter(fl.jax.Loader(ds.map(jax.numpy.asarray), rows))).shape == (8,)
+        (batch,) = fl.jax.Loader(ds, rows)
         print(batch.shape, [(s.index[0].start, s.data.item()) for s in batch.addressable_shards])
     """
     with socket.create_server(("127.0.0.1", 0)) as free:
