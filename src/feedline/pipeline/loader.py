@@ -60,6 +60,9 @@ class Epoch:
             try:
                 self._unsent = self._unsent or [next(self.iterator)]
                 outcome, is_error = self._send(self._unsent[0]), False
+            except StopIteration:
+                # A new one has no traceback, whose cycle would keep a dropped epoch's batches.
+                outcome, is_error = StopIteration(), True
             except Exception as error:
                 outcome, is_error = error, True
             ahead.append(_Entry(outcome, is_error, self.iterator.bookmark()))

@@ -12,7 +12,7 @@ from feedline.tables.bags import Bags, check_combiner, check_same_layout
 from feedline.tables.keys import Keys, as_keys
 from feedline.tables.table import Combiner, EmbeddingTable
 from feedline.torch.embedding_gradients import Gradients, Lookup
-from feedline.torch.tensors import Ragged
+from feedline.torch.tensors import Ragged, jagged
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
@@ -97,7 +97,7 @@ class Embedding(_TableModule):
         if isinstance(ids, torch.Tensor) and ids.is_nested:
             ids = ids.contiguous()
             rows = self.forward(ids.values(), insert=insert)
-            return torch.nested.nested_tensor_from_jagged(rows, ids.offsets().to(rows.device))
+            return jagged(rows, ids.offsets().to(rows.device), _to_numpy(ids.offsets()))
         ids = _to_numpy(ids)
         if isinstance(ids, RaggedTensor | SparseTensor):
             raise TypeError("pass ragged and sparse ids to an EmbeddingBag, or their values here")
@@ -167,8 +167,8 @@ def _to_numpy(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     if value.is_nested:
-        jagged: Any = value.contiguous()
-        return RaggedTensor(_to_numpy(jagged.values()), _to_numpy(jagged.offsets()))
+        nested: Any = value.contiguous()
+        return RaggedTensor(_to_numpy(nested.values()), _to_numpy(nested.offsets()))
     if value.is_sparse:
         # Coalescing would add up ids, but autograd reaches the values in no other way.
         value = value.coalesce() if value.requires_grad else value

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from feedline.values import nest
+from feedline.values.arrays import Array
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -27,6 +28,14 @@ def to_tensors(element: Nest, move: Move = lambda tensor: tensor) -> Nest:
     return nest.map_structure(lambda leaf: _convert(leaf, move), element)
 
 
+def jagged(values: torch.Tensor, offsets: torch.Tensor, host_offsets: Array) -> torch.Tensor:
+    """Unless told the lengths, PyTorch fetches them from the device, or pads to their sum."""
+    lengths = np.diff(host_offsets) if len(host_offsets) > 1 else np.zeros(1)
+    return torch.nested.nested_tensor_from_jagged(
+        values, offsets, min_seqlen=int(lengths.min()), max_seqlen=int(lengths.max())
+    )
+
+
 def _convert(leaf: Any, move: Move) -> Any:
     if isinstance(leaf, torch.Tensor):
         return move(leaf)
@@ -37,14 +46,13 @@ def _convert(leaf: Any, move: Move) -> Any:
         values, splits = _convert(leaf.values, move), move(_dense(leaf.row_splits))
         if isinstance(leaf.values, RaggedTensor):
             return Ragged(values, splits)
-        # Without these, PyTorch would fetch them from the device, or pad to the sum of all rows.
-        lengths = np.diff(leaf.row_splits) if len(leaf.row_splits) > 1 else np.zeros(1)
-        return torch.nested.nested_tensor_from_jagged(
-            values, splits, min_seqlen=int(lengths.min()), max_seqlen=int(lengths.max())
-        )
+        return jagged(values, splits, leaf.row_splits)
     if isinstance(leaf, SparseTensor):
+        leaf.validate()  # PyTorch's own check would wait for the device.
         indices, values = move(_dense(leaf.indices)).T, move(_dense(leaf.values))
-        return torch.sparse_coo_tensor(indices, values, leaf.shape, check_invariants=values.is_cpu)
+        return torch.sparse_coo_tensor(
+            indices, values, leaf.shape, device=values.device, check_invariants=False
+        )
     return move(_dense(leaf))
 
 

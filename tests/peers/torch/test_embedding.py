@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from support.cuda import ON_EACH_DEVICE
 from support.tables import contents
 
 from feedline import Dataset
@@ -22,19 +23,25 @@ def first_rows():
     return torch.from_numpy(EmbeddingTable(4, init_scale=1).lookup(VOCABULARY))
 
 
-def twins(optimizer=None, sparse=False):
+def twins(device, optimizer=None, sparse=False):
     """Our module and PyTorch's, with the same rows."""
     ours = Embedding(4, init_scale=1, optimizer=optimizer or SGD(0.1))
-    return ours, torch.nn.Embedding.from_pretrained(first_rows(), freeze=False, sparse=sparse)
+    theirs = torch.nn.Embedding.from_pretrained(first_rows(), freeze=False, sparse=sparse)
+    return ours.to(device), theirs.to(device)
+
+
+def device_of(module):
+    return next(module.parameters()).device
 
 
 def loss_of(module, seed):
     ids = torch.randint(20, (2, 3, 5), generator=torch.Generator().manual_seed(seed))
+    ids = ids.to(device_of(module))
     return (module(ids[0]) * module(ids[1])).sin().sum()
 
 
 def assert_same_rows(ours, theirs):
-    assert not torch.equal(theirs.weight, first_rows())
+    assert not torch.equal(theirs.weight.cpu(), first_rows())
     torch.testing.assert_close(ours(VOCABULARY, insert=True), theirs.weight)
 
 
@@ -47,8 +54,9 @@ def assert_same_rows(ours, theirs):
         (Adam(0.1), torch.optim.SparseAdam),
     ],
 )
-def test_trains_like_a_dense_table(rule, reference):
-    ours, theirs = twins(rule, sparse=reference is torch.optim.SparseAdam)
+@ON_EACH_DEVICE
+def test_trains_like_a_dense_table(rule, reference, device):
+    ours, theirs = twins(device, rule, sparse=reference is torch.optim.SparseAdam)
     for module, kind in [(ours, torch.optim.AdamW), (theirs, reference)]:
         optimizer = kind(module.parameters(), lr=0.1)
         for step in range(8):
@@ -83,7 +91,7 @@ def with_closures(module, optimizer):
 
 
 def with_loss_scaling(module, optimizer):
-    scaler = torch.amp.GradScaler("cpu")
+    scaler = torch.amp.GradScaler(device_of(module).type)
     for step, factor in enumerate([1, torch.inf, 1]):
         optimizer.zero_grad()
         scaler.scale(loss_of(module, step) * factor).backward()
@@ -106,7 +114,7 @@ def clipping_its_own_norm(module, optimizer):
 
 
 def with_loss_scaling_and_clipping(module, optimizer):
-    scaler = torch.amp.GradScaler("cpu")
+    scaler = torch.amp.GradScaler(device_of(module).type)
     for step, factor in enumerate([1, torch.inf, 1]):
         optimizer.zero_grad()
         for seed in (step, 9):
@@ -179,8 +187,9 @@ def after_a_failed_backward(module, optimizer):
         after_a_failed_backward,
     ],
 )
-def test_ordinary_training_loops_work_unchanged(loop, fused):
-    ours, theirs = twins()
+@ON_EACH_DEVICE
+def test_ordinary_training_loops_work_unchanged(loop, fused, device):
+    ours, theirs = twins(device)
     for module in (ours, theirs):
         loop(module, torch.optim.SGD(module.parameters(), lr=0.1, fused=fused))
     assert_same_rows(ours, theirs)
@@ -231,11 +240,13 @@ def test_eviction_between_forward_and_backward_touches_no_other_key():
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean"])
-def test_bags_match_pytorch(mode):
+@ON_EACH_DEVICE
+def test_bags_match_pytorch(mode, device):
     ours = EmbeddingBag(4, mode, init_scale=1, optimizer=SGD(0.1))
     theirs = torch.nn.EmbeddingBag.from_pretrained(first_rows(), freeze=False, mode=mode)
-    ids, offsets = torch.tensor([3, 5, 3, 9, 1, 1]), torch.tensor([0, 3, 3, 4])
-    for module in (ours, theirs):
+    ids = torch.tensor([3, 5, 3, 9, 1, 1], device=device)
+    offsets = torch.tensor([0, 3, 3, 4], device=device)
+    for module in (ours.to(device), theirs.to(device)):
         (module(ids, offsets).sin().sum() + module(ids.reshape(2, 3)).cos().sum()).backward()
         torch.optim.SGD(module.parameters(), lr=0.1).step()
     torch.testing.assert_close(ours(VOCABULARY[:, None]), theirs.weight)
@@ -256,8 +267,8 @@ def test_weighted_ragged_and_sparse_bags_of_strings(mode):
     assert gradient.isfinite().all()
 
 
-def loaded(element):
-    return next(iter(Loader(Dataset.from_tensors(element))))
+def loaded(element, device=None):
+    return next(iter(Loader(Dataset.from_tensors(element), device)))
 
 
 @pytest.mark.filterwarnings("ignore:Sparse invariant")
@@ -268,24 +279,29 @@ def loaded(element):
         SparseTensor([[0, 0], [0, 1], [2, 0]], [0, 2**62, -1], [3, 2]),
     ],
 )
-def test_bags_take_what_a_loader_yields(ids):
-    module, weights = EmbeddingBag(3, "sum"), ids.with_values(np.float32([1, 2, 3]))
+@ON_EACH_DEVICE
+def test_bags_take_what_a_loader_yields(ids, device):
+    module, weights = EmbeddingBag(3, "sum").to(device), ids.with_values(np.float32([1, 2, 3]))
     expected = module.table.lookup_pooled(ids, "sum", weights)
-    loaded_ids, loaded_weights = loaded((ids, weights))
+    loaded_ids, loaded_weights = loaded((ids, weights), device)
     for learned in (False, True):
         pooled = module(loaded_ids, None, loaded_weights.requires_grad_(learned))
-        np.testing.assert_allclose(pooled.detach(), expected, atol=1e-7)
+        np.testing.assert_allclose(pooled.detach().cpu(), expected, atol=1e-7)
     pooled.sum().backward()
     gradient = loaded_weights.grad
     gradient = gradient.values() if gradient.is_nested else gradient.coalesce().values()
-    np.testing.assert_allclose(gradient, module.table.lookup(ids.values).sum(1), atol=1e-7)
+    np.testing.assert_allclose(gradient.cpu(), module.table.lookup(ids.values).sum(1), atol=1e-7)
     with pytest.raises(ValueError, match="must have the same"):
         module(loaded_ids, None, loaded(RaggedTensor.constant([[1.0], [2.0], [3.0]])))
 
 
-def test_jagged_ids_give_jagged_rows():
-    module = Embedding(1, init_scale=0, optimizer=SGD(1))
-    rows = module(loaded(RaggedTensor.constant([[4, 5], [], [4]])))
+@pytest.mark.parametrize("ids_are_moved", [False, True])
+@ON_EACH_DEVICE
+def test_jagged_ids_give_jagged_rows(device, ids_are_moved):
+    module = Embedding(1, init_scale=0, optimizer=SGD(1)).to(device)
+    ids = loaded(RaggedTensor.constant([[4, 5], [], [4]]), device if ids_are_moved else None)
+    rows = module(ids)
+    assert rows.to_padded_tensor(0).shape == (3, 2, 1)
     assert [tuple(row.shape) for row in rows.unbind()] == [(2, 1), (0, 1), (1, 1)]
     rows.values().sum().backward()
     module.step()
@@ -295,20 +311,72 @@ def test_jagged_ids_give_jagged_rows():
 
 
 @pytest.mark.parametrize("shape", [(0, 2), (2, 0)])
-def test_empty_batches(shape):
-    module = EmbeddingBag(3)
+@ON_EACH_DEVICE
+def test_empty_batches(shape, device):
+    module = EmbeddingBag(3).to(device)
     pooled = module(torch.empty(shape, dtype=torch.int64))
     pooled.sum().backward()
     module.step()
     assert pooled.shape == (shape[0], 3)
 
 
-def test_rows_follow_the_dtype_of_the_module():
-    module = Embedding(2, init_scale=0, optimizer=SGD(1)).to(torch.bfloat16)
+@ON_EACH_DEVICE
+def test_rows_follow_the_dtype_of_the_module(device):
+    module = Embedding(2, init_scale=0, optimizer=SGD(1)).to(device, torch.bfloat16)
     rows = module([1])
     rows.sum().backward()
     module.step()
     assert (rows.dtype, module([1]).tolist()) == (torch.bfloat16, [[-1, -1]])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("mode", ["sum", "mean", "sqrtn"])
+@ON_EACH_DEVICE
+def test_weights_are_learned_in_half_precision(device, mode, dtype):
+    def gradient_in(dtype):
+        module = EmbeddingBag(4, mode, init_scale=1).to(device, dtype)
+        weights = torch.tensor([[1.0, 2.0], [3.0, 1.0]], device=device, requires_grad=True)
+        pooled = module([[1, 2], [3, 1]], None, weights)
+        assert pooled.dtype == dtype
+        pooled.sum().backward()
+        return weights.grad
+
+    torch.testing.assert_close(gradient_in(dtype), gradient_in(torch.float32), atol=0.03, rtol=0)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@ON_EACH_DEVICE
+def test_mixed_precision_training(device, dtype, fused):
+    ours, theirs = twins(device)
+    scales = []
+    for module in (ours, theirs):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(module, torch.nn.Linear(4, 4, device=device))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1, fused=fused)
+        scaler = torch.amp.GradScaler(device, init_scale=2.0**22)
+        for step in range(12):
+            optimizer.zero_grad()
+            with torch.autocast(device, dtype):
+                loss = loss_of(model, step) / 30
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        scales.append(scaler.get_scale())
+    assert scales[0] == scales[1]
+    assert (scales[0] < 2**22) == (dtype == torch.float16)
+    assert_same_rows(ours, theirs)
+
+
+@ON_EACH_DEVICE
+def test_a_module_can_move_between_backward_and_step(device):
+    ours, theirs = twins("cpu")
+    for module in (ours, theirs):
+        for seed, place in enumerate([device, "cpu", device]):
+            module.zero_grad()
+            loss_of(module, seed).backward()
+            torch.optim.SGD(module.to(place).parameters(), lr=0.1).step()
+    assert_same_rows(ours, theirs)
 
 
 def through_torch_save(state):
@@ -322,10 +390,11 @@ def through_safetensors(state):
 
 
 @pytest.mark.parametrize("stored", [through_torch_save, through_safetensors])
-def test_state_dict_resumes_exactly(stored):
+@ON_EACH_DEVICE
+def test_state_dict_resumes_exactly(stored, device):
     def make():
         embedding = Embedding(4, optimizer=Adam(0.1), admission=CountAdmission(2))
-        return torch.nn.Sequential(embedding, torch.nn.Linear(4, 1))
+        return torch.nn.Sequential(embedding, torch.nn.Linear(4, 1)).to(device)
 
     def train(model, seed):
         model.zero_grad()
@@ -334,7 +403,7 @@ def test_state_dict_resumes_exactly(stored):
 
     model, restored = make(), make()
     train(model, 0)
-    restored.load_state_dict(stored(model.state_dict()))
+    restored.load_state_dict({k: v.to(device) for k, v in stored(model.state_dict()).items()})
     copied = copy.deepcopy(model)
     for each in (model, restored, copied):
         train(each, 1)
@@ -385,11 +454,12 @@ def test_a_dropped_module_frees_its_table():
     assert table() is None
 
 
-def test_trains_inside_a_compiled_function():
-    ours, theirs = twins()
+@ON_EACH_DEVICE
+def test_trains_inside_a_compiled_function(device):
+    ours, theirs = twins(device)
     for module in (ours, theirs):
         torch.compile(lambda ids, m=module: m(ids).sin().sum(), backend="eager")(
-            VOCABULARY
+            VOCABULARY.to(device)
         ).backward()
         torch.optim.SGD(module.parameters(), lr=0.1).step()
     assert_same_rows(ours, theirs)

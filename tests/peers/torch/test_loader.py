@@ -1,8 +1,10 @@
 """`fl.torch.Loader` in one process."""
 
 import collections
+import gc
 import io
 import itertools
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -101,6 +103,31 @@ def test_editing_a_tensor_leaves_the_source_alone():
 def test_tensors_go_to_the_device():
     moved = only({"array": np.zeros(2), "tensor": torch.zeros(2)}, device="meta", pin_memory=True)
     assert [tensor.device.type for tensor in moved.values()] == ["meta", "meta"]
+
+
+def test_pytorch_s_default_device_is_ignored():
+    with torch.device("meta"):
+        element = only(
+            (np.zeros(2), fl.RaggedTensor([1], [0, 1]), fl.SparseTensor([[0]], [1], [2]))
+        )
+    assert all(tensor.is_cpu for tensor in element)
+
+
+@pytest.mark.parametrize("device", [None, "meta"])
+def test_a_sparse_index_out_of_bounds_never_reaches_a_device(device):
+    with pytest.raises(ValueError, match=r"index \[2\] is outside"):
+        only(fl.SparseTensor(np.array([[2]]), np.ones(1), np.array([2])), device=device)
+
+
+def test_a_loader_dropped_near_its_end_frees_what_it_read_ahead():
+    gc.disable()
+    try:
+        running = iter(Loader(fl.Dataset.range(2), prefetch=3))
+        next(running)
+        running = weakref.ref(running)
+        assert running() is None
+    finally:
+        gc.enable()
 
 
 @READING_AHEAD
