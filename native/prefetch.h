@@ -21,7 +21,7 @@ inline void prefetch_to_write(const char* start, size_t size) {
   for (size_t at = 0; at < size; at += kCacheLine) {
 #if defined(__x86_64__)
     // Compilers emit this only for a chosen processor, though those without it just ignore it.
-    asm("prefetchw %a0" : : "p"(start + at));
+    asm("prefetchw (%0)" : : "r"(start + at));
 #else
     __builtin_prefetch(start + at, 1);
 #endif
