@@ -23,7 +23,9 @@ from support.pipelines import (
 
 import feedline as fl
 from feedline import Dataset
+from feedline.pipeline import pool
 from feedline.pipeline.pool import MAX_THREADS
+from feedline.pipeline.stages.prefetch import PrefetchCursor
 
 
 def pool_threads():
@@ -316,3 +318,28 @@ def test_a_forked_child_continues_and_leaves_the_parent_alone():
     child, parent = run_python(code).splitlines()
     assert child == parent
     assert child.count(",") == 198
+
+
+def test_a_prefetch_keeps_its_thread_while_the_reader_keeps_coming(monkeypatch):
+    monkeypatch.setattr(PrefetchCursor, "linger_seconds", 30)
+    marks, threads = threading.local(), []
+
+    def note_thread(number):
+        if not hasattr(marks, "is_seen"):
+            marks.is_seen = threads.append(number)
+        return number
+
+    for _ in fl.Dataset.range(5).map(note_thread).prefetch(1):
+        time.sleep(0.15)  # An idle thread would have left.
+    assert threads == [0]
+
+
+def test_many_full_prefetches_leave_threads_for_other_work(monkeypatch):
+    monkeypatch.setattr(PrefetchCursor, "linger_seconds", 30)
+    waiting = [iter(fl.Dataset.range(99).prefetch(1)) for _ in range(2 * pool.MAX_THREADS)]
+    for each in waiting:
+        next(each)
+    together = threading.Barrier(4, timeout=10)
+    assert sorted(fl.Dataset.range(4).map(lambda _: together.wait(), 4)) == [0, 1, 2, 3]
+    for each in waiting:
+        each.close()

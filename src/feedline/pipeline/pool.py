@@ -104,6 +104,9 @@ class Pool:
         self._start_threads(wanted)
         return task
 
+    def has_threads_to_spare(self) -> bool:
+        return len(self._running) <= MAX_THREADS // 2
+
     def claim(self, task: Task[Any]) -> bool:
         """Takes a task that no thread has started, for the caller to run."""
         with self._lock:

@@ -21,6 +21,8 @@ class SlotPrefetchCursor(PrefetchCursor):
     """Leaves elements that cost next to nothing, such as small records on a local disk, to the
     reader: sixteen threads would only queue for the GIL."""
 
+    linger_seconds = 0.0
+
     def wants_thread(self) -> bool:
         return not self.pace.costs_less_than(_TRIVIAL_SECONDS)
 

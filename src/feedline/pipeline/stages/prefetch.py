@@ -1,4 +1,4 @@
-"""`prefetch`: a task on the pool reads ahead until the buffer is full, and then ends."""
+"""`prefetch`: a task on the pool reads ahead until the buffer stays full, and then ends."""
 
 import threading
 import time
@@ -41,6 +41,10 @@ class Prefetch(Unary):
 
 class PrefetchCursor(Cursor[Any]):
     """Has no state of its own: its snapshot is its input's, as of the last element delivered."""
+
+    linger_seconds = 0.05
+    """How long the producer of a full buffer keeps its thread. glibc has a heap for each thread,
+    so one that moved at every pause would leave a copy of its input's buffers in each."""
 
     def __init__(
         self, stage: Stage, context: Context, source: Cursor[Any], size: int | None, budget: int
@@ -120,8 +124,11 @@ class PrefetchCursor(Cursor[Any]):
 
     def _resume(self) -> None:
         # A buffer that sizes itself refills in long stretches, to wake a thread less often.
-        least_room = 1 if self.size else self._capacity() // 4 or 1
-        if self.task is None and self._room() >= least_room and self.wants_thread():
+        if self._room() < (1 if self.size else self._capacity() // 4 or 1):
+            return
+        if self.task is not None:
+            self.changed.notify()
+        elif self.wants_thread():
             if self.end_of_buffer is None:
                 self.end_of_buffer = self.input.mark()
             self.task = self.run.submit(self._produce)
@@ -139,11 +146,18 @@ class PrefetchCursor(Cursor[Any]):
                     self.buffer.append(piece, self.end_of_buffer)
                     self.end_of_buffer = position
                     self.changed.notify()
-                    room = 0 if once else self._room()
+                    room = 0 if once else self._room() or self._linger()
         except BaseException as interruption:
             self.interruption = interruption
         finally:
             self._stop_producing()
+
+    def _linger(self) -> int:
+        """Waits a little for room, and returns it."""
+        is_over = self.has_ended or self.is_closed
+        if self.linger_seconds and not is_over and self.run.pool.has_threads_to_spare():
+            self.changed.wait(self.linger_seconds)
+        return self._room()
 
     def _read(self, limit: int) -> Piece:
         start = time.perf_counter()
@@ -181,7 +195,7 @@ class PrefetchCursor(Cursor[Any]):
             self.interruption = Cancelled()
             if self.task is not None and self.task.cancel():
                 self.task = None
-            self.changed.notify()
+            self.changed.notify_all()
             if self.is_producing:
                 return  # The producer closes the input when it stops.
         self.input.close()
