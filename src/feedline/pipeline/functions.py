@@ -1,6 +1,6 @@
 """Calling users' functions, on real elements and on placeholders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -32,20 +32,24 @@ def consult(function: Function, element: Nest) -> Any:
     return function(*element) if type(element) is tuple else function(element)
 
 
-def consulter(function: Function, elements: list[Nest]) -> Callable[[Nest], Any]:
-    """`consult` for any of these elements. Scalars need no protection."""
+Calls = tuple[Callable[[Nest], Any], Iterable[Nest]]
+"""A function, and its argument for each element. What is the same for all is decided once."""
+
+
+def consultations(function: Function, elements: list[Nest]) -> Calls:
+    """`consult` for each of these elements. Scalars need no protection."""
     is_plain = all(issubclass(kind, np.generic | bytes) for kind in set(map(type, elements)))
-    return function if is_plain else partial(consult, function)
+    return function if is_plain else partial(consult, function), elements
 
 
-def caller(function: Function, elements: list[Nest]) -> Callable[[Nest], Any]:
-    """`call` for any of these elements, with what is the same for all of them decided once."""
+def calls(function: Function, elements: list[Nest]) -> Calls:
+    """`call` for each of these elements."""
     kinds = set(map(type, elements))
     if kinds == {dict}:
         leaf_kinds = set(map(type, chain.from_iterable(map(dict.values, elements))))
         if not _any_nest(leaf_kinds):
-            return lambda element: function(element.copy())
-    return partial(call, function) if _any_nest(kinds) else function
+            return function, map(dict.copy, elements)
+    return partial(call, function) if _any_nest(kinds) else function, elements
 
 
 def _any_nest(kinds: set[type]) -> bool:

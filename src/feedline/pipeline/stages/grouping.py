@@ -2,8 +2,7 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -14,7 +13,7 @@ from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.functions import Function, caller, consulter, label
+from feedline.pipeline.functions import Function, calls, consultations, label
 from feedline.pipeline.held import hold_groups, recall_groups, saved_number
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.pipeline.stages.elements import dataset_of_elements
@@ -30,18 +29,16 @@ class Grouping(Unary):
     `(key, its elements' addresses)`."""
 
     key_function: Function
-    key_caller = staticmethod(consulter)
+    key_calls = staticmethod(consultations)
     key_argument: ClassVar[str]
+    boundaries: list[int] | None = None
+    """If given, a key is the number of them at or below what `key_function` returns."""
     max_open_groups: int | None = None
     drop_remainder = False
 
     @property
     def label(self) -> str:
         return label(self.name, self.key_function)
-
-    def key_finder(self) -> Callable[[int], int]:
-        """From what `key_function` gives for an element to its key. It runs for each element."""
-        return operator.index
 
     def size_of(self, key: int) -> int:
         raise NotImplementedError
@@ -81,15 +78,18 @@ class GroupingCursor(UnaryCursor[Grouping]):
         return self.emit(pieces, limit)
 
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        stage, groups, key_of = self.stage, self.groups, self.stage.key_finder()
-        function = stage.key_caller(stage.key_function, chunk.values)
-        for value, address in zip(chunk.values, chunk.addresses, strict=True):
+        stage, groups, index = self.stage, self.groups, operator.index
+        boundaries = stage.boundaries
+        function, inputs = stage.key_calls(stage.key_function, chunk.values)
+        for value, address, argument in zip(chunk.values, chunk.addresses, inputs, strict=True):
             try:
-                result = function(value)
+                result = function(argument)
                 try:
-                    key = key_of(operator.index(result))
+                    key = index(result)
                 except TypeError:
-                    key = key_of(_as_integer(result, stage.key_argument))
+                    key = _as_integer(result, stage.key_argument)
+                if boundaries is not None:
+                    key = bisect_right(boundaries, key)
                 group = groups.get(key)
                 if group is None:
                     group = [], [], stage.size_of(key)
@@ -175,8 +175,9 @@ class Windows(Grouping):
 
 class Buckets(Grouping):
     name = "bucket_by_sequence_length"
-    key_caller = staticmethod(caller)  # Protection would cost more than taking a length.
+    key_calls = staticmethod(calls)  # Protection would cost more than taking a length.
     key_argument = "element_length_func"
+    boundaries: list[int]
     shown = ("boundaries", "sizes", "padding", "to_boundary", "drop_remainder")
 
     def __init__(
@@ -208,9 +209,6 @@ class Buckets(Grouping):
         if self.padding is None:
             return batch_spec(self.input.spec, size)
         return self.padding.spec(self.input.spec, size)
-
-    def key_finder(self) -> Callable[[int], int]:
-        return partial(bisect_right, self.boundaries)
 
     def size_of(self, key: int) -> int:
         if self.to_boundary and key == len(self.boundaries):
