@@ -185,6 +185,13 @@ def test_a_manifest_that_lost_a_shard_is_refused(tmp_path):
         next(iter(cached))
 
 
+def test_no_rank_reads_the_cache_of_another(tmp_path):
+    for rank, world_size in [(0, 2), (1, 2), (0, 1), (1, 2)]:
+        ds = Dataset.range(8).distribute(4, rank, world_size)
+        assert_equal(list(ds.cache(tmp_path)), list(ds))
+    assert len(list(tmp_path.glob("*.json"))) == 3
+
+
 def test_an_epoch_that_missed_a_file_is_not_cached(filename, tmp_path):
     paths = write_shards(tmp_path, [2, 2])
     ds = Dataset.from_tensor_slices(paths).flat_map(fl.TFRecordDataset).cache(filename)

@@ -25,6 +25,7 @@ from feedline.pipeline.stage import (
     Stage,
     Unary,
 )
+from feedline.pipeline.stages.distribute import Distribute
 from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.stored import StoreWriter, read_manifest, stored_elements
 from feedline.values.elements import shared
@@ -89,7 +90,10 @@ class FileStore:
         self.source = source
 
     def _prefix(self) -> str:
-        plan = [stage.describe() for stage in self.source.walk()]
+        stages = self.source.walk()
+        plan = [stage.describe() for stage in stages]
+        # A state may suit every rank, but elements do not.
+        plan += [f"rank {s.rank} of {s.world_size}" for s in stages if isinstance(s, Distribute)]
         identity = repr([*filter(None, plan), self.source.files_digest()]).encode()
         base = gfile.join(self.filename, "cache") if gfile.isdir(self.filename) else self.filename
         return f"{base}.{hashlib.blake2b(identity, digest_size=6).hexdigest()}"
