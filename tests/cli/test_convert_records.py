@@ -145,3 +145,15 @@ def test_only_tables_need_pyarrow(tmp_path, source):
     assert run("out@2").returncode == 0
     (line,) = run("out.parquet").stderr.splitlines()
     assert "feedline[parquet]" in line
+
+
+def test_linked_folders_are_read_once(tmp_path):
+    written(tmp_path / "in" / "own" / "a.tfrecord", [b"own"])
+    written(tmp_path / "far" / "inner" / "a.tfrecord", [b"far"])
+    written(tmp_path / "beside.tfrecord", [b"beside"])
+    links = {"a": "../far/inner", "b": "../far", "c": "../far", "latest": "own", "up": ".."}
+    for name, target in links.items():
+        (tmp_path / "in" / name).symlink_to(target)
+    (tmp_path / "far" / "back").symlink_to("../in")
+    facts("convert", tmp_path / "in", tmp_path / "out.tfrecord")
+    assert list(fl.TFRecordDataset(tmp_path / "out.tfrecord")) == [b"own", b"far"]

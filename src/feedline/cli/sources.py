@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -137,10 +138,26 @@ def format_by_content(path: str) -> RecordFormat | None:
 
 
 def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    """As `gfile.walk`, without what is hidden. A folder that cannot be listed is an error."""
-    for parent, folders, names in gfile.walk(folder, onerror=_raise):
-        folders[:] = [name for name in folders if not name.startswith(_NO_DATA)]
-        yield parent, folders, [name for name in names if not name.startswith(".")]
+    """As `gfile.walk`, without what is hidden. A folder that cannot be listed is an error.
+
+    It follows links to folders elsewhere, of which subsets of a dataset are often made.
+    """
+    tops, reached = [folder], {os.path.realpath(folder)}
+    for top in tops:
+        for parent, folders, names in gfile.walk(top, onerror=_raise):
+            folders[:] = [
+                name
+                for name in folders
+                if not name.startswith(_NO_DATA)
+                and os.path.realpath(gfile.join(parent, name)) not in reached
+            ]
+            yield parent, folders, [name for name in names if not name.startswith(".")]
+            for link in filter(os.path.islink, [gfile.join(parent, name) for name in folders]):
+                target = Path(link).resolve()
+                is_new = reached.isdisjoint(map(str, [target, *target.parents]))
+                if is_new and not is_inside(folder, link):
+                    tops.append(link)
+                    reached.add(str(target))
 
 
 def is_inside(path: str, folder: str) -> bool:
