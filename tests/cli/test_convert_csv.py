@@ -44,7 +44,7 @@ def column(tmp_path, cells, *options, delimiter=","):
         ("t.csv", CLEAN.replace(",", ", ")),
         ("t.csv", '"id", "city", "price"\n1, "Köln", 2.5\n2, , 10.25\n'),
         ("t.csv", CLEAN.replace("\n2,", "\nid,city,price\n2,")),
-        ("t.csv.gz", gzip.compress(CLEAN.encode())),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, content):
@@ -89,7 +89,7 @@ def test_what_is_ambiguous_names_its_fix(tmp_path, content, message, options):
         ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         ("a,b\n", "holds no rows"),
         (b"PK\x03\x04 a workbook", "save the workbook as CSV"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ("a,a.float64\n0.1,x\n", "under the key 'a.float64'"),
     ],
 )
