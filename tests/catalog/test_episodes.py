@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.folders import run_python
-from support.pipelines import without_planner
+from support.pipelines import run_measured, without_planner
 
 import feedline as fl
 from feedline.io.records import RecordTable
@@ -202,7 +201,7 @@ def test_mixing_stays_within_its_memory_budget(folder):
         batches = mixed.take(50_000).batch(100).prefetch().with_options(options)
         print(sum(len(batch["image"]) for batch in batches), peak() - before)
     """
-    count, megabytes = map(float, run_python(program, folder).split())
+    count, megabytes = map(float, run_measured(program, folder).split())
     assert count == 50_000
     assert megabytes < 100
 

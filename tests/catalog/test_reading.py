@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.folders import edit_info, ids, run_python, with_shards
+from support.folders import edit_info, ids, with_shards
+from support.pipelines import run_measured
 
 import feedline as fl
 
@@ -195,7 +196,7 @@ def test_no_tensorflow_is_imported(tmp_path):
         found = [int(example["id"]) for example in fl.load(sys.argv[1], "train")]
         print([found, [name for name in sys.modules if name.startswith("tensorflow")]])
     """
-    assert json.loads(run_python(program, tmp_path)) == [list(range(10)), []]
+    assert json.loads(run_measured(program, tmp_path)) == [list(range(10)), []]
 
 
 @pytest.mark.parametrize(

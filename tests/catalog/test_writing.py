@@ -8,7 +8,8 @@ import threading
 
 import numpy as np
 import pytest
-from support.folders import NUMBERED, edit_info, ids, names_in, numbered, run_python
+from support.folders import NUMBERED, edit_info, ids, names_in, numbered
+from support.pipelines import run_measured
 from support.stopping import check_never_partial
 
 import feedline as fl
@@ -303,7 +304,7 @@ def test_a_gigabyte_of_episodes_is_written_in_little_memory(tmp_path):
         info = fl.build(sys.argv[1] + "/data", {"steps": steps}, {"train": episodes(200)})
         print(info.splits["train"].num_examples, info.dataset_size, peak() - before)
     """
-    count, size, megabytes = map(float, run_python(program, tmp_path).split())
+    count, size, megabytes = map(float, run_measured(program, tmp_path).split())
     gfile.rmtree(tmp_path / "data")
     assert (count, size > 1e9) == (200, True)
     assert megabytes < 100

@@ -1,5 +1,5 @@
 import pytest
-from support.folders import run_python
+from support.pipelines import run_measured
 
 from feedline.io.heap import malloc_trim
 
@@ -31,4 +31,4 @@ print(peak() - before)
     "megabyte", ["feature.deserialize_example(episode)", "next(batches)", "records[0]"]
 )
 def test_a_buffer_that_threads_fill_in_turn_is_paid_for_once(megabyte, tmp_path):
-    assert 45 < float(run_python(PROGRAM.format(megabyte=megabyte), tmp_path / "records")) < 150
+    assert 45 < float(run_measured(PROGRAM.format(megabyte=megabyte), tmp_path / "records")) < 150

@@ -1,9 +1,6 @@
 """Small TFDS folders whose examples are numbered."""
 
 import json
-import subprocess
-import sys
-import textwrap
 
 import numpy as np
 
@@ -49,22 +46,3 @@ def edit_info(folder, **changes):
 
 def names_in(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
-
-
-def run_python(code, *arguments):
-    """The last line that a new interpreter prints. `peak()` there gives its peak memory in MB."""
-    prelude = """
-        import resource, sys
-        import numpy as np
-        import feedline as fl
-        def peak():
-            if sys.platform == "darwin":
-                return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-            # Linux's ru_maxrss starts at the size of the parent.
-            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3
-    """
-    program = textwrap.dedent(prelude) + textwrap.dedent(code)
-    command = [sys.executable, "-c", program, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()[-1]

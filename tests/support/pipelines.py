@@ -94,3 +94,17 @@ def run_python(code, *args):
     assert done.returncode == 0, done.stderr
     assert not done.stderr
     return done.stdout
+
+
+def run_measured(code, *args):
+    """The last line that `run_python` prints. `peak()` there gives its peak memory in MB."""
+    prelude = """
+        import resource
+        def peak():
+            if sys.platform == "darwin":
+                return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+            # Linux's ru_maxrss starts at the size of the parent.
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3
+    """
+    program = textwrap.dedent(prelude) + textwrap.dedent(code)
+    return run_python(program, *map(str, args)).splitlines()[-1]
