@@ -17,7 +17,7 @@ from feedline.values.batching import (
     stack,
 )
 from feedline.values.elements import shared
-from feedline.values.padding import Padding, pad_stack
+from feedline.values.padding import Padding
 from feedline.values.ragged import RaggedTensor
 from feedline.values.rows import (
     concat_rows,
@@ -88,7 +88,7 @@ def test_row_functions_agree_with_stack(rng, kind, shape, dtype, count):
 def test_strings_keep_every_byte():
     strings = [bytes(4096), b"end\0", b"\xff\xfe", b""]
     assert stack(strings).tolist() == strings
-    assert pad_stack([strings, strings[:1]]).tolist() == [strings, [strings[0], b"", b"", b""]]
+    assert Padding()([strings, strings[:1]]).tolist() == [strings, [strings[0], b"", b"", b""]]
 
 
 def test_other_objects_become_an_object_array():
@@ -115,7 +115,7 @@ def test_sparse_entries_need_not_be_in_row_order():
         take_rows(batch, [2])
 
 
-@pytest.mark.parametrize("batcher", [stack, pad_stack, ragged_stack])
+@pytest.mark.parametrize("batcher", [stack, lambda elements: Padding()(elements), ragged_stack])
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -132,7 +132,7 @@ def test_dtypes_are_never_promoted(batcher, first, second):
 
 
 def test_an_empty_list_goes_with_any_dtype():
-    assert pad_stack([[], [b"a"]]).tolist() == [[b""], [b"a"]]
+    assert Padding()([[], [b"a"]]).tolist() == [[b""], [b"a"]]
     assert ragged_stack([[], [1]]).dtype == np.int64
 
 
@@ -189,13 +189,13 @@ def test_padded_shapes_in_loose_forms(shapes):
 )
 def test_padding_refuses(shapes, values, message):
     with pytest.raises((ValueError, SpecError), match=message):
-        pad_stack([(np.ones(2, np.uint8),)], shapes, values)
+        Padding(shapes, values)([(np.ones(2, np.uint8),)])
 
 
 def test_the_padding_limit_is_read_when_used(monkeypatch):
     monkeypatch.setattr(limits, "max_padded_bytes", 8)
     with pytest.raises(ValueError, match="max_padded_bytes"):
-        pad_stack([np.ones(2)])
+        Padding()([np.ones(2)])
 
 
 def test_ragged_stack_gives_one_type_whatever_meets_in_a_batch():

@@ -22,6 +22,7 @@ from feedline.features.connector import FEATURES_FILE
 from feedline.io import gfile, records
 from feedline.io.files.litter import is_temporary
 from feedline.io.records import RecordFormat
+from feedline.wording import counted
 
 Connectors = Mapping[str, Any] | None
 
@@ -166,8 +167,7 @@ class DatasetInfo:
 
     def _summary(self) -> dict[str, str]:
         splits = [
-            f"{name}: {split.num_examples:,} examples in {split.num_shards:,} shard"
-            + "s" * (split.num_shards != 1)
+            f"{name}: {split.num_examples:,} examples in {counted(split.num_shards, 'shard')}"
             for name, split in self.splits.items()
         ]
         rows = {

@@ -28,6 +28,7 @@ from feedline.features.connector import FEATURES_FILE
 from feedline.io import gfile
 from feedline.io.files import is_url, urls
 from feedline.io.files.litter import is_temporary, temporary_name
+from feedline.io.files.names import is_within
 from feedline.io.files.stand_ins import place_stand_ins
 from feedline.io.files.threads import concurrently
 
@@ -172,15 +173,11 @@ def _remove(folder: str, names: Iterable[str]) -> None:
     def remove(name: str) -> None:
         path = f"{folder}/{name}"
         # A subfolder may be a link to data that other datasets share.
-        if is_url(path) or _is_within(os.path.dirname(path), folder):
+        if is_url(path) or is_within(os.path.dirname(path), folder):
             with suppress(FileNotFoundError):
                 gfile.remove(path)
 
     _for_each(folder, remove, list(filter(is_inside, names)))
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return f"{os.path.realpath(path)}/".startswith(f"{os.path.realpath(folder)}/")
 
 
 def _for_each(folder: str, action: Callable[[Any], None], items: list[Any]) -> None:

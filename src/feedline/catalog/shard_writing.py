@@ -7,6 +7,8 @@ from typing import NamedTuple
 from feedline.io import gfile
 from feedline.io.files import PendingFile, atomic_write
 from feedline.io.records import TFRecordWriter
+from feedline.io.records.array_record import require_array_record
+from feedline.io.records.parquet import require_pyarrow
 
 _ROW_GROUP_BYTES = 8 << 20
 
@@ -44,14 +46,11 @@ def _write_tfrecord(path: str, records: Iterator[bytes]) -> None:
 
 
 def _write_array_record(path: str, records: Iterator[bytes]) -> None:
-    try:
-        from array_record.python.array_record_module import ArrayRecordWriter
-    except ImportError as error:
-        raise ImportError("ArrayRecord files need: pip install 'feedline[array-record]'") from error
+    package = require_array_record()
     pending = PendingFile(path)
     try:
         # Random access is what the format is for, so each record is compressed by itself.
-        writer = ArrayRecordWriter(pending.temporary, "group_size:1")
+        writer = package.ArrayRecordWriter(pending.temporary, "group_size:1")
         for record in records:
             writer.write(record)
         writer.close()
@@ -61,10 +60,7 @@ def _write_array_record(path: str, records: Iterator[bytes]) -> None:
 
 
 def _write_parquet(path: str, records: Iterator[bytes]) -> None:
-    try:
-        import pyarrow.parquet
-    except ImportError as error:
-        raise ImportError("Parquet files need: pip install 'feedline[parquet]'") from error
+    pyarrow = require_pyarrow()
     schema = pyarrow.schema([("data", pyarrow.binary())])
     settings = {"write_page_checksum": True, "write_statistics": False, "use_dictionary": False}
     with (

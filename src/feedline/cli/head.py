@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from feedline.cli.ending import CommandError
-from feedline.cli.output import counted, note, print_json
+from feedline.cli.output import note, print_json
 from feedline.cli.sources import PathsArgument, RecordFile, SplitOption, resolve
-from feedline.cli.values import as_text, describe_bytes, shortened
+from feedline.cli.values import as_text, describe_bytes
 from feedline.io.examples.contents import decode_sequence_example, record_type
 from feedline.io.progress import progress
 from feedline.io.records import RecordTable
 from feedline.values.arrays import Array
+from feedline.wording import counted, shortened
 
 _POSITIONS = re.compile(r"(-?\d{1,18})?(:(-?\d{1,18})?)?")
 _FEW_RECORDS = 1000  # Reading past so few is quicker than indexing their file.

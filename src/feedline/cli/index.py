@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from feedline.cli.ending import CommandError
-from feedline.cli.output import JsonOption, counted, print_json, say
+from feedline.cli.output import JsonOption, print_json, say
 from feedline.cli.sources import PathsArgument, RecordFile, SplitOption, resolve
 from feedline.io.files import is_url, open_file
 from feedline.io.files.threads import concurrently
@@ -12,6 +12,7 @@ from feedline.io.progress import progress
 from feedline.io.records import TFRecordFormat, cache_folder
 from feedline.io.records.index import IndexCache
 from feedline.io.records.indexed_files import wrong_length
+from feedline.wording import counted
 
 
 def index(paths: PathsArgument, split: SplitOption = None, as_json: JsonOption = False) -> None:

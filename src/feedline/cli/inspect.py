@@ -6,13 +6,14 @@ import typer
 from rich.filesize import decimal
 
 from feedline.cli.ending import CommandError
-from feedline.cli.output import JsonOption, counted, print_facts, print_json, print_table, say
+from feedline.cli.output import JsonOption, print_facts, print_json, print_table, say
 from feedline.cli.profile import Feature, Profile
 from feedline.cli.sampling import AllOption, Sample, SampleOption
 from feedline.cli.sources import PathsArgument, Source, SplitOption, resolve
 from feedline.cli.spec_text import parses_everything, spec_source
 from feedline.cli.statistics import Numbers
-from feedline.cli.values import shortened, show_share
+from feedline.cli.values import show_share
+from feedline.wording import counted, shortened
 
 
 def inspect(

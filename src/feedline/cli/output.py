@@ -11,16 +11,11 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from feedline.wording import harmless
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")]
 
 _NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
-
-
-def harmless(text: str) -> str:
-    """`text` on one line, with controls and invisible characters spelt as Python spells them."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def say(text: str = "") -> None:
@@ -58,11 +53,6 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         if console.is_terminal and cell_len(last) > room:
             last = set_cell_size(last, room - 3) + "..."
         console.print((start + last).rstrip(), style=None if number else "bold")
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 record" or "12,000 records"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def print_json(value: Any, indent: int | None = 2) -> None:

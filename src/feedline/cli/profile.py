@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.cli.other_records import identify
-from feedline.cli.output import counted
 from feedline.cli.sampling import Record, Sample
 from feedline.cli.statistics import Numbers, Strings
 from feedline.cli.values import KIND_NAMES, as_text, show_range, show_value, show_values
 from feedline.io.examples.contents import decode_sequence_example
 from feedline.io.examples.survey import KeySummary, Survey
 from feedline.values.arrays import Array
+from feedline.wording import counted
 
 Features = dict[str, Array | None]
 FeatureLists = dict[str, list[Array | None]]

@@ -10,9 +10,10 @@ from feedline.catalog import DatasetInfo
 from feedline.catalog.documents import INFO_FILE, Message, read_json, write_json
 from feedline.catalog.shards import DEFAULT_TEMPLATE
 from feedline.cli.ending import CommandError
-from feedline.cli.sources import RecordFile, Source, is_inside
+from feedline.cli.sources import RecordFile, Source
 from feedline.io import gfile
 from feedline.io.files import as_path
+from feedline.io.files.names import is_within
 from feedline.io.files.stand_ins import place_stand_ins
 from feedline.io.records import TFRecordWriter
 
@@ -38,7 +39,7 @@ class Salvage:
         if not is_empty_folder and (gfile.exists(self.path) or os.path.islink(self.path)):
             raise CommandError(f"{self.path} exists already; salvage writes only to a new place")
         original = source.tfds_folder or source.folder
-        if original and is_inside(self.path, original):
+        if original and is_within(self.path, original):
             raise CommandError(f"{self.path} is inside {original}, which salvage leaves untouched")
         targets = set(map(self._target, source.files))
         if len(targets) < len(source.files):

@@ -9,13 +9,13 @@ import numpy as np
 import typer
 
 from feedline.cli.ending import CommandError
-from feedline.cli.output import counted
 from feedline.cli.sources import RecordFile
 from feedline.io.files import is_url, open_file
 from feedline.io.files.threads import concurrently
 from feedline.io.progress import progress
 from feedline.io.records import ParquetFormat, RecordTable
 from feedline.io.records.tfrecord import FRAME_BYTES
+from feedline.wording import counted
 
 SAMPLE_RECORDS = 20_000
 SAMPLE_BYTES = 256 << 20

@@ -16,7 +16,8 @@ from feedline.catalog import DatasetInfo
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
-from feedline.io.files import ByteFile, expand_paths, is_url, open_file
+from feedline.io.files import ByteFile, expand_paths, open_file
+from feedline.io.files.names import is_within
 from feedline.io.files.patterns import LOST_AND_FOUND
 from feedline.io.files.stand_ins import STAND_IN
 from feedline.io.files.threads import concurrently
@@ -155,15 +156,9 @@ def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
             for link in filter(os.path.islink, [gfile.join(parent, name) for name in folders]):
                 target = Path(link).resolve()
                 is_new = reached.isdisjoint(map(str, [target, *target.parents]))
-                if is_new and not is_inside(folder, link):
+                if is_new and not is_within(folder, link):
                     tops.append(link)
                     reached.add(str(target))
-
-
-def is_inside(path: str, folder: str) -> bool:
-    """Whether `path` is `folder` or lies below it, once links are followed."""
-    path, folder = (each if is_url(each) else os.path.realpath(each) for each in (path, folder))
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def _is_table(path: str, format: RecordFormat | None) -> bool:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from feedline.cli.output import counted
 from feedline.cli.profile import Feature, Profile
 from feedline.io.examples.features import FixedLenFeature, FixedLenSequenceFeature
 from feedline.io.examples.inference import feature_for
+from feedline.wording import counted
 
 _DTYPES = {bytes: "bytes", np.float32: "np.float32", np.int64: "np.int64"}
 

@@ -8,6 +8,7 @@ from rich.filesize import decimal
 from feedline.errors import ParseError
 from feedline.io.codecs.headers import ImageInfo, image_info
 from feedline.values.arrays import Array
+from feedline.wording import shortened
 
 KIND_NAMES: dict[type, str] = {bytes: "bytes", np.float32: "float", np.int64: "int64"}
 
@@ -29,10 +30,6 @@ def as_text(value: bytes) -> str | None:
     head = value[:256]
     controls = sum(byte < 9 for byte in head)
     return None if controls * 8 > len(head) else text
-
-
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def describe_bytes(value: bytes) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from feedline.cli.ending import CommandError, explain
-from feedline.cli.output import JsonOption, counted, print_json, say
+from feedline.cli.output import JsonOption, print_json, say
 from feedline.cli.salvage import Salvage
 from feedline.cli.sources import PathsArgument, RecordFile, Source, SplitOption, resolve
 from feedline.errors import DataLossError
@@ -17,6 +17,7 @@ from feedline.io.files import is_url, open_file
 from feedline.io.progress import progress
 from feedline.io.records import Damage, TFRecordFormat, scan_damage
 from feedline.io.records.tfrecord import FRAME_BYTES
+from feedline.wording import counted
 
 _SHARD = re.compile(r"(.*-)(\d{1,6})(-of-(\d{1,6})(?:\.[^/]*)?)", re.DOTALL)
 _PIECE_BYTES = 512 << 10

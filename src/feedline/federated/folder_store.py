@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from feedline.federated.stores import ExampleStore, UnknownCollectionError, unknown
 from feedline.io.files import PathArg, as_path
+from feedline.io.files.names import is_within
 from feedline.io.records import TFRecordFormat
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.handle import dataset_of
@@ -56,7 +57,7 @@ class FolderStore(ExampleStore):
 
     def _inside(self, path: str) -> str:
         target = os.path.realpath(path)
-        if os.path.commonpath([self.root, target]) != self.root:
+        if not is_within(target, self.root):
             raise UnknownCollectionError(f"{path} is a link that leads out of the store")
         return target
 

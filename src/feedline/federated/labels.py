@@ -12,6 +12,7 @@ from feedline.io.examples import decode_example
 from feedline.io.files import PathArg, as_path, atomic_write
 from feedline.pipeline import arguments
 from feedline.pipeline.functions import call
+from feedline.wording import harmless
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -117,4 +118,4 @@ def _tick_text(value: Any) -> str:
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     if len(text) > _LONGEST_TICK:
         text = f"{text[: _LONGEST_TICK // 2]}…{text[1 - _LONGEST_TICK // 2 :]}"
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return harmless(text)

@@ -17,6 +17,7 @@ from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.stage import INFINITE_CARDINALITY, Stage
 from feedline.pipeline.stages.selecting import Filter
+from feedline.wording import listing
 
 
 class UnknownCollectionError(FeedlineError, LookupError):
@@ -24,8 +25,7 @@ class UnknownCollectionError(FeedlineError, LookupError):
 
 
 def unknown(what: str, place: str, known: Iterable[str]) -> UnknownCollectionError:
-    names = sorted(set(known))
-    listed = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
+    listed = listing(sorted(set(known)), 20)
     return UnknownCollectionError(f"{place} has no {what}; it has {listed or 'none'}")
 
 

@@ -111,13 +111,6 @@ class Padding:
         return batch
 
 
-def pad_stack(
-    elements: Sequence[Nest], padded_shapes: Nest = None, padding_values: Nest = None
-) -> Nest:
-    """One batch as `Dataset.padded_batch` makes it."""
-    return Padding(padded_shapes, padding_values)(elements)
-
-
 def _plain(argument: Any) -> Any:
     if isinstance(argument, dict):
         return {key: _plain(argument[key]) for key in sorted(argument, key=str)}

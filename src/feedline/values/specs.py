@@ -36,6 +36,7 @@ from feedline.values.spec_types import (
 
 __all__ = [
     "ArraySpec",
+    "CoveringSpec",
     "DatasetSpec",
     "RaggedTensorSpec",
     "Shape",
@@ -76,6 +77,21 @@ def _merge_leaves(path: Path, first: Any, second: Any) -> Spec:
         return first.with_shape(None)
     pairs = zip(first.shape, second.shape, strict=True)
     return first.with_shape([size if size == other else None for size, other in pairs])
+
+
+class CoveringSpec:
+    """The type of all the elements added, or None once no type covers them."""
+
+    def __init__(self, spec: Nest = None) -> None:
+        self.spec = spec
+        self._has_type = True
+
+    def add(self, element: Nest) -> None:
+        try:
+            if self._has_type and (found := spec_of(element)) != self.spec:
+                self.spec = found if self.spec is None else merge_specs(self.spec, found)
+        except SpecError:
+            self.spec, self._has_type = None, False
 
 
 def check_value(spec: Nest, value: Nest) -> None:

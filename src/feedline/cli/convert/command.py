@@ -12,11 +12,12 @@ from feedline.cli.convert.columns_file import saved_schema
 from feedline.cli.convert.destination import Compression, Destination, Format, destination_of
 from feedline.cli.convert.inputs import Inputs, Kind, find_inputs
 from feedline.cli.convert.record_output import write_records
-from feedline.cli.convert.request import ReadOptions, Report, listing, only_split
+from feedline.cli.convert.request import ReadOptions, Report, only_split
 from feedline.cli.ending import CommandError
-from feedline.cli.output import JsonOption, counted, note, print_json, say
+from feedline.cli.output import JsonOption, note, print_json, say
 from feedline.cli.sources import Source, resolve
 from feedline.io.records.parquet import require_pyarrow
+from feedline.wording import counted, listing
 
 _MOST_COLUMNS_SHOWN = 60
 

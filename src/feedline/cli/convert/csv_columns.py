@@ -8,7 +8,7 @@ from feedline.cli.convert.exactness import SURE_LENGTH, survives_as_float
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.ending import CommandError
 from feedline.io.tabular.arrow import pa, pc
-from feedline.io.tabular.csv_parser import quoted
+from feedline.wording import quoted
 
 MISSING_WORDS = ["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 

@@ -9,7 +9,7 @@ from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.text_files import pieces
 from feedline.cli.ending import CommandError
 from feedline.io.tabular.csv_format import split_rows
-from feedline.io.tabular.csv_parser import quoted
+from feedline.wording import quoted
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200

@@ -16,14 +16,13 @@ from feedline.cli.convert.csv_dialect import (
     refuse_totals,
     unspaced,
 )
-from feedline.cli.convert.request import ReadOptions, Report, listing
+from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
-from feedline.cli.output import counted
 from feedline.io.tabular.arrow import pa, pc
 from feedline.io.tabular.csv_format import split_rows
-from feedline.io.tabular.csv_parser import quoted
+from feedline.wording import counted, listing, quoted
 
 
 class _Cells(NamedTuple):

@@ -9,12 +9,13 @@ from enum import StrEnum
 
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.convert.columns_file import columns_path
-from feedline.cli.convert.inputs import suffix_of
+from feedline.cli.convert.inputs import KIND_BY_SUFFIX, Kind, suffix_of
 from feedline.cli.ending import CommandError
-from feedline.cli.sources import is_inside
 from feedline.io import gfile
 from feedline.io.files import as_path, is_url
 from feedline.io.files.litter import temporary_name
+from feedline.io.files.names import is_within
+from feedline.io.files.patterns import SHARDED, shard_paths
 from feedline.io.files.stand_ins import place_stand_ins
 
 
@@ -33,10 +34,8 @@ class Compression(StrEnum):
 
 _BY_SUFFIX = {
     **dict.fromkeys(["tfrecord", "tfrecords", "tfrec", "tfr"], Format.TFRECORD),
-    **dict.fromkeys(["jsonl", "ndjson", "json"], Format.JSONL),
-    **dict.fromkeys(["parquet", "pq"], Format.PARQUET),
+    **{suffix: Format(kind) for suffix, kind in KIND_BY_SUFFIX.items() if kind is not Kind.CSV},
 }
-_SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,4})(\.[^/@]*)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Destination:
     def paths(self) -> list[str]:
         if self.shards is None:
             return [self.stem + self.suffix]
-        return [f"{self.stem}-{n:05}-of-{self.shards:05}{self.suffix}" for n in range(self.shards)]
+        return shard_paths(self.stem, self.shards, self.suffix)
 
     def check(self, inputs: list[str]) -> None:
         """Refuses, before any work is done, what `staged` would refuse or must not do."""
@@ -62,7 +61,7 @@ class Destination:
                 raise CommandError(f"{path} is the input; write to another name")
         if self.format is Format.TFDS:
             if gfile.exists(gfile.join(self.stem, INFO_FILE)):
-                if any(is_inside(path, self.stem) for path in inputs):
+                if any(is_within(path, self.stem) for path in inputs):
                     raise CommandError(f"{self.stem} holds the input; write to another folder")
                 self._refuse_to_replace([self.stem])
         else:
@@ -126,7 +125,7 @@ def destination_of(
     if output == "-":
         raise CommandError("convert writes files; `feedline head` prints records")
     stem, suffix = as_path(output), ""
-    if sharded := _SHARDED.fullmatch(stem):
+    if sharded := SHARDED.fullmatch(stem):
         if shards not in (None, int(sharded[2])):
             raise CommandError(f"--shards {shards} disagrees with {output}")
         stem, shards, suffix = sharded[1], int(sharded[2]), sharded[3] or ""

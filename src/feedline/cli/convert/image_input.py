@@ -8,12 +8,13 @@ from typing import Any
 
 from feedline import features
 from feedline.cli.convert.inputs import IMAGE_NAME, files_under
-from feedline.cli.convert.request import ReadOptions, Report, listing
+from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.ending import CommandError
 from feedline.errors import ParseError
 from feedline.io import gfile, image_info, read_file
 from feedline.io.tabular.arrow import pa
+from feedline.wording import listing
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
 _BATCH_BYTES = 4 << 20

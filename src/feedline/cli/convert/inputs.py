@@ -30,7 +30,7 @@ class Kind(StrEnum):
     RECORDS = "records"
 
 
-_BY_SUFFIX = {
+KIND_BY_SUFFIX = {
     **dict.fromkeys(["csv", "tsv", "tab", "psv"], Kind.CSV),
     **dict.fromkeys(["jsonl", "ndjson", "json"], Kind.JSONL),
     **dict.fromkeys(["parquet", "pq"], Kind.PARQUET),
@@ -95,8 +95,8 @@ def _kind_of_file(path: str) -> Kind:
         # A table may have one binary column too, so TFDS's shards are known by their names.
         is_shard = _RECORDS_NAME.search(path.rpartition("/")[2]) and not is_table(open_file(path))
         return Kind.RECORDS if is_shard else Kind.PARQUET
-    if suffix_of(path) in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix_of(path)]
+    if suffix_of(path) in KIND_BY_SUFFIX:
+        return KIND_BY_SUFFIX[suffix_of(path)]
     if _RECORDS_NAME.search(path.rpartition("/")[2]):
         return Kind.RECORDS
     file = open_file(path)
@@ -132,6 +132,6 @@ def _of_folder(folder: str, kind: Kind | None) -> Inputs:
 def _kind_by_name(name: str) -> Kind | None:
     if IMAGE_NAME.search(name):
         return Kind.IMAGES
-    if suffix_of(name) in _BY_SUFFIX:
-        return None if suffix_of(name) == "json" else _BY_SUFFIX[suffix_of(name)]
+    if suffix_of(name) in KIND_BY_SUFFIX:
+        return None if suffix_of(name) == "json" else KIND_BY_SUFFIX[suffix_of(name)]
     return Kind.RECORDS if _RECORDS_NAME.search(name.rpartition("/")[2]) else None

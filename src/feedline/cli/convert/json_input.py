@@ -19,8 +19,8 @@ from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
-from feedline.io.tabular.csv_parser import quoted
 from feedline.values.arrays import splits_from_lengths
+from feedline.wording import quoted
 
 _MOST_FIELDS = 1000
 """An object with more keys than this is a lookup table, not a row of fields."""

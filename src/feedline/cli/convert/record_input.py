@@ -10,7 +10,7 @@ import numpy as np
 from feedline.cli.convert import example_form
 from feedline.cli.convert.columns_file import saved_schema
 from feedline.cli.convert.example_form import EXACT, Stored
-from feedline.cli.convert.request import Report, listing
+from feedline.cli.convert.request import Report
 from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.ending import CommandError
 from feedline.cli.sources import RecordFile
@@ -22,6 +22,7 @@ from feedline.io.examples.survey import KeySummary
 from feedline.io.progress import progress
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
+from feedline.wording import listing
 
 _TYPES = {bytes: pa.binary(), np.float32: pa.float32(), np.int64: pa.int64()}
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feedline.cli.ending import CommandError
+from feedline.wording import listing
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,6 @@ class Report:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
-
-
-def listing(names: list[str], most: int = 6) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
 
 
 def only_split(splits: list[str | None], folder: str) -> str | None:

@@ -17,7 +17,7 @@ from feedline.cli.convert.json_input import read_json_lines
 from feedline.cli.convert.parquet_input import read_parquet
 from feedline.cli.convert.record_input import read_records
 from feedline.cli.convert.record_output import CHANGED, write_records
-from feedline.cli.convert.request import ReadOptions, Report, listing, only_split
+from feedline.cli.convert.request import ReadOptions, Report, only_split
 from feedline.cli.convert.table import Table, leaf_types, narrowed, stored_form, with_text
 from feedline.cli.convert.table_output import write_json_lines, write_parquet
 from feedline.cli.convert.tfds_input import read_split
@@ -29,6 +29,7 @@ from feedline.io.files import atomic_write
 from feedline.io.progress import progress
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
+from feedline.wording import listing
 
 _READERS = {Kind.CSV: read_csv, Kind.JSONL: read_json_lines, Kind.PARQUET: read_parquet}
 

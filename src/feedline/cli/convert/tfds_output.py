@@ -7,11 +7,12 @@ import numpy as np
 
 from feedline import features
 from feedline.catalog import build
-from feedline.cli.convert.request import Report, listing
+from feedline.cli.convert.request import Report
 from feedline.cli.convert.table import Path, Table, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa, pc
+from feedline.wording import listing
 
 PRESENT = ".present"
 

@@ -4,13 +4,13 @@ from xml.etree.ElementTree import Element
 
 from rich.filesize import decimal
 
-from feedline.cli.output import counted
 from feedline.cli.profile import Feature
 from feedline.cli.report.charts import bars, histogram
 from feedline.cli.report.hints import Hints
 from feedline.cli.report.markup import tag
 from feedline.cli.statistics import Numbers, Strings
 from feedline.cli.values import as_text, show_number, show_share, show_value
+from feedline.wording import counted
 
 _FEW_NUMBERS = 8
 _LABEL_BARS = 20

@@ -2,8 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from feedline.cli.output import harmless
-from feedline.cli.values import shortened
+from feedline.wording import harmless, shortened
 
 _LONGEST_TEXT = 300
 

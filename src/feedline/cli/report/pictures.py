@@ -9,7 +9,6 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from PIL import Image
 
-from feedline.cli.output import counted
 from feedline.cli.report.boxes import Box
 from feedline.cli.report.charts import HUES, lines
 from feedline.cli.report.hints import Hints
@@ -19,6 +18,7 @@ from feedline.cli.values import show_number
 from feedline.errors import ParseError
 from feedline.io.codecs import decode_image, decode_jpeg, image_info
 from feedline.values.arrays import Array
+from feedline.wording import counted
 
 _STILL_PIXELS = 400
 _FRAME_PIXELS = 160

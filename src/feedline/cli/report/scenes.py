@@ -12,10 +12,11 @@ from feedline.cli.report.boxes import Box, find_boxes, label_text
 from feedline.cli.report.charts import evenly
 from feedline.cli.report.hints import Hints
 from feedline.cli.sampling import Record
-from feedline.cli.values import as_image, as_text, shortened
+from feedline.cli.values import as_image, as_text
 from feedline.io.codecs.headers import JPEG_START, PNG_START
 from feedline.io.files.urls import is_http
 from feedline.values.arrays import Array
+from feedline.wording import shortened
 
 MOST_EPISODES = 4
 _MOST_STRIPS = 4

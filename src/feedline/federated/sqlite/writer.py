@@ -9,14 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from feedline.errors import SpecError
 from feedline.federated.sqlite import layout
 from feedline.federated.sqlite.building import building
 from feedline.federated.sqlite.connection import as_os_error
 from feedline.io.files import PathArg, PendingFile
 from feedline.values.codec import encode_value
-from feedline.values.nest import Nest
-from feedline.values.specs import merge_specs, spec_of
+from feedline.values.specs import CoveringSpec
 
 DEFAULT_SPLIT = "train"
 
@@ -26,21 +24,16 @@ class Encoder:
 
     def __init__(self) -> None:
         self.holds_records: bool | None = None
-        self.spec: Nest = None
-        """Covers the elements so far; None if no type does."""
+        self.covering = CoveringSpec()
 
     def encode(self, element: Any) -> bytes:
         if self.holds_records is None:
-            self.holds_records, self.spec = isinstance(element, bytes), spec_of(element)
+            self.holds_records = isinstance(element, bytes)
         if self.holds_records:
             if not isinstance(element, bytes):
                 raise TypeError(f"a file of records cannot also hold a {type(element).__name__}")
             return element
-        if self.spec is not None and (spec := spec_of(element)) != self.spec:
-            try:
-                self.spec = merge_specs(self.spec, spec)
-            except SpecError:
-                self.spec = None
+        self.covering.add(element)
         return encode_value(element)
 
 
@@ -91,7 +84,7 @@ def _finish(database: sqlite3.Connection, encoder: Encoder) -> None:
     if encoder.holds_records is False:
         table = layout.ELEMENTS_TABLE
         database.execute(f"CREATE TABLE {table} (version INTEGER, element_spec BLOB)")
-        row = layout.ELEMENTS_VERSION, encode_value(encoder.spec)
+        row = layout.ELEMENTS_VERSION, encode_value(encoder.covering.spec)
         database.execute(f"INSERT INTO {table} VALUES (?, ?)", row)
     database.commit()
     database.executescript(layout.INDEXES)

@@ -38,3 +38,9 @@ def as_path(path: PathArg) -> str:
     if ".." in text:  # Dropping "link/.." would name another file.
         return os.path.join(os.getcwd(), text)
     return os.path.abspath(text)
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it, once links are followed."""
+    path, folder = (each if is_url(each) else os.path.realpath(each) for each in (path, folder))
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")

@@ -23,7 +23,7 @@ _Find = Callable[[str, str], dict[str, bool]]
 """The names in a folder that fit one part of a pattern, and whether each is a folder."""
 
 _WILDCARD = re.compile(r"[*?[]")
-_SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
+SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
 
 
 def expand_paths(paths: PathsArg) -> list[str]:
@@ -59,16 +59,20 @@ def listed(paths: Any) -> Iterable[Any]:
     return paths
 
 
+def shard_paths(stem: str, count: int, suffix: str) -> list[str]:
+    """What `stem@count` and a suffix stand for."""
+    width = max(5, len(str(count)))
+    return [f"{stem}-{i:0{width}}-of-{count:0{width}}{suffix}" for i in range(count)]
+
+
 def _expand(name: str) -> list[str]:
     if urls.is_http(name) and "?" in name:  # A query, not a wildcard.
         return [name]
-    sharded = _SHARDED.fullmatch(name)
+    sharded = SHARDED.fullmatch(name)
     if not (sharded or _WILDCARD.search(name)) or _exists(name):
         return [name]
     if sharded:
-        stem, count, suffix = sharded[1], int(sharded[2]), sharded[3] or ""
-        width = max(5, len(sharded[2]))
-        return [f"{stem}-{i:0{width}}-of-{count:0{width}}{suffix}" for i in range(count)]
+        return shard_paths(sharded[1], int(sharded[2]), sharded[3] or "")
     matches = glob(name)
     if not matches:
         raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", name)

@@ -1,8 +1,8 @@
 """Files of records: reading in order, reading by number, writing, and getting past damage."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from feedline import lazy
 from feedline.io.records.base import Block, RecordFormat, RecordReader
 from feedline.io.records.index import cache_folder
 from feedline.io.records.tfrecord import TFRecordFormat
@@ -46,9 +46,6 @@ if TYPE_CHECKING:
     from feedline.io.records.text_lines import TextLineFormat
     from feedline.io.records.writer import TFRecordOptions, TFRecordWriter
 else:
-
-    def __getattr__(name):
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-        return globals()[name]
+    __getattr__, __dir__ = lazy.attributes(
+        __name__, {name: f"{__name__}.{module}" for name, module in _MODULES.items()}
+    )

@@ -12,7 +12,8 @@ from feedline import limits
 from feedline.io.files import ByteFile
 from feedline.io.files.remote import RemoteFile
 from feedline.io.records.base import Flaw
-from feedline.io.records.containers import Container, ContainerFormat, RecentlyUsed
+from feedline.io.records.containers import Container, ContainerFormat
+from feedline.io.records.recently_used import RecentlyUsed
 
 # The file is in Riegeli's format: a row of chunks, into which a header cuts at every block.
 _BLOCK_BYTES = 1 << 16
@@ -75,15 +76,11 @@ class _ArrayRecordFile(Container):
         return _open_readers.get(self, "reader", self._open)
 
     def _open(self) -> tuple[Any, threading.Lock]:
-        try:
-            from array_record.python.array_record_module import ArrayRecordReader
-        except ImportError as error:
-            message = "ArrayRecord files need: pip install 'feedline[array-record]'"
-            raise ImportError(message) from error
+        package = require_array_record()
         file = self._local()
         file.read(0, 1)  # Raises what the package would not tell apart from damage.
         try:
-            reader = ArrayRecordReader(
+            reader = package.ArrayRecordReader(
                 file.path,
                 "readahead_buffer_size:0,max_parallelism:0",
                 file_reader_buffer_size=32768,
@@ -101,6 +98,15 @@ class _ArrayRecordFile(Container):
         return Flaw(
             f"the ArrayRecord data is damaged or in another format ({message})", next_number
         )
+
+
+def require_array_record() -> Any:
+    """The module of the array-record package, which is optional."""
+    try:
+        from array_record.python import array_record_module
+    except ImportError as error:
+        raise ImportError("ArrayRecord files need: pip install 'feedline[array-record]'") from error
+    return array_record_module
 
 
 def _chunks(file: ByteFile) -> Iterator[tuple[range, int]]:

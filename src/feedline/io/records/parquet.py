@@ -13,7 +13,8 @@ from feedline import limits
 from feedline.io.files import ByteFile
 from feedline.io.files.seekable import SeekableFile
 from feedline.io.records.base import Flaw, Int64s
-from feedline.io.records.containers import Container, ContainerFormat, RecentlyUsed
+from feedline.io.records.containers import Container, ContainerFormat
+from feedline.io.records.recently_used import RecentlyUsed
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 4096

@@ -14,11 +14,11 @@ from feedline.errors import ParseError
 from feedline.values.arrays import Array, as_bytes, as_dtype, dtype_name, storage_dtype
 from feedline.values.placeholders import placeholder, placeholder_variant
 from feedline.values.specs import TensorSpec
+from feedline.wording import quoted
 
 # In the order of the native parser's types.
 _TYPES = ("int32", "int64", "float32", "float64", "bytes")
 _STORAGE = [storage_dtype(as_dtype(bytes if name == "bytes" else name)) for name in _TYPES]
-_SHOWN_CHARACTERS = 60
 
 _QUOTES_ARE_TEXT = "if quotes are plain text in this data, pass use_quote_delim=False"
 _FLAWS = {
@@ -217,8 +217,3 @@ class CsvParser:
 @functools.lru_cache(64)
 def parser_for(layout: CsvLayout) -> CsvParser:
     return CsvParser(layout)
-
-
-def quoted(text: str) -> str:
-    """A value as a message shows it: short, and harmless in a terminal."""
-    return repr(text[:_SHOWN_CHARACTERS]) + "..." * (len(text) > _SHOWN_CHARACTERS)

@@ -25,7 +25,7 @@ from feedline.values.codec import decode_value, encode_value
 from feedline.values.dataset_value import DatasetValue
 from feedline.values.nest import Nest, flatten
 from feedline.values.spec_types import Spec
-from feedline.values.specs import merge_specs, spec_of
+from feedline.values.specs import CoveringSpec
 
 FORMAT = "feedline.elements"
 VERSION = 1
@@ -178,17 +178,12 @@ def save_elements(
     """Replaces the store at `prefix`. Its type is `spec`, widened to fit what was written."""
     previous = read_manifest(prefix).shards if gfile.exists(f"{prefix}.json") else []
     writer = StoreWriter(prefix, compression)
-    has_type = True
+    covering = CoveringSpec(spec)
     try:
         for element in elements:
             writer.write(element, shard_of(element))
-            try:
-                spec = has_type and (
-                    spec_of(element) if spec is None else merge_specs(spec, spec_of(element))
-                )
-            except SpecError:
-                has_type = False
-        writer.commit(spec if has_type else None)
+            covering.add(element)
+        writer.commit(covering.spec)
     finally:
         writer.abort()
     for shard in previous:
