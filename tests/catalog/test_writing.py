@@ -13,7 +13,7 @@ from support.pipelines import run_measured
 from support.stopping import check_never_partial
 
 import feedline as fl
-from feedline.catalog import publishing
+from feedline.catalog import documents, publishing
 from feedline.io import gfile
 
 
@@ -273,6 +273,22 @@ def test_no_pattern_reads_a_part_of_the_shards_as_all(tmp_path, old):
         lambda: build(tmp_path, [5, 6], max_shard_bytes=1, overwrite=True),
         [tmp_path / "*.tfrecord-*"],
     )
+
+
+def test_undoing_a_build_leaves_no_part_of_the_shards_either(tmp_path, monkeypatch):
+    def write_json(path, document):
+        if path.endswith("dataset_info.json"):
+            raise Stopped
+        documents.write_json(path, document)
+
+    def fail_and_retry():
+        with pytest.raises(Stopped):
+            build(tmp_path, [5, 6], max_shard_bytes=1)
+        monkeypatch.setattr(publishing, "write_json", documents.write_json)
+        build(tmp_path, [5, 6], max_shard_bytes=1)
+
+    monkeypatch.setattr(publishing, "write_json", write_json)
+    check_never_partial(fail_and_retry, [tmp_path / "*.tfrecord-*"])
 
 
 def test_a_killed_build_is_no_dataset_and_is_cleared_away(tmp_path):

@@ -33,6 +33,19 @@ def attempt_of(dataset):
     return int(found[0]["attempt"])
 
 
+def check_shards(paths):
+    """Whatever a pattern finds is the whole set, or is refused as unfinished."""
+    if not paths:
+        return
+    try:
+        records = [record for record in fl.TFRecordDataset(paths)]  # noqa: C416
+    except fl.errors.DataLossError as error:
+        if "a stand-in" not in str(error):
+            raise
+    else:
+        assert len(set(records)) == len(records) == COUNT
+
+
 class Job:
     most_hidden = 1
     """The files and folders that one killed attempt can leave."""
@@ -115,7 +128,8 @@ class Training(Job):
 
 
 class Build(Job):
-    most_hidden = 4  # While it replaces a dataset that lies in the last attempt's hidden folder.
+    # Four while it replaces a dataset in the last attempt's hidden folder, and the stand-ins.
+    most_hidden = 4 + 11
     replaces = True
 
     def work(self, attempt):
@@ -126,9 +140,7 @@ class Build(Job):
         print(attempt)
 
     def check(self):
-        if shards := self.visible("*.tfrecord*"):
-            records = [record for record in fl.TFRecordDataset(shards)]  # noqa: C416
-            assert len(set(records)) == len(records)
+        check_shards(self.visible("*.tfrecord*"))
         try:
             described = int(fl.info(self.output).description)
         except FileNotFoundError:
@@ -185,7 +197,7 @@ class Index(Job):
 
 
 class Convert(Job):
-    most_hidden = 6
+    most_hidden = 6 + 5  # The shards and their stand-ins.
     replaces = True
 
     def __init__(self, folder):
@@ -203,13 +215,7 @@ class Convert(Job):
             raise OSError(min(causes, default=0), errors.getvalue())
 
     def check(self):
-        """Shards are named one by one, so a kill can leave a gap, which `data@5` refuses."""
-        ids = []
-        for shard in self.visible("*"):
-            batch = next(iter(fl.TFRecordDataset(shard).parse_example(SPEC).batch(COUNT)))
-            assert len(batch["id"]) == COUNT // 5
-            ids += batch["id"].tolist()
-        assert len(set(ids)) == len(ids)
+        check_shards(self.visible("*"))
 
 
 class Writer(Job):

@@ -105,7 +105,10 @@ def _clear(folder: str, staging: str) -> None:
     plan = gfile.join(staging, _PLAN)
     if gfile.exists(plan):
         if not holds_dataset(folder):
-            _remove(folder, read_json(plan)["new"])
+            new = read_json(plan)["new"]
+            with suppress(OSError):  # A full disk must not prevent the removal.
+                _stand_in_for_shards(folder, set(_names(folder)).intersection(new))
+            _remove(folder, new)
         elif _is_published(folder, staging):
             _finish_replacing(folder, staging)
     with suppress(FileNotFoundError):
