@@ -54,7 +54,7 @@ def as_records(records: Any) -> Sequence[bytes]:
                 "Pass a list, or np.array(records, dtype=object)."
             )
         is_taken = type(records) is np.ndarray and records.dtype == object and records.flags.carray
-        return records if is_taken else records.tolist()  # type: ignore[no-any-return]
+        return records if is_taken else records.tolist()  # type: ignore[return-value]
     if not isinstance(records, list | tuple):
         raise TypeError(
             f"A batch of records is a list or a 1-d object array of bytes, not {_sort_of(records)}."
