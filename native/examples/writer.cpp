@@ -87,16 +87,21 @@ inline char* NumberEntries::write(size_t row, char* entry) const {
 }
 
 void Writer::write_features(size_t row, Output& out) {
-  const Source* source = features_.data();
+  // The end is kept in a register, and there is always room for all of the numbers.
+  const size_t most = numbers_.size() * (NumberEntries::kPrefixRoom + kMaxVarintBytes);
+  char* at = out.room(most);
   for (const NumberEntries& numbers : numbers_) {
     if (numbers) {
-      out.end_at(numbers.write(row, out.room(NumberEntries::kPrefixRoom + kMaxVarintBytes)));
-    } else {
-      append_entry_start(source->key, measure(*source, row), out);
-      write_measured(*source, out);
+      at = numbers.write(row, at);
+      continue;
     }
-    ++source;
+    const Source& source = features_[&numbers - numbers_.data()];
+    out.end_at(at);
+    append_entry_start(source.key, measure(source, row), out);
+    write_measured(source, out);
+    at = out.room(most);
   }
+  out.end_at(at);
 }
 
 void Writer::write_feature_list(const Source& source, Output& out) {
