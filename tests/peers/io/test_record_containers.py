@@ -141,6 +141,15 @@ def test_a_row_group_past_the_limit_is_never_held_whole(tmp_path, monkeypatch, k
         assert pa.total_allocated_bytes() - before < 4 << 20
 
 
+@pytest.mark.parametrize("limit", [2**31, 1000], ids=["kept", "too large to keep"])
+def test_parquet_written_from_views_is_read_by_position(tmp_path, monkeypatch, limit):
+    records = [b"%020d" % n for n in range(10_000)]
+    pq.write_table(pa.table({"data": pa.array(records, pa.binary_view())}), path := tmp_path / "a")
+    monkeypatch.setattr(limits, "max_inflated_bytes", limit)
+    wanted = [9999, 3, 0, 3]
+    assert RecordTable(ParquetFormat(), [path]).read(wanted) == [records[n] for n in wanted]
+
+
 def test_the_corpus(corpus):
     array_records, parquets = [*corpus.rglob("*.array_record-*")], [*corpus.rglob("*.parquet-*")]
     assert array_records

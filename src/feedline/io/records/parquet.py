@@ -111,17 +111,18 @@ class ParquetFile(Container):
         with self._decoding(int(self._bounds()[group + 1])):
             if group not in self._large_groups:
                 try:
-                    return _row_groups.get(self, group, partial(self._whole, group)).take(places)
+                    return _take(_row_groups.get(self, group, partial(self._whole, group)), places)
                 except _LargeGroup:
                     self._large_groups.add(group)
             wanted, parts, start = np.unique(places), [], 0
             for batch in self._group_batches(group):
                 low, high = wanted.searchsorted([start, start + len(batch)])
-                parts.append(batch.take(wanted[low:high] - start))
+                if low < high:
+                    parts += _take(_joined([batch]), wanted[low:high] - start).to_batches()
                 start += len(batch)
                 if high == len(wanted):
                     break
-            return _joined(parts).take(wanted.searchsorted(places))
+            return _take(_joined(parts), wanted.searchsorted(places))
 
     def _whole(self, group: int) -> Any:
         limit = limits.max_inflated_bytes
@@ -234,6 +235,15 @@ def _bytes_in_rows(batch: Any) -> int:
 def _joined(batches: list[Any]) -> Any:
     """Taking rows from a table in several chunks would join those each time."""
     return require_pyarrow().Table.from_batches(batches).combine_chunks()
+
+
+def _take(table: Any, places: Int64s) -> Any:
+    pyarrow = require_pyarrow()
+    try:
+        return table.take(places)
+    except pyarrow.ArrowNotImplementedError:  # It has no kernel for views of strings.
+        rows = [table.slice(place, 1) for place in places.tolist()]
+        return pyarrow.concat_tables(rows).combine_chunks()
 
 
 def require_pyarrow() -> Any:
