@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,7 +15,7 @@ from feedline.catalog import DatasetInfo
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
-from feedline.io.files import ByteFile, expand_paths, open_file
+from feedline.io.files import ByteFile, expand_paths, is_url, open_file
 from feedline.io.files.names import is_within
 from feedline.io.files.patterns import LOST_AND_FOUND
 from feedline.io.files.stand_ins import STAND_IN
@@ -143,22 +142,17 @@ def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
 
     It follows links to folders elsewhere, of which subsets of a dataset are often made.
     """
-    tops, reached = [folder], {os.path.realpath(folder)}
+    tops, reached = [folder], set()
     for top in tops:
         for parent, folders, names in gfile.walk(top, onerror=_raise):
-            folders[:] = [
-                name
-                for name in folders
-                if not name.startswith(_NO_DATA)
-                and os.path.realpath(gfile.join(parent, name)) not in reached
-            ]
+            if (place := parent if is_url(parent) else os.path.realpath(parent)) in reached:
+                folders.clear()
+                continue
+            reached.add(place)
+            folders[:] = [name for name in folders if not name.startswith(_NO_DATA)]
             yield parent, folders, [name for name in names if not name.startswith(".")]
-            for link in filter(os.path.islink, [gfile.join(parent, name) for name in folders]):
-                target = Path(link).resolve()
-                is_new = reached.isdisjoint(map(str, [target, *target.parents]))
-                if is_new and not is_within(folder, link):
-                    tops.append(link)
-                    reached.add(str(target))
+            links = filter(os.path.islink, [gfile.join(parent, name) for name in folders])
+            tops += [link for link in links if not is_within(folder, link)]
 
 
 def _is_table(path: str, format: RecordFormat | None) -> bool:
