@@ -176,6 +176,24 @@ def test_no_flipped_bit_of_a_manifest_changes_the_result(tmp_path, has_checksum)
             assert outcome(flipped) == expected, flipped
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 100])
+def test_a_save_replaces_a_damaged_one(tmp_path, kept_bytes):
+    Dataset.range(4).save(tmp_path, shard_func=lambda x: x % 2)
+    path = tmp_path / "elements.json"
+    path.write_bytes(path.read_bytes()[:kept_bytes])
+    (tmp_path / "elements-mine.tfrecord").touch()
+    Dataset.range(2).save(tmp_path)
+    assert list(Dataset.load(tmp_path)) == [0, 1]
+    assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "elements-mine.tfrecord").exists()
+
+
+def test_a_save_spares_another_file_of_the_manifests_name(tmp_path):
+    (tmp_path / "elements.json").write_text('["H", "He"]')
+    with pytest.raises(fl.DataLossError, match="not a manifest"):
+        Dataset.range(2).save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['["H", "He"]']
+
+
 def test_a_manifest_that_lost_a_shard_is_refused(tmp_path):
     cached = Dataset.range(3).cache(tmp_path)
     list(cached)

@@ -176,7 +176,7 @@ def save_elements(
     spec: Nest,
 ) -> None:
     """Replaces the store at `prefix`. Its type is `spec`, widened to fit what was written."""
-    previous = read_manifest(prefix).shards if gfile.exists(f"{prefix}.json") else []
+    previous = _shards_to_replace(prefix)
     writer = StoreWriter(prefix, compression)
     covering = CoveringSpec(spec)
     try:
@@ -186,6 +186,20 @@ def save_elements(
         writer.commit(covering.spec)
     finally:
         writer.abort()
-    for shard in previous:
-        if gfile.exists(shard.path):
-            gfile.remove(shard.path)
+    for path in previous:
+        if gfile.exists(path):
+            gfile.remove(path)
+
+
+def _shards_to_replace(prefix: str) -> list[str]:
+    if not gfile.exists(f"{prefix}.json"):
+        return []
+    try:
+        return [shard.path for shard in read_manifest(prefix).shards]
+    except DataLossError:
+        folder = prefix.rpartition("/")[0]
+        paths = [f"{folder}/{name}" for name in gfile.listdir(folder or "/")]
+        shards = [p for p in paths if p.startswith(f"{prefix}-") and _SHARD_ENDING.search(p)]
+        if not shards:  # Then it may be a file of the user's that has the manifest's name.
+            raise
+        return shards
