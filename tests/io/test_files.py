@@ -79,11 +79,23 @@ def test_local_globs_match_what_pythons_do(tmp_path, monkeypatch):
     for name in "a/x", "a/b/x", "a/.c/x", "a/b/.y", "x", "d/y":
         put(name)
     os.symlink("a/b", "link")
-    os.symlink("nowhere", "broken")
     for parts in itertools.product(["*", "**", "a", ".*", "[xl]*", "."], repeat=2):
         for end in "*", "x", "../x", "?/":
             pattern = "/".join([*parts, end])
             assert gfile.glob(pattern) == sorted(set(glob.glob(pattern, recursive=True))), pattern
+
+
+def test_a_glob_leaves_out_no_link_to_a_missing_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "d/a/part", "d/a/sub/part", "d/notes", "e/a/sub/part", "e/b/other", "e/c/other":
+        put(name)
+    os.symlink("unmounted", "d/b")
+    os.symlink("unmounted", "e/b/sub")
+    for pattern in "d/*/p*", "d/*/part", "d/*/sub/p*", "d/**/part", "e/*/sub/p*", "e/*/sub/part":
+        with pytest.raises(FileNotFoundError, match=r"leads nowhere: '(d/b|e/b/sub)'"):
+            expand_paths(pattern)
+    assert gfile.glob("d/*") == ["d/a", "d/b", "d/notes"]
+    assert gfile.glob(["e/[ac]/sub/p*", "d/notes/x/*", "/absent/x/*"]) == ["e/a/sub/part"]
 
 
 def test_a_loop_of_links_does_not_repeat_files(tmp_path):

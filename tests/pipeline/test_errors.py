@@ -159,8 +159,13 @@ def test_missing_files(tmp_path):
     for build in fl.TFRecordDataset, Dataset.list_files:
         with pytest.raises(FileNotFoundError, match="nothing"):
             build(tmp_path / "nothing-*")
-    with pytest.raises(FileNotFoundError, match="absent"):
-        Dataset.list_files([*paths, tmp_path / "absent"])
+    names = [*paths, str(tmp_path / "absent")]
+    for given in names, np.array(names), set(names), iter(names), names[1]:
+        with pytest.raises(FileNotFoundError, match="absent"):
+            Dataset.list_files(given)
+    (tmp_path / "half-00000-of-00002").touch()
+    with pytest.raises(FileNotFoundError, match="half-00001-of-00002"):
+        Dataset.list_files(tmp_path / "half@2")
     ds = ids(fl.TFRecordDataset([tmp_path / "absent", *paths])).ignore_errors()
     assert events(ds) == [FileNotFoundError, 0, 1]
 

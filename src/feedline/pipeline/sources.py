@@ -2,9 +2,13 @@
 
 import errno
 from collections.abc import Callable
+from itertools import filterfalse
 from typing import Any
 
-from feedline.io.files import PathArg, PathsArg, as_path, expand_paths
+from feedline.io.files import PathArg, PathsArg, as_path, expand_paths, is_url
+from feedline.io.files.names import as_text
+from feedline.io.files.patterns import is_glob, listed
+from feedline.io.files.threads import concurrently
 from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.elements import Elements, FileNames
@@ -29,13 +33,13 @@ def paths_of(patterns: PathsArg) -> list[str]:
 def file_names(patterns: PathsArg) -> FileNames:
     from feedline.io import gfile
 
-    paths = paths_of(patterns)
-    # What a glob gave exists; a plain name has not been looked at.
-    given = set(map(as_path, patterns)) if isinstance(patterns, list | tuple) else None
-    for path in paths if len(paths) == 1 else given.intersection(paths) if given else ():
-        if not gfile.exists(path):
-            raise FileNotFoundError(errno.ENOENT, "No file matches", path)
-    return FileNames(sorted(paths))
+    given = [] if probing() else list(map(as_text, listed(patterns)))
+    paths = expand_paths(list(filter(is_glob, given)))
+    unseen = expand_paths(list(filterfalse(is_glob, given)))
+    found = concurrently(gfile.exists, unseen, 16 if any(map(is_url, unseen)) else 1)
+    if not all(found):
+        raise FileNotFoundError(errno.ENOENT, "No file matches", unseen[found.index(False)])
+    return FileNames(sorted(paths + unseen))
 
 
 def signature(declared: Nest, types: Nest, shapes: Nest) -> Nest:

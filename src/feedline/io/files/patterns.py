@@ -4,6 +4,7 @@ import errno
 import fnmatch
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -65,8 +66,17 @@ def shard_paths(stem: str, count: int, suffix: str) -> list[str]:
     return [f"{stem}-{i:0{width}}-of-{count:0{width}}{suffix}" for i in range(count)]
 
 
+def is_glob(name: str) -> bool:
+    """Whether what `name` expands to was found on the disk, and not just spelt out."""
+    return bool(_WILDCARD.search(name)) and not (SHARDED.fullmatch(name) or _has_query(name))
+
+
+def _has_query(name: str) -> bool:
+    return urls.is_http(name) and "?" in name
+
+
 def _expand(name: str) -> list[str]:
-    if urls.is_http(name) and "?" in name:  # A query, not a wildcard.
+    if _has_query(name):
         return [name]
     sharded = SHARDED.fullmatch(name)
     if not (sharded or _WILDCARD.search(name)) or _exists(name):
@@ -128,12 +138,23 @@ def _find_local(folder: str, part: str) -> dict[str, bool]:
                 if _fits(entry.name, part) and entry.name != LOST_AND_FOUND
             }
     except (FileNotFoundError, NotADirectoryError):
+        _refuse_dangling_link(folder)
         return {}
+
+
+def _refuse_dangling_link(folder: str) -> None:
+    """It may stand for a disk of data that is not mounted."""
+    while folder := os.path.dirname(folder):
+        if os.path.exists(folder):
+            return
+        if os.path.islink(folder):
+            cause = "The pattern has to look into a link that leads nowhere"
+            raise FileNotFoundError(errno.ENOENT, cause, folder) from None
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
-        return entry.is_dir()
+        return stat.S_ISDIR(entry.stat().st_mode) if entry.is_symlink() else entry.is_dir()
     except OSError:
         return True  # A link that cannot be followed. Looking inside it will say why.
 
