@@ -13,6 +13,7 @@ from support.pipelines import SPEC, record, write_shards
 import feedline as fl
 from feedline import io, tables
 from feedline.io.records import RecordTable, TFRecordFormat
+from feedline.values.batching import stack
 from feedline.values.codec import encode_value
 from fuzz.harness import scratch_folder
 
@@ -48,6 +49,7 @@ def _pure_calls(folder):
         lambda: fl.image.resize(photo, (99, 99), "lanczos3", antialias=True),
         lambda: fl.image.rotate(photo, 0.3, "bilinear"),
         lambda: fl.image.adjust_hue(photo, 0.1),
+        lambda: stack([photo] * 8),
     ]
 
 
