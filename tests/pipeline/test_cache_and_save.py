@@ -184,7 +184,8 @@ def test_a_save_replaces_a_damaged_one(tmp_path, kept_bytes):
     (tmp_path / "elements-mine.tfrecord").touch()
     Dataset.range(2).save(tmp_path)
     assert list(Dataset.load(tmp_path)) == [0, 1]
-    assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "elements-mine.tfrecord").exists()
+    assert len(list(tmp_path.iterdir())) == 3
+    assert (tmp_path / "elements-mine.tfrecord").exists()
 
 
 def test_a_save_spares_another_file_of_the_manifests_name(tmp_path):
