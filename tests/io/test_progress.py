@@ -19,6 +19,7 @@ def test_progress_shows_only_for_long_work_on_a_terminal(monkeypatch, terminal, 
         inner(2_000_000)
     assert sys.stderr is screen
     if shown:
-        assert all(text in screen.getvalue() for text in ("[red]a?", "1,200 of 5,000", "2.0 MB"))
+        for text in r"[red]a\x07", "1,200 of 5,000", "2.0 MB":
+            assert text in screen.getvalue()
     else:
         assert not screen.getvalue()

@@ -10,6 +10,7 @@ import typer
 
 from feedline.cli.output import note
 from feedline.errors import FeedlineError
+from feedline.wording import with_notes
 
 P = ParamSpec("P")
 
@@ -53,7 +54,7 @@ def explain(error: Exception) -> str:
     """The error in one line, as `path: cause` where it has a path."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return "; ".join([str(error), *getattr(error, "__notes__", ())])
+    return with_notes(error)
 
 
 def _discard_output() -> None:

@@ -18,7 +18,7 @@ from feedline.features.json_form import TFDS_PACKAGE, Json
 from feedline.features.layout import Layout
 from feedline.features.metadata_files import read_metadata
 from feedline.features.places import Path, subject
-from feedline.features.tensor_info import Sizes, TensorInfo, feature_dtype, fits, specs_of
+from feedline.features.tensor_info import Sizes, TensorInfo, feature_dtype, specs_of
 from feedline.io import gfile
 from feedline.io.files import PathArg, atomic_write
 from feedline.pipeline.stages.elements import dataset_of_elements
@@ -26,6 +26,7 @@ from feedline.values import nest
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
 from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.spec_types import fits
 
 FEATURES_FILE = "features.json"
 

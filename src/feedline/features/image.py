@@ -12,11 +12,12 @@ from feedline.features.columns import UnequalItemsError
 from feedline.features.connector import Doc, FeatureConnector
 from feedline.features.json_form import Json
 from feedline.features.media import file_contents
-from feedline.features.tensor_info import TensorInfo, checked_array, fits, refuse_masked
+from feedline.features.tensor_info import TensorInfo, checked_array, refuse_masked
 from feedline.io import codecs
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
 from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.spec_types import fits
 
 _CHANNELS = {None: (None, 1, 2, 3, 4), "png": (None, 1, 2, 3, 4), "jpeg": (None, 1, 3)}
 _PILLOW_MODES = {

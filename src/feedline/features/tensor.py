@@ -15,7 +15,6 @@ from feedline.features.json_form import TFDS_PACKAGE, Json
 from feedline.features.tensor_info import (
     TensorInfo,
     checked_array,
-    fits,
     refuse_masked,
     stored_dtype_name,
 )
@@ -24,6 +23,7 @@ from feedline.io.codecs.buffers import inflate
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
 from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.spec_types import fits
 
 
 class Encoding(enum.Enum):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from feedline.values import nest
 from feedline.values.arrays import Array, DType, as_dtype, cast, dtype_name, storage_dtype
 from feedline.values.nest import Nest
+from feedline.values.spec_types import fits
 from feedline.values.specs import ArraySpec, RaggedTensorSpec, TensorSpec, as_shape
 
 Sizes = tuple[int | None, ...]
@@ -98,15 +98,6 @@ def feature_dtype(dtype: Any) -> DType:
 
 def stored_dtype_name(dtype: DType) -> str:
     return "string" if dtype is bytes else dtype_name(dtype)
-
-
-def fits(found: Sequence[int | None], shape: Sequence[int | None]) -> bool:
-    if found == shape:
-        return True
-    return len(found) == len(shape) and all(
-        size == other or size is None or other is None
-        for size, other in zip(shape, found, strict=True)
-    )
 
 
 def refuse_masked(value: Any) -> None:

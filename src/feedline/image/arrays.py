@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline import limits
+from feedline.io.codecs.checks import check_pixels
 from feedline.values.arrays import Array
 
 Size: TypeAlias = Sequence[int] | Array
@@ -41,11 +41,7 @@ def output_size(size: Size) -> tuple[int, int]:
     height, width = operator.index(size[0]), operator.index(size[1])
     if height <= 0 or width <= 0:
         raise ValueError(f"A height and width must be positive, not {height} x {width}")
-    if height * width > limits.max_image_pixels:
-        raise ValueError(
-            f"An image of {height:,} x {width:,} pixels is past "
-            f"feedline.limits.max_image_pixels ({limits.max_image_pixels:,})"
-        )
+    check_pixels(height, width, error=ValueError)
     return height, width
 
 

@@ -40,7 +40,9 @@ def progress(
 
 class _Bar:
     def __init__(self, description: str, total: int | None, unit: str) -> None:
-        self._description = "".join(c if c.isprintable() else "?" for c in description)
+        from feedline.wording import harmless
+
+        self._description = harmless(description)
         self._total = total
         self._unit = unit
         self._done = 0

@@ -6,6 +6,7 @@ from itertools import islice
 from feedline.errors import SpecError
 from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Stage
 from feedline.values import nest
+from feedline.wording import counted, shortened
 
 _MOST_ROWS = 100
 _LONGEST_TEXT = 120
@@ -19,7 +20,7 @@ def dataset_html(title: str, stage: Stage) -> str:
     length = {
         INFINITE_CARDINALITY: "endless",
         UNKNOWN_CARDINALITY: "length unknown until read",
-    }.get(count, f"{count:,} element{'' if count == 1 else 's'}")
+    }.get(count, counted(count, "element"))
     steps = [(each.label, _settings(each)) for each in stages]
     return (
         f"<div><p><strong>{escape(title)}</strong>, {length}</p>"
@@ -64,4 +65,4 @@ def _row(cell: str, texts: tuple[str, str]) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "...")
+    return escape(shortened(text, _LONGEST_TEXT))

@@ -74,13 +74,21 @@ def describe_error(error: Exception) -> dict[str, Any]:
 def rebuild_error(saved: dict[str, Any]) -> Exception:
     """An error of the saved type, if that is already imported. None of its code runs."""
     module = sys.modules.get(saved["module"])
-    kind = vars(module).get(saved["type"]) if module else None
-    error: Exception = FeedlineError(f"{saved['type']}: {saved['message']}")
-    if isinstance(kind, type) and issubclass(kind, Exception):
-        builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-        # These two cannot be made from a message alone.
-        if not issubclass(builtin, UnicodeError | ExceptionGroup):
-            error = builtin.__new__(kind)
-            error.args = (saved["message"],)
-    vars(error).update(saved["fields"], __notes__=list(saved["notes"]))
+    kind: Any = vars(module).get(saved["type"]) if module else None
+    message, fields = saved["message"], {**saved["fields"], "__notes__": list(saved["notes"])}
+    is_known = isinstance(kind, type) and issubclass(kind, Exception)
+    # These two cannot be made from a message alone.
+    if not is_known or issubclass(kind, UnicodeError | BaseExceptionGroup):
+        kind, message = FeedlineError, f"{saved['type']}: {message}"
+    return assemble_error(kind, (message,), fields)
+
+
+def assemble_error(
+    kind: type[Exception], args: tuple[Any, ...], fields: dict[str, Any]
+) -> Exception:
+    """An error made without its constructor, which may take other arguments."""
+    builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    error: Exception = builtin.__new__(kind, *args)
+    error.args = args
+    vars(error).update(fields)
     return error

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from feedline import limits
+from feedline.pipeline.failures import assemble_error
 from feedline.pipeline.processes_channel import Channel, Message, decode, encode
 
 Work = Callable[[list[Any]], tuple[list[Any], dict[int, Exception]]]
@@ -100,12 +101,4 @@ class _Parts:
         error = self.error
         args = error.args if _copy(error.args) is not None else (str(error),)
         fields = {name: value for name, value in vars(error).items() if _copy([value])}
-        return _assemble, (type(error), args, fields)
-
-
-def _assemble(kind: type[Exception], args: tuple[Any, ...], fields: dict[str, Any]) -> Exception:
-    builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-    error: Exception = builtin.__new__(kind, *args)
-    error.args = args
-    vars(error).update(fields)
-    return error
+        return assemble_error, (type(error), args, fields)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._native import tables as native
+from feedline.values.arrays import bytes_array
 from feedline.values.memory import recycled_empty
 
 Keys = NDArray[Any]
@@ -39,7 +40,7 @@ def _as_strings(ids: Any) -> Keys:
     keys = np.asarray(ids, dtype=object)
     if set(map(type, keys.flat)) <= {bytes}:
         return keys
-    return string_array([_as_string(key) for key in keys.flat]).reshape(keys.shape)
+    return bytes_array([_as_string(key) for key in keys.flat]).reshape(keys.shape)
 
 
 def _as_string(key: object) -> bytes:
@@ -48,10 +49,6 @@ def _as_string(key: object) -> bytes:
     if isinstance(key, bytes):
         return bytes(key)
     raise TypeError(f"this table's keys are bytes or str, not {type(key).__name__}")
-
-
-def string_array(strings: Sequence[bytes]) -> Keys:
-    return np.array(strings, dtype=object)
 
 
 def string_lengths(keys: Keys) -> Int64s:
@@ -64,7 +61,7 @@ def join_strings(keys: Keys) -> NDArray[np.uint8]:
 
 def split_strings(joined: NDArray[np.uint8], lengths: Int64s) -> Keys:
     text, stops = joined.tobytes(), np.cumsum(lengths).tolist()
-    return string_array([text[start:stop] for start, stop in zip([0, *stops], stops, strict=False)])
+    return bytes_array([text[start:stop] for start, stop in zip([0, *stops], stops, strict=False)])
 
 
 def pack(keys: Keys) -> native.PackedKeys:
@@ -145,7 +142,7 @@ class KeyIndex:
 
     def keys(self, rows: Int64s) -> Keys:
         if self.strings:
-            return string_array(self.native.strings(rows))
+            return bytes_array(self.native.strings(rows))
         return _column(self.native.integers, rows)
 
     def counts(self, rows: Int64s) -> Int64s:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from feedline import features
-from feedline.features.tensor_info import feature_dtype, feature_shape, fits
+from feedline.features.tensor_info import feature_dtype, feature_shape
 from feedline.pipeline.dataset import Dataset
 from feedline.testing.equality import assert_equal
 from feedline.values import nest
 from feedline.values.arrays import as_bytes
 from feedline.values.batching import stack
 from feedline.values.ragged import RaggedTensor
+from feedline.values.spec_types import fits
 from feedline.values.specs import DatasetSpec, check_value, spec_of
 
 _UNSET: Any = object()

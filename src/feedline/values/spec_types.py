@@ -1,6 +1,7 @@
 """The classes that describe one leaf of an element."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,20 @@ def as_shape(shape: Any) -> Shape:
     if any(size is not None and size < 0 for size in result):
         raise ValueError(f"shape {shape} has a negative size")
     return result
+
+
+def fits(
+    found: Sequence[int | None] | None, shape: Sequence[int | None] | None, strict: bool = False
+) -> bool:
+    """Whether `found` may be of this shape, or with `strict`, is sure to be."""
+    if shape is None or found == shape:
+        return True
+    if found is None:
+        return not strict
+    return len(found) == len(shape) and all(
+        size is None or size == other or (other is None and not strict)
+        for size, other in zip(shape, found, strict=True)
+    )
 
 
 class Spec:
@@ -88,12 +103,7 @@ class ArraySpec(Spec):
     def _accepts(self, other: Any, strict: bool) -> bool:
         if type(other) is not type(self) or self.arguments()[1:] != other.arguments()[1:]:
             return False
-        if self.shape is None or other.shape is None:
-            return self.shape is None or not strict
-        return len(self.shape) == len(other.shape) and all(
-            mine is None or mine == theirs or (theirs is None and not strict)
-            for mine, theirs in zip(self.shape, other.shape, strict=True)
-        )
+        return fits(other.shape, self.shape, strict)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, dtype={dtype_name(self.dtype)})"

@@ -28,6 +28,7 @@ from feedline.values.spec_types import (
     Spec,
     TensorSpec,
     as_shape,
+    fits,
     format_spec,
     is_assignable,
     require_spec,
@@ -133,7 +134,7 @@ def _check_leaf(spec: Any, value: Any) -> None:
             same_dtype = spec.dtype is object or (
                 value.dtype.kind != "O" and value.dtype == spec.dtype
             )
-            if same_dtype and _fits(spec.shape, value.shape):
+            if same_dtype and fits(value.shape, spec.shape):
                 return
         elif not spec.shape and (spec.dtype is object or spec.dtype is type(value)):
             return
@@ -153,14 +154,6 @@ def _check_leaf(spec: Any, value: Any) -> None:
         for size, lengths in zip(spec.shape[1:], value.nested_row_lengths(), strict=False):
             if size is not None and (lengths != size).any():
                 raise ValueError(f"it has a row of {lengths[lengths != size][0]}")
-
-
-def _fits(shape: Shape, found: tuple[int, ...]) -> bool:
-    if shape is None or shape == found:
-        return True
-    return len(shape) == len(found) and all(
-        size is None or size == other for size, other in zip(shape, found, strict=True)
-    )
 
 
 def _conform_leaf(spec: Any, value: Any) -> Any:
@@ -191,7 +184,7 @@ def _conform_dense(spec: ArraySpec, value: Any) -> Any:
     array = cast(value, dtype)
     if array.shape == (0,) and shape and len(shape) > 1:
         array = array.reshape(0, *[size or 0 for size in shape[1:]])
-    if not _fits(shape, array.shape):
+    if not fits(array.shape, shape):
         raise ValueError(f"it has shape {array.shape}")
     return array if array.ndim else array[()]
 

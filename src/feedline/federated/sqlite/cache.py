@@ -1,7 +1,6 @@
 """Files made once from a user's file and kept in the cache folder: inflated copies, indexes."""
 
 import fcntl
-import hashlib
 import lzma
 import os
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from feedline.io.files.copies import TemporaryCopy
 from feedline.io.files.local import LocalFile
 from feedline.io.gfile import GFile
 from feedline.io.progress import progress
-from feedline.io.records import cache_folder
+from feedline.io.records.index import cache_folder, cache_key
 
 _VERSION = 1
 _LZMA_MAGIC = (b"\xfd7zXZ\0", b"\x5d\0\0")
@@ -30,8 +29,10 @@ def cached(kind: str, origins: list[ByteFile], build: Callable[[str], None]) -> 
 
     One process builds it while others wait. With no usable cache folder, it is a temporary file.
     """
-    folder = os.path.join(cache_folder(), "federated", f"{_hash(origins[0].path)}.{kind}")
-    identity = _hash(*(f"{file.version} {digest(file).hex()}" for file in origins))
+    name = cache_key(origins[0].path, size=12).hex()
+    folder = os.path.join(cache_folder(), "federated", f"{name}.{kind}")
+    versions = [f"{file.version} {digest(file).hex()}" for file in origins]
+    identity = cache_key(*versions, size=12).hex()
     entry = os.path.join(folder, f"{identity}.v{_VERSION}.sqlite")
     if _is_whole(entry):
         return LocalFile(entry)
@@ -56,10 +57,6 @@ def cached(kind: str, origins: list[ByteFile], build: Callable[[str], None]) -> 
                 file.read(0, 1)  # Raises if it has changed meanwhile.
             pending.commit()
     return LocalFile(entry)
-
-
-def _hash(*parts: str) -> str:
-    return hashlib.blake2b(os.fsencode("\0".join(parts)), digest_size=12).hexdigest()
 
 
 def _is_whole(entry: str) -> bool:

@@ -45,10 +45,12 @@ def undecodable(format: str, cause: object) -> ParseError:
     return ParseError(f"Cannot decode this {format.upper()} image: {cause}")
 
 
-def check_pixels(height: int, width: int, frames: int = 1) -> None:
+def check_pixels(
+    height: int, width: int, frames: int = 1, error: type[Exception] = ParseError
+) -> None:
     if height * width * frames > limits.max_image_pixels:
         times = f" in {frames} frames" if frames > 1 else ""
-        raise ParseError(
+        raise error(
             f"An image of {height:,} x {width:,} pixels{times} is past "
             f"feedline.limits.max_image_pixels ({limits.max_image_pixels:,})"
         )

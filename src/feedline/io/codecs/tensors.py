@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.errors import ParseError
 from feedline.io.codecs.checks import Contents, check_array_bytes, made_up, one_string
-from feedline.io.messages import Field, build_messages
+from feedline.io.examples.protos import message_classes
 from feedline.values.arrays import (
     Array,
     DType,
@@ -41,36 +41,7 @@ _TYPES = {
     "uint32": (22, "uint32_val"),
     "uint64": (23, "uint64_val"),
 }
-_LISTS = {
-    "float_val": (5, "float"),
-    "double_val": (6, "double"),
-    "int_val": (7, "int32"),
-    "string_val": (8, "bytes"),
-    "scomplex_val": (9, "float"),
-    "int64_val": (10, "int64"),
-    "bool_val": (11, "bool"),
-    "dcomplex_val": (12, "double"),
-    "half_val": (13, "int32"),
-    "uint32_val": (16, "uint32"),
-    "uint64_val": (17, "uint64"),
-}
 _MAX_RANK = 64
-
-
-@functools.cache
-def _message_class() -> Any:
-    lists = [Field(name, *details, repeated=True) for name, details in _LISTS.items()]
-    messages = {
-        "Dim": [Field("size", 1, "int64")],
-        "Shape": [Field("dim", 2, "Dim", repeated=True), Field("unknown_rank", 3, "bool")],
-        "Tensor": [
-            Field("dtype", 1, "int32"),
-            Field("shape", 2, "Shape"),
-            Field("content", 4, "bytes"),
-            *lists,
-        ],
-    }
-    return build_messages("feedline", messages, module=__name__)["Tensor"]
 
 
 @functools.cache
@@ -85,14 +56,14 @@ def serialize_tensor(tensor: Any) -> bytes:
     """An array, a number or a string as the TensorProto that TensorFlow writes."""
     array = to_array(tensor)
     dtype = dtype_of(array)
-    message = _message_class()(dtype=_type_of(dtype)[0])
-    message.shape.SetInParent()
+    message = message_classes()["TensorProto"](dtype=_type_of(dtype)[0])
+    message.tensor_shape.SetInParent()
     for size in array.shape:
-        message.shape.dim.add(size=size)
+        message.tensor_shape.dim.add(size=size)
     if dtype is bytes:
         message.string_val.extend(map(bytes, array.flat))
     else:
-        message.content = array.astype(dtype.newbyteorder("<"), copy=False).tobytes()
+        message.tensor_content = array.astype(dtype.newbyteorder("<"), copy=False).tobytes()
     return bytes(message.SerializeToString())
 
 
@@ -105,18 +76,18 @@ def parse_tensor(serialized: Contents, out_type: DType) -> Any:
     if (variant := placeholder_variant(data)) is not None:
         return made_up(None, dtype, variant)
     try:
-        message = _message_class().FromString(data)
+        message = message_classes()["TensorProto"].FromString(data)
     except DecodeError:
         raise ParseError(f"These {len(data):,} bytes are not a serialized tensor") from None
     if message.dtype != number:
         names = [name for name, (each, _) in _TYPES.items() if each == message.dtype]
         found = names[0] if names else f"TensorFlow's type {message.dtype}"
         raise ParseError(f"The serialized tensor holds {found}, not {dtype_name(dtype)}")
-    shape = [dim.size for dim in message.shape.dim[: _MAX_RANK + 1]]
-    if message.shape.unknown_rank or len(shape) > _MAX_RANK or min(shape, default=0) < 0:
+    shape = [dim.size for dim in message.tensor_shape.dim[: _MAX_RANK + 1]]
+    if message.tensor_shape.unknown_rank or len(shape) > _MAX_RANK or min(shape, default=0) < 0:
         raise ParseError(f"The serialized tensor has an unknown or impossible shape: {shape}")
     check_array_bytes(math.prod(filter(None, shape)) * storage_dtype(dtype).itemsize)
-    if content := message.content:
+    if content := message.tensor_content:
         values = _from_content(content, dtype, math.prod(shape))
     else:
         values = _from_list(list(getattr(message, field)), dtype, math.prod(shape))

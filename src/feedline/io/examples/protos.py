@@ -1,4 +1,4 @@
-"""The schema of TensorFlow's Example and parser configuration messages."""
+"""The schema of TensorFlow's Example, tensor and parser configuration messages."""
 
 from typing import Any
 
@@ -32,8 +32,16 @@ MESSAGES = {
         Field("version_number", 3, "int32"),
         Field("tensor_content", 4, "bytes"),
         Field("float_val", 5, "float", repeated=True),
+        Field("double_val", 6, "double", repeated=True),
+        Field("int_val", 7, "int32", repeated=True),
         Field("string_val", 8, "bytes", repeated=True),
+        Field("scomplex_val", 9, "float", repeated=True),
         Field("int64_val", 10, "int64", repeated=True),
+        Field("bool_val", 11, "bool", repeated=True),
+        Field("dcomplex_val", 12, "double", repeated=True),
+        Field("half_val", 13, "int32", repeated=True),
+        Field("uint32_val", 16, "uint32", repeated=True),
+        Field("uint64_val", 17, "uint64", repeated=True),
     ],
     "FixedLenFeatureProto": [
         Field("dtype", 1, "DataType"),

@@ -51,9 +51,9 @@ class IndexCache:
         """The stored index of this very version of `file`, or else a newly built one."""
         if not file.version:  # Nothing would show that an entry had gone stale.
             return build()
-        name = _hash(kind, file.path).hex()
+        name = cache_key(kind, file.path).hex()
         entry = f"{cache_folder().rstrip('/')}/indexes/{name}.v{_VERSION}"
-        identity = _hash(kind, file.path, file.version, digest(file).hex())
+        identity = cache_key(kind, file.path, file.version, digest(file).hex())
         offsets = self._load(entry, identity, file.size)
         if offsets is not None:
             advance(file.size)
@@ -92,7 +92,8 @@ def _header(body: bytes | memoryview, identity: bytes) -> bytes:
     return _HEADER.pack(_MAGIC, _VERSION, native.crc32c(body), identity)
 
 
-def _hash(*parts: str) -> bytes:
+def cache_key(*parts: str, size: int = 16) -> bytes:
+    """Names or identifies an entry of the cache folder."""
     import hashlib
 
-    return hashlib.blake2b(os.fsencode("\0".join(parts)), digest_size=16).digest()
+    return hashlib.blake2b(os.fsencode("\0".join(parts)), digest_size=size).digest()

@@ -12,6 +12,7 @@ from feedline.pipeline.failures import annotated, is_bad_data
 from feedline.pipeline.functions import Function, consult, label
 from feedline.pipeline.stage import Stage, Unary, UnaryCursor
 from feedline.values.codec import encode_value
+from feedline.wording import with_notes
 
 
 class Filter(Unary):
@@ -137,5 +138,5 @@ class IgnoreErrorsCursor(UnaryCursor[IgnoreErrors]):
         if self.stage.log_warning:
             import logging
 
-            details = "; ".join([str(error), *getattr(error, "__notes__", ())])
+            details = with_notes(error)
             logging.getLogger("feedline").warning("skipped %s: %s", type(error).__name__, details)
