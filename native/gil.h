@@ -3,6 +3,7 @@
 #include <Python.h>
 
 #include <chrono>
+#include <optional>
 #include <thread>
 
 namespace feedline {
@@ -26,6 +27,19 @@ class GilRelease {
 
  private:
   PyThreadState* state_;
+};
+
+// Below this many bytes, getting the GIL back would cost more than going over them.
+constexpr size_t kReleaseBytes = 128 << 10;
+
+class ReleaseIf {
+ public:
+  explicit ReleaseIf(bool worthwhile) {
+    if (worthwhile) release_.emplace();
+  }
+
+ private:
+  std::optional<GilRelease> release_;
 };
 
 }  // namespace feedline

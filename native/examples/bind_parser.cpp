@@ -6,6 +6,7 @@
 #include "examples/bind.h"
 #include "examples/scan.h"
 #include "prefetch.h"
+#include "records/packed.h"
 
 namespace feedline::examples {
 namespace {
@@ -35,20 +36,25 @@ void put(nb::handle dict, nb::handle key, nb::handle value) {
 
 // Holds each record, since a list or an array could lose them while the GIL is released.
 struct Records {
-  std::vector<nb::object> held;
+  std::vector<records::PackedEntry> held;
   std::vector<Bytes> views;
 
-  explicit Records(nb::handle records) {
-    const auto [items, count] = items_of(records);
-    held.reserve(count);
-    for (size_t i = 0; i < count; ++i) {
-      prefetch_later_object(items, i, count);
-      held.push_back(nb::borrow(items[i] ? items[i] : Py_None));
+  explicit Records(nb::handle sequence) {
+    if (nb::isinstance<records::PackedRecords>(sequence)) {
+      held = nb::cast<const records::PackedRecords&>(sequence).entries;
+    } else {
+      const auto [items, count] = items_of(sequence);
+      held.reserve(count);
+      for (size_t i = 0; i < count; ++i) {
+        prefetch_later_object(items, i, count);
+        held.push_back({nb::borrow(items[i] ? items[i] : Py_None)});
+      }
     }
-    views.reserve(count);
-    for (nb::object& record : held) {
-      if (!PyBytes_Check(record.ptr())) record = copy_of_buffer(record);
-      views.push_back(view(record));
+    views.reserve(held.size());
+    for (records::PackedEntry& entry : held) {
+      if (!entry.data && !PyBytes_Check(entry.owner.ptr()))
+        entry.owner = copy_of_buffer(entry.owner);
+      views.push_back(entry.data ? entry.view() : view(entry.owner));
     }
   }
 

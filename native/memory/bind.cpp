@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gil.h"
+#include "memory/lent.h"
 #include "memory/pool.h"
 #include "module.h"
 #include "numpy_api.h"
@@ -16,14 +17,19 @@ namespace {
 // Never destroyed: arrays may outlive static objects.
 Pool& pool = *new Pool;
 
-nb::ndarray<nb::numpy, uint8_t, nb::ndim<1>> recycled_bytes(size_t size) {
+Lent lend(size_t size) {
   auto* loan = new Pool::Loan(pool.take(size));
   const nb::capsule owner(loan, [](void* pointer) noexcept {
     auto* loan = static_cast<Pool::Loan*>(pointer);
     pool.give_back(*loan);
     delete loan;
   });
-  return {loan->front().data, {size}, owner};
+  return {owner, static_cast<char*>(loan->front().data)};
+}
+
+nb::ndarray<nb::numpy, uint8_t, nb::ndim<1>> recycled_bytes(size_t size) {
+  const Lent lent = lend(size);
+  return {lent.data, {size}, lent.owner};
 }
 
 // Null unless it is a contiguous array of plain numbers.
@@ -61,4 +67,13 @@ Submodule submodule("memory", [](nb::module_& module) {
 });
 
 }  // namespace
+
+Lent lend_about(size_t size) {
+  constexpr size_t kStep = 256 << 10;
+  if (size > kStep / 2) return lend((size + kStep - 1) / kStep * kStep);
+  // malloc reuses small blocks by itself. Python shares the bytes objects of size zero and one.
+  const nb::bytes block(static_cast<const void*>(nullptr), size + 2);
+  return {block, PyBytes_AS_STRING(block.ptr())};
+}
+
 }  // namespace feedline::memory

@@ -2,15 +2,16 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 
-#include <optional>
 #include <stdexcept>
 
 #include "gil.h"
+#include "memory/lent.h"
 #include "module.h"
-#include "prefetch.h"
+#include "records/bytes_list.h"
 #include "records/crc32c.h"
 #include "records/framing.h"
 #include "records/local_reads.h"
+#include "records/packed.h"
 
 namespace nb = nanobind;
 
@@ -18,19 +19,6 @@ namespace feedline::records {
 namespace {
 
 using Int64s = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-// Below this, getting the GIL back would cost more than the work.
-constexpr size_t kReleaseBytes = 128 << 10;
-
-class ReleaseIf {
- public:
-  explicit ReleaseIf(bool worthwhile) {
-    if (worthwhile) release_.emplace();
-  }
-
- private:
-  std::optional<GilRelease> release_;
-};
 
 class Buffer {
  public:
@@ -47,34 +35,7 @@ class Buffer {
   Py_buffer buffer_;
 };
 
-PyObject* checked(PyObject* object) {
-  if (!object) throw nb::python_error();
-  return object;
-}
-
-// The copies go to memory that is not in the cache, and take long enough to give up the GIL for.
-template <typename Record>
-nb::object bytes_list(size_t count, Record record) {
-  nb::object list = nb::steal(checked(PyList_New(count)));
-  std::vector<std::pair<char*, std::string_view>> copies(count);
-  size_t total = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const std::string_view view = record(i);
-    PyObject* bytes = checked(PyBytes_FromStringAndSize(nullptr, view.size()));
-    PyList_SET_ITEM(list.ptr(), i, bytes);
-    copies[i] = {PyBytes_AS_STRING(bytes), view};
-    total += view.size();
-  }
-  ReleaseIf release(total >= kReleaseBytes);
-  for (size_t i = 0; i < count; ++i) {
-    if (i + 3 < count) prefetch_to_write(copies[i + 3].first, copies[i + 3].second.size());
-    const auto& [target, view] = copies[i];
-    std::copy(view.begin(), view.end(), target);
-  }
-  return list;
-}
-
-nb::bytes packed(std::vector<int64_t>& values, int64_t base = 0) {
+nb::bytes offset_bytes(std::vector<int64_t>& values, int64_t base = 0) {
   for (int64_t& value : values) value += base;
   return nb::bytes(values.data(), values.size() * sizeof(int64_t));
 }
@@ -88,7 +49,7 @@ nb::tuple block(const char* data, std::vector<int64_t>& bounds, int64_t base) {
   nb::object records = bytes_list(bounds.size() - 1, [&](size_t i) {
     return unwrap({data + bounds[i], static_cast<size_t>(bounds[i + 1] - bounds[i])});
   });
-  return nb::make_tuple(records, packed(bounds, base));
+  return nb::make_tuple(records, offset_bytes(bounds, base));
 }
 
 template <auto split, auto unwrap>
@@ -117,6 +78,25 @@ nb::tuple read_block(nb::handle file, int64_t offset, size_t size, uint64_t max_
     bounds = read_frames(known, offset, size, max_length, scratch);
   }
   return block<payload>(scratch.data(), bounds, offset);
+}
+
+nb::tuple read_packed(nb::handle file, int64_t offset, size_t size, uint64_t max_length) {
+  const KnownFile known = known_file(file);
+  const size_t left = 0 <= offset && offset < known.size ? known.size - offset : 0;
+  size = std::min({size, left, kMostPackedBlockBytes});
+  const memory::Lent block = memory::lend_about(size);
+  std::vector<int64_t> bounds;
+  {
+    GilRelease release;
+    bounds = read_whole_frames(known, offset, size, max_length, block.data);
+  }
+  PackedRecords records;
+  records.entries.reserve(bounds.size() - 1);
+  for (size_t i = 0; i + 1 < bounds.size(); ++i) {
+    const auto length = static_cast<uint32_t>(bounds[i + 1] - bounds[i] - kFrameBytes);
+    records.entries.push_back({block.owner, block.data + bounds[i] + kHeaderBytes, length});
+  }
+  return nb::make_tuple(std::move(records), offset_bytes(bounds, offset));
 }
 
 nb::tuple gather(nb::sequence files, Int64s file_numbers, Int64s starts, Int64s ends, bool frames) {
@@ -160,7 +140,7 @@ nb::bytes read_int64_pairs(int descriptor, Int64s positions) {
     PyErr_SetString(PyExc_OSError, "could not read record offsets back from a temporary file");
     throw nb::python_error();
   }
-  return packed(pairs);
+  return offset_bytes(pairs);
 }
 
 nb::tuple frame(nb::list records, size_t first, size_t max_bytes, uint64_t max_length) {
@@ -206,11 +186,13 @@ void bind(nb::module_& module) {
       ReleaseIf release(buffer.size() >= kReleaseBytes);
       hop_frames(buffer.view(), max_length, bounds);
     }
-    return packed(bounds, base);
+    return offset_bytes(bounds, base);
   });
   module.def("split_frames", split_block<split_frames, payload>);
   module.def("split_lines", split_block<split_lines, without_line_end>);
   module.def("read_frames", read_block);
+  bind_packed_records(module);
+  module.def("read_packed", read_packed);
   module.def("read_spans", gather);
   module.def("read_int64_pairs", read_int64_pairs);
   module.def("frame", frame);

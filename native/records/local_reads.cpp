@@ -16,6 +16,7 @@ namespace feedline::records {
 namespace {
 
 constexpr size_t kMaxSpareBytes = 4 << 20;
+constexpr size_t kCachedBytes = 256 << 10;
 constexpr size_t kMaxReadBytes = 1 << 30;  // macOS refuses reads of 2 GiB.
 
 class OpenFile {
@@ -99,6 +100,18 @@ std::vector<int64_t> read_frames(const KnownFile& file, int64_t offset, size_t s
   if (end <= size || end > left) return bounds;
   size += open_file.read(scratch.reserve(end, size) + size, end - size, offset + size);
   split_frames({scratch.data(), size}, max_length, SIZE_MAX, bounds);
+  return bounds;
+}
+
+std::vector<int64_t> read_whole_frames(const KnownFile& file, int64_t offset, size_t size,
+                                       uint64_t max_length, char* out) {
+  std::vector<int64_t> bounds{0};
+  const OpenFile open_file(file);
+  // Each piece is checked while it is still in the cache.
+  for (size_t done = 0, got = 1; done < size && got > 0; done += got) {
+    got = open_file.read(out + done, std::min(size - done, kCachedBytes), offset + done);
+    split_frames({out, done + got}, max_length, SIZE_MAX, bounds);
+  }
   return bounds;
 }
 

@@ -44,6 +44,10 @@ class Scratch {
 std::vector<int64_t> read_frames(const KnownFile& file, int64_t offset, size_t size,
                                  uint64_t max_length, Scratch& scratch);
 
+// The same for the frames that also end there, read into `out`, which has room for `size` bytes.
+std::vector<int64_t> read_whole_frames(const KnownFile& file, int64_t offset, size_t size,
+                                       uint64_t max_length, char* out);
+
 struct Span {
   size_t file;
   int64_t start;

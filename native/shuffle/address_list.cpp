@@ -3,8 +3,9 @@
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
-#include <string>
 #include <unordered_map>
+
+#include "records/little_endian.h"
 
 namespace nb = nanobind;
 
@@ -12,23 +13,6 @@ namespace feedline::shuffle {
 namespace {
 
 using Offsets = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-void append_little_endian(std::string& out, int64_t value) {
-  for (int shift = 0; shift < 64; shift += 8) out.push_back(static_cast<char>(value >> shift));
-}
-
-nb::object address_of(const AddressEntry& entry, std::string& scratch) {
-  if (entry.number < 0) return entry.shared;
-  PyObject* parts = entry.shared.ptr();
-  Py_ssize_t labels = PyTuple_GET_SIZE(parts) - 1;
-  const auto prefix = nb::borrow<nb::bytes>(PyTuple_GET_ITEM(parts, labels));
-  scratch.assign(prefix.c_str(), prefix.size());
-  append_little_endian(scratch, entry.number);
-  append_little_endian(scratch, entry.offset);
-  nb::object address = nb::bytes(scratch.data(), scratch.size());
-  while (labels--) address = nb::make_tuple(nb::handle(PyTuple_GET_ITEM(parts, labels)), address);
-  return address;
-}
 
 AddressList of_records(nb::bytes prefix, int64_t first, Offsets offsets) {
   if (first < 0 || first > INT64_MAX - static_cast<int64_t>(offsets.size())) {
@@ -57,48 +41,6 @@ AddressList labelled(const AddressList& list, nb::handle label) {
   return result;
 }
 
-nb::object item(const AddressList& list, Py_ssize_t index) {
-  const auto size = static_cast<Py_ssize_t>(list.entries.size());
-  if (index < -size || index >= size) throw nb::index_error("out of range");
-  std::string scratch;
-  return address_of(list.entries[index < 0 ? index + size : index], scratch);
-}
-
-nb::iterator iterate(const AddressList& list) {
-  nb::list addresses;
-  std::string scratch;
-  // By index and by copy: making an object can run a finalizer, and so any code.
-  for (size_t i = 0; i < list.entries.size(); ++i) {
-    addresses.append(address_of(AddressEntry(list.entries[i]), scratch));
-  }
-  return nb::iter(addresses);
-}
-
-AddressList get_slice(const AddressList& list, nb::slice slice) {
-  const auto [start, stop, step, length] = slice.compute(list.entries.size());
-  AddressList result;
-  result.entries.reserve(length);
-  for (size_t i = 0; i < length; ++i) result.entries.push_back(list.entries[start + i * step]);
-  return result;
-}
-
-void set_slice(AddressList& list, nb::slice slice, const AddressList& source) {
-  const auto [start, stop, step, length] = slice.compute(list.entries.size());
-  if (length != source.entries.size()) throw nb::value_error("the lengths differ");
-  for (size_t i = 0; i < length; ++i) list.entries[start + i * step] = source.entries[i];
-}
-
-void delete_slice(AddressList& list, nb::slice slice) {
-  const auto [start, stop, step, length] = slice.compute(list.entries.size());
-  if (step != 1) throw nb::value_error("only a plain slice can be deleted");
-  list.entries.erase(list.entries.begin() + start, list.entries.begin() + start + length);
-}
-
-void extend(AddressList& list, const AddressList& more) {
-  const size_t count = more.entries.size();
-  for (size_t i = 0; i < count; ++i) list.entries.push_back(AddressEntry(more.entries[i]));
-}
-
 bool has_none(const AddressList& list) {
   return std::any_of(list.entries.begin(), list.entries.end(),
                      [](const AddressEntry& entry) { return entry.shared.is_none(); });
@@ -106,25 +48,24 @@ bool has_none(const AddressList& list) {
 
 }  // namespace
 
+nb::object AddressEntry::object() const {
+  if (number < 0) return shared;
+  PyObject* parts = shared.ptr();
+  Py_ssize_t labels = PyTuple_GET_SIZE(parts) - 1;
+  const auto prefix = nb::borrow<nb::bytes>(PyTuple_GET_ITEM(parts, labels));
+  nb::object address = nb::bytes(static_cast<const void*>(nullptr), prefix.size() + 16);
+  char* const place = std::copy_n(prefix.c_str(), prefix.size(), PyBytes_AS_STRING(address.ptr()));
+  records::store<int64_t>(place, number);
+  records::store<int64_t>(place + 8, offset);
+  while (labels--) address = nb::make_tuple(nb::handle(PyTuple_GET_ITEM(parts, labels)), address);
+  return address;
+}
+
 void bind_address_list(nb::module_& module) {
-  nb::class_<AddressList>(module, "AddressList")
-      .def("__init__",
-           [](AddressList* self, nb::list addresses) {
-             AddressList list;
-             list.entries.reserve(addresses.size());
-             for (nb::handle address : addresses) list.entries.push_back({nb::borrow(address)});
-             new (self) AddressList(std::move(list));
-           })
+  bind_entry_list<AddressEntry>(module, "AddressList")
       .def_static("of_records", of_records)
       .def("labelled", labelled)
-      .def("has_none", has_none)
-      .def("extend", extend)
-      .def("__len__", [](const AddressList& list) { return list.entries.size(); })
-      .def("__iter__", iterate)
-      .def("__getitem__", get_slice)
-      .def("__getitem__", item)
-      .def("__setitem__", set_slice)
-      .def("__delitem__", delete_slice);
+      .def("has_none", has_none);
 }
 
 }  // namespace feedline::shuffle

@@ -3,10 +3,9 @@
 // records.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
 #include <cstdint>
-#include <vector>
+
+#include "entry_list.h"
 
 namespace feedline::shuffle {
 
@@ -16,11 +15,11 @@ struct AddressEntry {
   nanobind::object shared;
   int64_t number = -1;
   int64_t offset = 0;
+
+  nanobind::object object() const;
 };
 
-struct AddressList {
-  std::vector<AddressEntry> entries;
-};
+using AddressList = EntryList<AddressEntry>;
 
 void bind_address_list(nanobind::module_& module);
 

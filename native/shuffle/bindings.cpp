@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "module.h"
+#include "records/packed.h"
 #include "shuffle/address_list.h"
 #include "shuffle/hashing.h"
 
@@ -11,6 +12,8 @@ namespace nb = nanobind;
 
 namespace feedline::shuffle {
 namespace {
+
+using records::PackedRecords;
 
 template <typename T>
 using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -28,11 +31,17 @@ void permute(uint64_t key, uint64_t size, Vector<int64_t> indices) {
   }
 }
 
-// The items of either kind of list. Exchanging two leaves every reference count as it was.
+// The items of any kind of list. Exchanging two leaves every reference count as it was.
 PyObject** items_of(nb::list& list) { return PySequence_Fast_ITEMS(list.ptr()); }
-AddressEntry* items_of(AddressList& list) { return list.entries.data(); }
 size_t size_of(const nb::list& list) { return list.size(); }
-size_t size_of(const AddressList& list) { return list.entries.size(); }
+template <typename Entry>
+Entry* items_of(EntryList<Entry>& list) {
+  return list.entries.data();
+}
+template <typename Entry>
+size_t size_of(const EntryList<Entry>& list) {
+  return list.entries.size();
+}
 
 template <typename List>
 void exchange(uint64_t key, uint64_t position, List held, List passing) {
@@ -60,7 +69,9 @@ void bind(nb::module_& module) {
   module.def("permute", &permute, nb::arg("key"), nb::arg("size"), nb::arg("indices").noconvert());
   bind_address_list(module);
   module.def("exchange", &exchange<nb::list>).def("exchange", &exchange<AddressList&>);
+  module.def("exchange", &exchange<PackedRecords&>);
   module.def("draw_to_end", &draw_to_end<nb::list>).def("draw_to_end", &draw_to_end<AddressList&>);
+  module.def("draw_to_end", &draw_to_end<PackedRecords&>);
 }
 
 Submodule submodule("shuffle", bind);

@@ -8,12 +8,14 @@ from contextlib import suppress
 
 import numpy as np
 from support import examples, images, records
+from support.portable import portable_kernels
 
 import feedline as fl
 from feedline import DataLossError, ParseError, io
 from feedline._native import image as native_image
 from feedline._native import shuffle
 from feedline.io.records import FixedLengthFormat, TextLineFormat, TFRecordFormat, scan_damage
+from feedline.values.batching import stack
 from fuzz.harness import drain, on_both_paths, outcome, pick, scratch_folder, target
 
 
@@ -53,11 +55,15 @@ def record_files(data, mend, packing):
             count = outcome(functools.partial(format.count, path), DataLossError)
             if all(isinstance(event, bytes) for event in events):
                 assert count == len(events)
+        assert _events(TFRecordFormat(), path, may_pack=True) == _events(TFRecordFormat(), path)
         list(scan_damage(path))
 
 
-def _events(format, path):
-    return [e if isinstance(e, bytes) else str(e) for e in records.drain(format.open(path))]
+def _events(format, path, may_pack=False):
+    # As if records had come before, since a reader packs only once it knows them to be small.
+    reader = format.open(path, number=1)
+    reader.may_pack = may_pack
+    return [event if isinstance(event, bytes) else str(event) for event in records.drain(reader)]
 
 
 def _buffer_seeds():
@@ -116,6 +122,30 @@ def example(record, spec):
     _parse(parser, sound, record)
     with suppress(ParseError):
         parser.parse_each([sound[0], record])
+
+
+@functools.cache
+def _table_case(number):
+    rng = np.random.default_rng(number)
+    keys = [str(n).ljust(pick(number, [1, 5, 12, 30, 99]), "k") for n in range(12)]
+    columns = {key: rng.integers(-(2**63), 2**63, 3) >> rng.integers(64, size=3) for key in keys}
+    columns |= {key: rng.random(3, np.float32) for key in keys[::4]}
+    spec = {key: io.FixedLenFeature([], column.dtype, 0) for key, column in columns.items()}
+    return io.ExampleParser(spec), io.serialize_examples(columns)
+
+
+@target(_seeds_of(_table_case), runs=6000)
+def table_rows(record, spec):
+    """A batch follows the order of keys that it has learned, and a lone record cannot."""
+    parser, sound = _table_case(spec % _SPECS)
+    rows = [sound[0], record, sound[1], record, sound[2]]
+    try:
+        expected = examples.plain(stack([parser.parse_one(row) for row in rows]))
+    except ParseError:
+        expected = None
+    for portable in False, True:
+        with portable_kernels(portable), suppress(*[ParseError] * (expected is None)):
+            assert examples.plain(parser.parse_batch(rows)) == expected
 
 
 @target(_seeds_of(_sequence_case), runs=10000)

@@ -1,7 +1,7 @@
 """Record framing and CRC-32C. Offsets come back as packed int64 values."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,27 @@ from numpy.typing import NDArray
 _Data: TypeAlias = bytes | bytearray | memoryview
 _Int64s: TypeAlias = NDArray[np.int64]
 _KnownFile: TypeAlias = tuple[bytes, int, int, int]  # path, size, modified_ns, inode or 0
+
+class PackedRecords:
+    """A list that makes a `bytes` of a record only when it is asked for. It can hold any object."""
+
+    def __init__(self, elements: list[Any], /) -> None: ...
+    @property
+    def nbytes(self) -> int:
+        """The size of the records that still lie in their blocks."""
+    def grow_older(self, most_age: int, /) -> None:
+        """Records that have seen more calls than that are copied out, and let their blocks go."""
+    def is_all_bytes(self) -> bool: ...
+    def to_list(self) -> list[Any]: ...
+    def extend(self, more: PackedRecords, /) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    @overload
+    def __getitem__(self, span: slice, /) -> PackedRecords: ...
+    @overload
+    def __getitem__(self, index: int, /) -> Any: ...
+    def __setitem__(self, span: slice, source: PackedRecords, /) -> None: ...
+    def __delitem__(self, span: slice, /) -> None: ...
 
 def crc32c(data: _Data, /) -> int: ...
 def stated_length(data: _Data, /) -> int | None:
@@ -37,6 +58,11 @@ def read_frames(
 
     Gives no records if the file cannot be read or has changed.
     """
+
+def read_packed(
+    file: _KnownFile, offset: int, size: int, max_length: int, /
+) -> tuple[PackedRecords, bytes]:
+    """As `read_frames`, for the records that also end in those bytes."""
 
 def read_spans(
     files: Sequence[_KnownFile],

@@ -36,8 +36,8 @@ def permute(key: int, size: int, indices: NDArray[np.int64]) -> None:
 def exchange(key: int, position: int, held: Any, passing: Any, /) -> None:
     """Swaps each passing item, in turn, with a random one among the held items and itself.
 
-    Both are lists, or both are `AddressList`s.
+    Both are lists, `AddressList`s or `PackedRecords`.
     """
 
-def draw_to_end(key: int, position: int, held: list[Any] | AddressList, count: int, /) -> None:
+def draw_to_end(key: int, position: int, held: Any, count: int, /) -> None:
     """Moves `count` random items to the end of the list, the first one drawn last."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
+from feedline._native.records import PackedRecords
 from feedline._native.shuffle import AddressList
 from feedline.values.elements import shared
 
@@ -30,7 +31,10 @@ def frozen(addresses: Addresses) -> Sequence[Address]:
 
 
 class Chunk:
-    """Consecutive elements. Whoever reads a chunk owns its two lists."""
+    """Consecutive elements. Whoever reads a chunk owns its two lists.
+
+    A reader that has called `Cursor.allow_packed` may find `PackedRecords` as the values.
+    """
 
     __slots__ = ("addresses", "values")
 
@@ -54,11 +58,14 @@ class Chunk:
 
     def extend(self, other: "Chunk") -> None:
         self.match(other)
-        self.values += other.values
+        self.values.extend(other.values)
         self.addresses.extend(other.addresses)
 
     def match(self, other: "Chunk") -> None:
-        """Gives both chunks the same kind of list for their addresses."""
+        """Gives both chunks the same kinds of list."""
+        if type(self.values) is not type(other.values):
+            plain: Any = self if type(self.values) is list else other
+            plain.values = PackedRecords(plain.values)
         if type(self.addresses) is not type(other.addresses):
             plain = self if type(self.addresses) is list else other
             plain.addresses = AddressList(plain.addresses)

@@ -36,6 +36,7 @@ class Cursor(Generic[S]):
     """Attributes that hold plain immutable data, a cursor, or a list of cursors."""
 
     delivered = 0
+    may_pack = False
     meter: Meter | None = None
     _front: Backlog | None = None
     _reads_until_timed = -1
@@ -57,6 +58,22 @@ class Cursor(Generic[S]):
     def produce(self, limit: int) -> Chunk:
         """From one to `limit` elements, or none at the end and ever after."""
         raise NotImplementedError
+
+    def allow_packed(self) -> None:
+        """Says, before any read, that the reader takes `PackedRecords` in place of a list.
+
+        Only a cursor that yields all its input's elements, unseen, passes this on. A few records
+        picked from each of many blocks would keep all those blocks alive.
+        """
+        self.may_pack = True
+
+    def allow_packed_batches(self) -> None:
+        """The same for an element that is a batch of records, which is used at once."""
+
+    def pass_on_packing(self, source: "Cursor[Any]") -> None:
+        """For an input that is opened later."""
+        if self.may_pack:
+            source.allow_packed()
 
     def read(self, limit: int) -> Chunk:
         try:

@@ -52,6 +52,10 @@ class Stage:
     """Whether, without a signature, finding its type means calling a user's function."""
     reads_spec = False
     """Whether finding its type means opening a file."""
+    takes_packed = False
+    """Whether it can work on `PackedRecords` in place of a list of its input's elements."""
+    takes_packed_batches = False
+    """Whether it can work on them in place of an element that is a batch of records."""
     holds_lazy_datasets = False
     """Whether its elements hold datasets whose last stage can be deferred."""
     inputs: tuple["Stage", ...] = ()
@@ -232,6 +236,10 @@ class UnaryCursor(Cursor[U]):
     def __init__(self, stage: U, context: Context) -> None:
         super().__init__(stage, context)
         self.input = stage.inputs[0].open(context)
+        if stage.takes_packed:
+            self.input.allow_packed()
+        if stage.takes_packed_batches:
+            self.input.allow_packed_batches()
 
 
 def group_by_label(addresses: Sequence[Address]) -> dict[Any, tuple[list[int], list[Address]]]:

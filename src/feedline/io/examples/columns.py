@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._native import examples as native
+from feedline._native.records import PackedRecords
 from feedline.errors import ParseError
 from feedline.io.examples.kinds import DTYPE_OF, Kind, dtype_name
 
@@ -55,17 +56,17 @@ def as_records(records: Any) -> Sequence[bytes]:
             )
         is_taken = type(records) is np.ndarray and records.dtype == object and records.flags.carray
         return records if is_taken else records.tolist()  # type: ignore[return-value]
-    if not isinstance(records, list | tuple):
+    if not isinstance(records, list | tuple | PackedRecords):
         raise TypeError(
             f"A batch of records is a list or a 1-d object array of bytes, not {_sort_of(records)}."
         )
-    return records
+    return records  # type: ignore[return-value]
 
 
 def is_batch(serialized: Any) -> bool:
     if isinstance(serialized, np.ndarray):
         return serialized.ndim > 0
-    return isinstance(serialized, list | tuple)
+    return isinstance(serialized, list | tuple | PackedRecords)
 
 
 def _sort_of(value: Any) -> str:

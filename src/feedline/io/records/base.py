@@ -35,6 +35,9 @@ class RecordReader(ABC):
     opened there continues identically. Once `finished` is set, nothing more will come.
     """
 
+    may_pack = False
+    """Whether a block's records may come as `PackedRecords` in place of a list."""
+
     def __init__(self, path: str, number: int, offset: int) -> None:
         if number < 0 or offset < 0:
             raise ValueError(f"{path}: cannot start at record {number}, offset {offset}")

@@ -3,7 +3,7 @@
 import sys
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from feedline.io.records.stream import Stream
 _LOCAL_GAP_BYTES = 16 << 10
 _REMOTE_GAP_BYTES = 128 << 10
 _MAX_RUN_BYTES = 8 << 20
+_SMALL_RECORD_BYTES = 2048
+"""Records are packed while their mean size is below this, which bounds what a shuffle keeps."""
 
 
 class Split(NamedTuple):
@@ -27,7 +29,7 @@ class Split(NamedTuple):
     offsets: Int64s
 
 
-def unpacked(records: list[bytes], offsets: bytes) -> Split:
+def split_of(records: Any, offsets: bytes) -> Split:
     """What a native kernel returned, with its offsets as an array."""
     return Split(records, np.frombuffer(offsets, np.int64))
 
@@ -50,6 +52,10 @@ class StreamedFormat(RecordFormat):
     @abstractmethod
     def unwrap(self, span: bytes, offset: int) -> bytes:
         """The record in the bytes between two offsets of an index. May raise `Flaw`."""
+
+    def split_packed(self, stream: Stream, offset: int, size: int) -> Split | None:
+        """As `split`, but as `PackedRecords`. None leaves the work to `split`."""
+        return None
 
     def detect(self, head: bytes) -> str:
         """The compression of a file that starts with `head`."""
@@ -143,7 +149,10 @@ class StreamedReader(RecordReader):
     def _read(self, size: int) -> Block | None:
         if self._stream is None:
             self._stream = self._open_stream()
-        split = self._format.split(self._stream, self.offset, size, sys.maxsize)
+        split = None
+        if self.may_pack and self.offset < self.number * _SMALL_RECORD_BYTES:
+            split = self._format.split_packed(self._stream, self.offset, size)
+        split = split or self._format.split(self._stream, self.offset, size, sys.maxsize)
         if split is None:
             self._stream = None
             return None

@@ -10,7 +10,7 @@ from feedline._native import records as native
 from feedline.io.records.base import Flaw
 from feedline.io.records.compression import checked_compression, other_compression
 from feedline.io.records.stream import Stream
-from feedline.io.records.streamed import Split, StreamedFormat, check_end, unpacked
+from feedline.io.records.streamed import Split, StreamedFormat, check_end, split_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class TextLineFormat(StreamedFormat):
             if lines:
                 if offset == 0:
                     lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-                return unpacked(lines, offsets)
+                return split_of(lines, offsets)
             if len(data) > limit:
                 raise Flaw(f"the line is longer than feedline.limits.max_record_bytes ({limit})")
             if len(data) < size:

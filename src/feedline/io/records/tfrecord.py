@@ -18,7 +18,7 @@ from feedline.io.records.compression import (
 )
 from feedline.io.records.index import Index
 from feedline.io.records.stream import Stream
-from feedline.io.records.streamed import Split, StreamedFormat, check_end, unpacked
+from feedline.io.records.streamed import Split, StreamedFormat, check_end, split_of
 
 HEADER_BYTES = 12
 FRAME_BYTES = 16
@@ -67,7 +67,14 @@ class TFRecordFormat(StreamedFormat):
             records, offsets = native.split_frames(data, offset, limit, 1)
             if not records:
                 raise Flaw(_BAD_DATA, end)
-        return unpacked(records, offsets)
+        return split_of(records, offsets)
+
+    def split_packed(self, stream: Stream, offset: int, size: int) -> Split | None:
+        if not isinstance(stream.file, LocalFile) or stream.compression:
+            return None
+        limit = limits.max_record_bytes
+        records, offsets = native.read_packed(stream.file.known, offset, size, limit)
+        return split_of(records, offsets) if records else None
 
     def unwrap(self, span: bytes, offset: int) -> bytes:
         records, _ = native.split_frames(span, offset, len(span), 1)

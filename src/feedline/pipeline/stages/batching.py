@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from feedline._native.records import PackedRecords
 from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context
@@ -84,6 +85,7 @@ class Batch(Unary):
     def with_steps(self, source: Stage, steps: Sequence[OneToOne]) -> Self:
         fused = self.with_inputs(source)
         fused.steps = tuple(steps)
+        fused.takes_packed = bool(steps) and steps[0].takes_packed
         for step in steps:
             fused.parallel_calls = fused.parallel_calls or step.parallel_calls
         return fused
@@ -98,7 +100,7 @@ class Batch(Unary):
 
     def open(self, context: Context) -> Cursor[Any]:
         plain = not self.steps and not self.parallel_calls
-        return BatchCursor(self, context) if plain else FusedBatchCursor(self, context)
+        return (PlainBatchCursor if plain else FusedBatchCursor)(self, context)
 
     def all_at_once(self) -> Chunk | None:
         source = self.inputs[0]
@@ -163,6 +165,21 @@ class BatchCursor(UnaryCursor[Batch]):
     def produce(self, limit: int) -> Chunk:
         chunk = self._read_group()
         return self._assemble(chunk) if chunk.values else chunk
+
+
+class PlainBatchCursor(BatchCursor):
+    def allow_packed_batches(self) -> None:
+        if self.stage.stacks:
+            self.input.allow_packed()
+
+    def _assemble(self, chunk: Chunk) -> Chunk:
+        values: Any = chunk.values
+        if type(values) is PackedRecords:
+            # A state may have to hold a batch that has no address.
+            if values.is_all_bytes() and (address := chunk.joint_address()) is not None:
+                return Chunk([values], [address])
+            chunk.values = values.to_list()
+        return super()._assemble(chunk)
 
 
 class FusedBatchCursor(BatchCursor):

@@ -103,6 +103,7 @@ class CycleCursor(Cursor[Any]):
         return None if source is None else self.occupy(place, *source)
 
     def occupy(self, place: int, key: Any, cursor: Cursor[Any]) -> Cursor[Any]:
+        self.pass_on_packing(cursor)
         if self.parallel:
             budget = self.run.buffer_bytes // max(len(self.slots), 8)
             cursor = SlotPrefetchCursor(self.stage, self.slot_context, cursor, None, budget)

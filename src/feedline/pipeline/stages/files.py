@@ -265,6 +265,7 @@ class SpanCursor(Cursor[Files]):
         if stop != length and stop is not None and self.reader.number >= stop:
             self.finished = True
             return
+        self.reader.may_pack = self.may_pack and not self.stage.with_ids
         block = self.reader.read_block()
         if block is None or (length is not None and block.first >= length):
             self.finished = True

@@ -3,6 +3,7 @@
 import operator
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -22,6 +23,9 @@ from feedline.values.batching import batch_spec, stack
 from feedline.values.nest import Nest
 from feedline.values.padding import Padding
 from feedline.values.specs import DatasetSpec, TensorSpec
+
+_as_scalar = lru_cache(1024)(np.int64)
+"""Making a NumPy scalar takes as long as grouping an element does."""
 
 
 class Grouping(Unary):
@@ -170,7 +174,7 @@ class Windows(Grouping):
         return arguments.integer(f"the window size for key {key}", size, at_least=1)
 
     def finish(self, key: int, values: list[Any]) -> Any:
-        return np.int64(key), dataset_of_elements(values)
+        return _as_scalar(key), dataset_of_elements(values)
 
 
 class Buckets(Grouping):

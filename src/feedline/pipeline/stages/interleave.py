@@ -196,7 +196,13 @@ class NestedCursor(Cursor[Interleave]):
         self.has_failed = True
         stage, context = self.stage.expand(self.context, self.outer, self.value)
         self.inner, self.value, self.has_failed = stage.open(context), None, False
+        self.pass_on_packing(self.inner)
         return self.inner
+
+    def allow_packed(self) -> None:
+        super().allow_packed()
+        if self.inner is not None:
+            self.inner.allow_packed()
 
     def produce(self, limit: int) -> Chunk:
         if self.has_failed:

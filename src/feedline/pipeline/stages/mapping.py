@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from feedline._native.records import PackedRecords
 from feedline.pipeline import arguments
 from feedline.pipeline.context import Context, Run
 from feedline.pipeline.functions import Function, call, infer, label
@@ -16,6 +17,7 @@ from feedline.pipeline.stages.distribute import Distribute
 from feedline.pipeline.stages.numbering import RandomKeys
 from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
 from feedline.pipeline.stages.slicing import Shard
+from feedline.values.batching import stack
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
 from feedline.values.specs import check_value
@@ -49,6 +51,7 @@ class Map(OneToOne):
         if arguments.choice("executor", executor, "thread", "process") == "process":
             self.remote = functools.partial(self.with_inputs().outcomes, _NO_CONTEXT)
             self.parallel_calls = self.parallel_calls or AUTOTUNE
+        self.takes_packed_batches = self.remote is None
 
     @property
     def label(self) -> str:
@@ -61,6 +64,9 @@ class Map(OneToOne):
         return infer(self.label, self.function, self.evaluate, self.input.spec)
 
     def apply(self, context: Context, value: Any) -> Any:
+        if type(value) is PackedRecords:
+            # Made, used and freed by one thread, the records stay in one core's cache.
+            value = stack(value.to_list())
         result = self.evaluate(value)
         if self.signature is not None:
             check_value(self.signature, result)

@@ -16,6 +16,7 @@ from feedline.values.specs import TensorSpec
 
 class ParseExample(OneToOne):
     name = "parse_example"
+    takes_packed = takes_packed_batches = True
 
     def __init__(self, source: Stage, features: Mapping[str, Any], calls: int | None) -> None:
         super().__init__(source)

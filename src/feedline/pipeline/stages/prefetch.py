@@ -66,6 +66,9 @@ class PrefetchCursor(Cursor[Any]):
         self.is_closed = False
         self.interruption: BaseException | None = None
 
+    def allow_packed(self) -> None:
+        self.input.allow_packed()
+
     def step(self) -> tuple[list[Any], Snapshot]:
         hand = self.in_hand
         if hand.elements < 2 or self.run.cancelled:

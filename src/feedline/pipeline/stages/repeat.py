@@ -107,6 +107,11 @@ class RepeatCursor(Cursor[Repeat]):
 
     def _open_pass(self) -> None:
         self.input = self.stage.input.open(self.stage.in_pass(self.context, self.passes))
+        self.pass_on_packing(self.input)
+
+    def allow_packed(self) -> None:
+        super().allow_packed()
+        self.input.allow_packed()
 
     def produce(self, limit: int) -> Chunk:
         while self.passes != self.stage.count:

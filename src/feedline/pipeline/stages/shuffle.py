@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from feedline._native import shuffle as kernels
+from feedline._native.records import PackedRecords
 from feedline.errors import CheckpointError
 from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk, Snapshot
@@ -29,6 +30,11 @@ from feedline.pipeline.stage import (
 from feedline.pipeline.stages.one_to_one import OneToOne
 
 _FILLED_AT_ONCE = 4096
+_MOST_PACKED = 16_384
+_MOST_AGE = 6
+"""Packed records wait in the blocks that they were read in. One in twenty is still there when the
+buffer has turned over three times, and is then copied out. The blocks so take over three times the
+buffer's own size, which is why a large buffer holds plain lists."""
 
 
 class Shuffle(Positional):
@@ -56,12 +62,17 @@ class ShuffleCursor(UnaryCursor[Shuffle]):
 
     saved = ("input", "drawn")
     drawn = 0
+    next_ageing = 0
 
     def __init__(self, stage: Shuffle, context: Context) -> None:
         super().__init__(stage, context)
         self.key = context.key(stage.seed)
         self.held = Chunk([], [])
         self.draining = False
+
+    def allow_packed(self) -> None:
+        if self.stage.buffer_size <= _MOST_PACKED:
+            self.input.allow_packed()
 
     def produce(self, limit: int) -> Chunk:
         held, key = self.held, self.key
@@ -77,6 +88,9 @@ class ShuffleCursor(UnaryCursor[Shuffle]):
                 kernels.exchange(key, self.drawn, held.values, chunk.values)
                 kernels.exchange(key, self.drawn, held.addresses, chunk.addresses)
                 self.drawn += len(chunk.values)
+                if isinstance(held.values, PackedRecords) and self.drawn >= self.next_ageing:
+                    held.values.grow_older(_MOST_AGE)
+                    self.next_ageing = self.drawn + len(held.values) // 2
                 return chunk
         count = min(limit, len(held.values))
         kernels.draw_to_end(key, self.drawn, held.values, count)
