@@ -30,7 +30,8 @@ def opened(file: bytes, format: str) -> Iterator["ImageFile"]:
 
     if format == "webp" and file[12:16] == b"VP8X":
         # Pillow allocates this canvas as it opens the file.
-        check_pixels(*(int.from_bytes(file[at : at + 3], "little") + 1 for at in (27, 24)))
+        height, width = (int.from_bytes(file[at : at + 3], "little") + 1 for at in (27, 24))
+        check_pixels(height, width)
     # Image.open would apply Pillow's pixel limit in place of feedline's.
     reader: Any = {
         "bmp": BmpImagePlugin.BmpImageFile,
