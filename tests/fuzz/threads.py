@@ -31,12 +31,19 @@ def _pure_calls(folder):
     dataset = fl.TFRecordDataset(paths, num_parallel_reads=2).shuffle(100, seed=0).batch(3000)
     parser = io.ExampleParser(SPEC)
     dataset = dataset.map(parser, num_parallel_calls=2).prefetch(2)
+    packed = fl.TFRecordDataset(paths, num_parallel_reads=2).repeat(2).shuffle(900, seed=0)
+    columns = {f"column {n}": np.arange(6000) << n for n in range(20)}
+    rows = io.serialize_examples(columns)
+    scalars = io.ExampleParser(dict.fromkeys(columns, io.FixedLenFeature([], np.int64)))
     photo = images.photo(240, 320)
     jpeg, png = images.saved(photo, "jpeg"), io.encode_png(photo)
     return [
         lambda: parser(records),
         lambda: walks.parse_batch(steps),
         lambda: io.serialize_examples({"x": np.arange(200_000).reshape(100, -1)}),
+        lambda: io.serialize_examples(columns),
+        lambda: scalars(rows),
+        lambda: list(packed.prefetch().parse_example(SPEC, 2).batch(6000).iterator(epoch=0)),
         lambda: table.read(np.arange(12_000)[::-1]),
         lambda: list(dataset.iterator(epoch=0)),
         lambda: io.decode_csv([b'1,0x1p3,"a ""b"""'] * 6000, [0, 0.5, ""]),
