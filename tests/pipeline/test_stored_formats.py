@@ -1,10 +1,12 @@
 """What format version 1 stored, and the orders that its seeds give, hold in every release.
 
-`write_fixtures` made the files under fixtures/. They are never written again.
+`write_fixtures` made the files under fixtures/, but for the list of names that were found in
+version 1's pickles. They are never written again.
 A new format version adds a folder.
 """
 
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -73,6 +75,12 @@ def test_every_saved_checkpoint_continues_as_it_did(checkpoints, expected, tmp_p
         iterator = iter(makers[name]())
         iterator.restore(checkpoints / name)
         assert rest_of(iterator) == rest, name
+
+
+def test_what_an_included_pipeline_names_is_where_it_was():
+    """The pickles are no fixtures, since they hold the bytecode of one version of Python."""
+    for name in (FIXTURES / "pickled-names.txt").read_text().split():
+        assert callable(pkgutil.resolve_name(name))
 
 
 def test_saved_elements_load():

@@ -17,14 +17,15 @@ from feedline.pipeline.failures import annotated, is_bad_data, raise_annotated
 from feedline.pipeline.functions import Function
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.parallel import width
+from feedline.pipeline.randomness import fold
 from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor, collated_spec
 from feedline.pipeline.stages.combining import Concatenate, Zip
-from feedline.pipeline.stages.numbering import Numbering
+from feedline.pipeline.stages.numbering import Numbering, RandomKeys
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.shuffle import Shuffle
-from feedline.pipeline.stages.slicing import require_same_order_on_all_ranks
+from feedline.pipeline.stages.slicing import Shard, require_same_order_on_all_ranks
 from feedline.values import nest
 from feedline.values.batching import batch_spec
 from feedline.values.nest import Nest
@@ -208,6 +209,27 @@ def process_rows(batch: Batch, context: Context, chunk: Chunk, at_least: int = 0
         for index, failure in errors.items():
             raise annotated(failure, step.label, batch.input.locate(chunk.addresses[index]))
     return batch.collate(values + values[-1:] * (at_least - len(values)))
+
+
+class RankKeys(RandomKeys):
+    """`random_map` after `distribute` or `shard`: ranks count alike, but each draws its own."""
+
+    def __init__(self, keys: RandomKeys, dividers: list[Distribute | Shard]) -> None:
+        Stage.__init__(self, keys.input, seed=keys.seed)
+        self.dividers = dividers
+
+    def labels(self, context: Context, positions: Sequence[int]) -> list[Any]:
+        labels = super().labels(context, positions)
+        for number, divider in enumerate(self.dividers):
+            # The first rank draws as an undivided pipeline does.
+            if rank := divider.index if isinstance(divider, Shard) else divider.rank:
+                labels = [(fold(fold(key, number), rank), *rest) for key, *rest in labels]
+        return labels
+
+
+def keys_by_rank(keys: RandomKeys) -> RandomKeys:
+    dividers = [stage for stage in keys.walk() if isinstance(stage, Distribute | Shard)]
+    return RankKeys(keys, dividers) if dividers else keys
 
 
 def suits_any_rank(stage: Stage, is_batched: bool = False) -> bool:

@@ -1,7 +1,7 @@
 """`map` and `random_map`: a user's function on each element."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from feedline._native.records import PackedRecords
@@ -11,12 +11,10 @@ from feedline.pipeline.functions import Function, call, infer, label
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import AUTOTUNE
 from feedline.pipeline.parallel import Pace, width
-from feedline.pipeline.randomness import fold
 from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.distribute import Distribute
+from feedline.pipeline.stages.distribute import keys_by_rank
 from feedline.pipeline.stages.numbering import RandomKeys
 from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
-from feedline.pipeline.stages.slicing import Shard
 from feedline.values.batching import stack
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
@@ -105,32 +103,11 @@ class ProcessPace(Pace):
         super().record(calls, seconds / _LONGER_TASKS)
 
 
-class RankKeys(RandomKeys):
-    """`random_map` after `distribute` or `shard`: ranks count alike, but each draws its own."""
-
-    def __init__(self, keys: RandomKeys, dividers: list[Distribute | Shard]) -> None:
-        Stage.__init__(self, keys.input, seed=keys.seed)
-        self.dividers = dividers
-
-    def labels(self, context: Context, positions: Sequence[int]) -> list[Any]:
-        labels = super().labels(context, positions)
-        for number, divider in enumerate(self.dividers):
-            # The first rank draws as an undivided pipeline does.
-            if rank := divider.index if isinstance(divider, Shard) else divider.rank:
-                labels = [(fold(fold(key, number), rank), *rest) for key, *rest in labels]
-        return labels
-
-
-def _keys_by_rank(keys: RandomKeys) -> RandomKeys:
-    dividers = [stage for stage in keys.walk() if isinstance(stage, Distribute | Shard)]
-    return RankKeys(keys, dividers) if dividers else keys
-
-
 class RandomMap(Map):
     name = "random_map"
 
     def __init__(self, keys: RandomKeys, *settings: Any) -> None:
-        super().__init__(_keys_by_rank(keys), *settings)
+        super().__init__(keys_by_rank(keys), *settings)
 
     def describe(self) -> None:
         return None
