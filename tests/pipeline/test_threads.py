@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -277,6 +278,36 @@ def test_ctrl_c_ends_a_process_whose_function_blocks(stage):
         child.stdout.readline()
         child.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+
+
+@pytest.mark.parametrize("moment", range(12))
+def test_ctrl_c_at_any_point_of_waiting_for_a_prefetch(moment):
+    moments, may_go_on = iter(range(moment)), threading.Event()
+
+    def interrupt(frame, event, argument):
+        is_watched = frame.f_code.co_qualname.startswith("Condition.") and (
+            frame.f_back.f_code.co_filename.endswith("prefetch.py")
+        )
+        # Python handles signals at the start of a function and after a call.
+        if is_watched and event in ("call", "c_return") and next(moments, None) is None:
+            may_go_on.set()
+            raise KeyboardInterrupt
+
+    def held_up(x):
+        may_go_on.wait(0.01)
+        return x
+
+    iterator = iter(Dataset.counter().map(held_up).prefetch(1))
+    next(iterator)
+    run = iterator._cursor.run
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(iterator)
+    finally:
+        sys.setprofile(None)
+    assert eventually(lambda: all(task.owner is not run for task in [*run.pool._running.values()]))
+    assert next(iterator) + 1 == next(iterator)
 
 
 def test_exit_while_threads_are_in_native_code(tmp_path):

@@ -57,7 +57,9 @@ class PrefetchCursor(Cursor[Any]):
         self.in_hand = Backlog()
         """A chunk that the reader took whole from a self-sizing buffer, to read without a lock."""
         # Guards all that follows. Only the producer touches the input, and never under the lock.
-        self.changed = threading.Condition()
+        # It is taken directly, since Ctrl-C inside a condition's methods would leave it held.
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
         self.buffer = Backlog()
         self.end_of_buffer: Snapshot = None
         self.task: Task[None] | None = None
@@ -81,9 +83,9 @@ class PrefetchCursor(Cursor[Any]):
         if self.in_hand.entries:
             return self.in_hand.pop(limit)
         while True:
-            with self.changed:
+            with self.lock:
                 while not self.buffer.entries and self._expects_more():
-                    self.changed.wait()
+                    self._wait()
                 if self.buffer.entries:
                     try:
                         if self.size:
@@ -99,8 +101,19 @@ class PrefetchCursor(Cursor[Any]):
                     return Chunk([], [])
             self._produce(once=True)
 
+    def _wait(self) -> None:
+        try:
+            self.changed.wait()
+        except BaseException:
+            # Ctrl-C at the edges of `wait` leaves the lock released, which `notify_all` tells.
+            try:
+                self.changed.notify_all()
+            except RuntimeError:
+                self.lock.acquire()
+            raise
+
     def start(self) -> None:
-        with self.changed:
+        with self.lock:
             self._resume()
 
     def wants_thread(self) -> bool:
@@ -137,14 +150,14 @@ class PrefetchCursor(Cursor[Any]):
             self.task = self.run.submit(self._produce)
 
     def _produce(self, once: bool = False) -> None:
-        with self.changed:
+        with self.lock:
             room = self._room()
             self.is_producing = room > 0
         try:
             while room:
                 piece = self._read(min(room, self.pace.size))
                 position = self.input.mark()
-                with self.changed:
+                with self.lock:
                     self.has_ended = isinstance(piece, Chunk) and not piece.values
                     self.buffer.append(piece, self.end_of_buffer)
                     self.end_of_buffer = position
@@ -174,7 +187,7 @@ class PrefetchCursor(Cursor[Any]):
         return chunk
 
     def _stop_producing(self) -> None:
-        with self.changed:
+        with self.lock:
             must_close = self.is_closed and self.is_producing
             self.task, self.is_producing = None, False
             self.changed.notify()
@@ -184,7 +197,7 @@ class PrefetchCursor(Cursor[Any]):
     def save(self) -> Snapshot:
         if self.in_hand.entries:
             return self.in_hand.position()
-        with self.changed:
+        with self.lock:
             if self.buffer.entries:
                 return self.buffer.position()
             return self.input.snapshot() if self.end_of_buffer is None else self.end_of_buffer
@@ -193,7 +206,7 @@ class PrefetchCursor(Cursor[Any]):
         self.input.restore(snapshot)
 
     def close(self) -> None:
-        with self.changed:
+        with self.lock:
             self.is_closed = True
             self.interruption = Cancelled()
             if self.task is not None and self.task.cancel():
