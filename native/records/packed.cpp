@@ -20,9 +20,12 @@ void grow_older(PackedRecords& records, uint32_t most_age) {
   }
 }
 
-size_t packed_bytes(const PackedRecords& records) {
+size_t record_bytes(const PackedRecords& records) {
   size_t total = 0;
-  for (const PackedEntry& entry : records.entries) total += entry.size;
+  for (const PackedEntry& entry : records.entries) {
+    PyObject* const owner = entry.owner.ptr();
+    total += !entry.data && PyBytes_Check(owner) ? PyBytes_GET_SIZE(owner) : entry.size;
+  }
   return total;
 }
 
@@ -48,7 +51,7 @@ void bind_packed_records(nb::module_& module) {
       .def("grow_older", grow_older)
       .def("is_all_bytes", is_all_bytes)
       .def("to_list", to_list)
-      .def_prop_ro("nbytes", packed_bytes);
+      .def_prop_ro("nbytes", record_bytes);
 }
 
 }  // namespace feedline::records

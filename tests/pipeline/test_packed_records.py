@@ -9,6 +9,7 @@ import feedline as fl
 from feedline._native.records import PackedRecords
 from feedline.io.records import streamed
 from feedline.testing import assert_resumable
+from feedline.values.elements import nbytes
 
 SPEC = {"id": fl.io.FixedLenFeature([], np.int64)}
 NO_EXAMPLE = 700
@@ -131,3 +132,39 @@ print(peak() - before)
 )
 def test_a_shuffle_keeps_few_blocks_alive(records, tmp_path):
     assert float(run_measured(MEMORY.format(records=records), tmp_path / "records")) < 65
+
+
+@pytest.fixture(scope="module")
+def growing(tmp_path_factory):
+    """So many small records that the large ones after them leave the file's mean size small."""
+    path = tmp_path_factory.mktemp("growing") / "records"
+    with fl.io.TFRecordWriter(path) as writer:
+        for size, count in (1, 60_000), (50_000, 2400):
+            writer.write_many([fl.io.serialize_example({"id": 0, "filler": bytes(size)})] * count)
+    return path
+
+
+GROWTH = """
+spec = {{"id": fl.io.FixedLenFeature([], np.int64)}}
+file = fl.TFRecordDataset(sys.argv[1])
+before = peak()
+for batch in {records}.batch(50).parse_example(spec):
+    pass
+print(peak() - before)
+"""
+
+
+def test_large_records_after_small_ones_keep_no_blocks_alive(growing):
+    assert float(run_measured(GROWTH.format(records="file.shuffle(500, seed=0)"), growing)) < 50
+
+
+def test_the_shuffles_of_an_interleave_keep_no_blocks_alive(tmp_path):
+    records = [fl.io.serialize_example({"id": 0, "filler": bytes(1500)})] * 10_000
+    with fl.io.TFRecordWriter(tmp_path / "records") as writer:
+        writer.write_many(records)
+    nested = "fl.Dataset.range(8).interleave(lambda _: file.shuffle(2500, seed=0), 8)"
+    assert float(run_measured(GROWTH.format(records=nested), tmp_path / "records")) < 75
+
+
+def test_records_that_left_their_blocks_count_toward_a_buffer_s_budget():
+    assert nbytes(PackedRecords([bytes(1000), bytes(500)])) == 1500

@@ -16,7 +16,7 @@ class PackedRecords:
     def __init__(self, elements: list[Any], /) -> None: ...
     @property
     def nbytes(self) -> int:
-        """The size of the records that still lie in their blocks."""
+        """The size of the records, in their blocks or out of them."""
     def grow_older(self, most_age: int, /) -> None:
         """Records that have seen more calls than that are copied out, and let their blocks go."""
     def is_all_bytes(self) -> bool: ...

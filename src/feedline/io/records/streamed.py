@@ -149,14 +149,23 @@ class StreamedReader(RecordReader):
     def _read(self, size: int) -> Block | None:
         if self._stream is None:
             self._stream = self._open_stream()
-        split = None
-        if self.may_pack and self.offset < self.number * _SMALL_RECORD_BYTES:
-            split = self._format.split_packed(self._stream, self.offset, size)
+        split = self._packed(self._stream, size) if self.may_pack else None
         split = split or self._format.split(self._stream, self.offset, size, sys.maxsize)
         if split is None:
             self._stream = None
             return None
         return Block(split.records, self.number, split.offsets)
+
+    def _packed(self, stream: Stream, size: int) -> Split | None:
+        if self.offset >= self.number * _SMALL_RECORD_BYTES:
+            return None
+        split = self._format.split_packed(stream, self.offset, size)
+        if split is None:
+            return None
+        # The records so far were small, but these may not be.
+        block_bytes = min(size, self._file.size - self.offset)
+        is_small = block_bytes < len(split.records) * _SMALL_RECORD_BYTES
+        return split if is_small else Split(list(split.records), split.offsets)
 
     def _open_stream(self) -> Stream:
         if self.offset or not self._file.is_remote or self._format.compression_type is not None:

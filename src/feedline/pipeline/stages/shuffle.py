@@ -71,7 +71,8 @@ class ShuffleCursor(UnaryCursor[Shuffle]):
         self.draining = False
 
     def allow_packed(self) -> None:
-        if self.stage.buffer_size <= _MOST_PACKED:
+        # An interleave may have any number of nested shuffles open.
+        if self.stage.buffer_size <= _MOST_PACKED and not self.context.scope:
             self.input.allow_packed()
 
     def produce(self, limit: int) -> Chunk:
