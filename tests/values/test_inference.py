@@ -356,6 +356,19 @@ def test_costly_strings_are_not_tried_on_every_column_of_a_table(monkeypatch):
     assert 0 < len(long_calls) < 20
 
 
+def test_a_slow_function_has_large_numbers_tried_on_its_last_column(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(time, "thread_time", lambda: clock[0])
+
+    def rows(*columns):
+        clock[0] += 0.02
+        first, last = abs(int(columns[0])), abs(int(columns[-1]))
+        return np.zeros(first, np.int8), np.zeros(1 + last // 10**7 % 3, np.int8)
+
+    spec = infer(rows, (TensorSpec((), np.int64),) * 20)
+    assert spec == (TensorSpec((None,), np.int8),) * 2
+
+
 def test_made_up_strings_are_hashed_as_real_ones_are():
     made_up = placeholder(TensorSpec((7, 300), bytes), 1)
     real = np.array([bytes(each) for each in made_up.flat], object).reshape(made_up.shape)

@@ -104,6 +104,9 @@ class _Search:
         self.constants = Constants(function)
         self.calls = 0
         self.patience: float = _FIRST_CALL_SECONDS
+        self.usual_seconds = 0.0
+        self.extra_seconds = 0.0
+        """What calls took beyond the usual, which is the cost of the values that were tried."""
         self.base = Recipe()
         self.spec: Nest = None
         self.untyped: frozenset[nest.Path] = frozenset()
@@ -149,7 +152,7 @@ class _Search:
         states = repr(random_states())
         usual = self.record(self.attempt(base))
         is_random = repr(random_states()) != states
-        seconds = min(first.seconds, usual.seconds)
+        seconds = self.usual_seconds = min(first.seconds, usual.seconds)
         self.patience = 0.1 + 10 * seconds
 
         def grew(trial: _Trial) -> bool:
@@ -194,9 +197,9 @@ class _Search:
         refused, unreached = self.climb(ascending, None, too_costly) if leaves else ([], [])
         if len(leaves) > 1:
             most = max(_MAX_SINGLE_LEAF_CALLS // len(leaves), 1)
-            deadline = time.thread_time() + _COSTLY_SWEEP_PATIENCES * self.patience
+            budget = self.extra_seconds + _COSTLY_SWEEP_PATIENCES * self.patience
             for at in leaves[:_MAX_SINGLE_LEAF_CALLS]:
-                costly = unreached if time.thread_time() < deadline else []
+                costly = unreached if self.extra_seconds < budget else []
                 self.climb((refused + costly)[:most], at, too_costly)
 
     def climb(
@@ -254,6 +257,7 @@ class _Search:
             return trial
         finally:
             trial.seconds = time.thread_time() - started
+            self.extra_seconds += trial.seconds - self.usual_seconds
         trial.untyped = frozenset(
             path
             for path, leaf in nest.flatten_with_paths(result)
