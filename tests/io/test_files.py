@@ -105,6 +105,22 @@ def test_a_loop_of_links_does_not_repeat_files(tmp_path):
         expand_paths(tmp_path / "**" / "part")
 
 
+@pytest.mark.parametrize(
+    "links",
+    [
+        {"a/up": "..", "b/up": ".."},
+        {"a/next": "../b", "a/other": "../b", "b/back": "../a"},
+    ],
+)
+def test_several_loops_of_links_are_refused_at_once(tmp_path, links):
+    put(tmp_path / "a" / "part")
+    put(tmp_path / "b" / "part")
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    with pytest.raises(OSError, match="loop of symbolic links"):
+        expand_paths(tmp_path / "**" / "part")
+
+
 def test_a_file_named_like_a_pattern_is_itself(folder):
     put(f"{folder}/a1")
     for name in "a[1]", "icon@2.png":

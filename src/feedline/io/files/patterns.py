@@ -132,14 +132,21 @@ def _find_local(folder: str, part: str) -> dict[str, bool]:
             os.lstat(folder + part)  # Needs no leave to list the folder.
             return {part: False}
         with os.scandir(folder or ".") as entries:
-            return {
-                entry.name: _is_folder(entry)
-                for entry in entries
-                if _fits(entry.name, part) and entry.name != LOST_AND_FOUND
-            }
+            found = [e for e in entries if _fits(e.name, part) and e.name != LOST_AND_FOUND]
     except (FileNotFoundError, NotADirectoryError):
         _refuse_dangling_link(folder)
         return {}
+    if part == "**" and os.path.islink(link := folder.rstrip("/")):
+        _refuse_loop(link)
+    return {entry.name: _is_folder(entry) for entry in found}
+
+
+def _refuse_loop(link: str) -> None:
+    """The system gives up only 40 links deep, and two loops make 2**40 folders by then."""
+    status, above = os.lstat(link), link
+    while (above := os.path.dirname(above)).strip("/"):
+        if os.path.samestat(status, os.lstat(above)):
+            raise OSError(errno.ELOOP, "The pattern goes round a loop of symbolic links", above)
 
 
 def _refuse_dangling_link(folder: str) -> None:
