@@ -166,3 +166,12 @@ def test_a_link_into_a_hidden_folder_is_followed(tmp_path):
     (tmp_path / "in" / "train").symlink_to(".store/v1")
     facts("convert", tmp_path / "in", tmp_path / "out.tfrecord")
     assert list(fl.TFRecordDataset(tmp_path / "out.tfrecord")) == [b"own", b"linked"]
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.csv", "cat/a.png"])
+def test_a_link_to_a_missing_folder_is_not_left_out(tmp_path, name):
+    saved(tmp_path / "in", name, "x\n1\n")
+    (tmp_path / "in" / "far").symlink_to("../unmounted")
+    assert "far is a link that leads nowhere" in failure(
+        "convert", tmp_path / "in", tmp_path / "out.tfrecord"
+    )

@@ -111,6 +111,9 @@ def _of_folder(folder: str, kind: Kind | None) -> Inputs:
     by_kind: dict[Kind | None, list[str]] = {}
     for name in names:
         by_kind.setdefault(_kind_by_name(name), []).append(gfile.join(folder, name))
+    for path in by_kind.get(None, []):
+        if os.path.islink(path) and not os.path.exists(path):  # It may stand for a folder of data.
+            raise CommandError(f"{path} is a link that leads nowhere; mend or remove it")
     kinds = [kind] if kind else sorted(filter(None, by_kind))
     if len(kinds) > 1:
         raise CommandError(f"{folder} holds {' and '.join(kinds)}; choose with --from")
