@@ -1,6 +1,7 @@
 """`group_by_window` and `bucket_by_sequence_length`: elements collected under keys."""
 
 import operator
+import time
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,12 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline.pipeline import arguments
-from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
+from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element, has_unaddressed
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, calls, consultations, label
 from feedline.pipeline.held import hold_groups, recall_groups, saved_number
+from feedline.pipeline.parallel import Pace
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.values import nest
@@ -24,6 +26,8 @@ from feedline.values.nest import Nest
 from feedline.values.padding import Padding
 from feedline.values.specs import DatasetSpec, TensorSpec
 
+_MOST_AT_ONCE = 1024
+"""A state holds the groups that are full and not yet read."""
 _as_scalar = lru_cache(1024)(np.int64)
 """Making a NumPy scalar takes as long as grouping an element does."""
 
@@ -68,11 +72,13 @@ class GroupingCursor(UnaryCursor[Grouping]):
         super().__init__(stage, context)
         self.groups: dict[int, tuple[list[Any], list[Address], int]] = {}
         """The values, addresses and full size of each open group, oldest first."""
+        self.pace = Pace(self.run, None, max_size=_MOST_AT_ONCE)
+        self.lookahead = LOOKAHEAD
 
     def produce(self, limit: int) -> Chunk:
         pieces: list[Piece] = []
         while not pieces:
-            chunk = self.input.read(LOOKAHEAD)
+            chunk = self._read()
             if not chunk.values:
                 for key in [] if self.stage.drop_remainder else sorted(self.groups):
                     self._flush(key, pieces)
@@ -80,6 +86,17 @@ class GroupingCursor(UnaryCursor[Grouping]):
             chunk.protect_unaddressed()
             self._sort(chunk, pieces)
         return self.emit(pieces, limit)
+
+    def _read(self) -> Chunk:
+        """Small, quick elements come in longer chunks, unless a state would hold their values."""
+        start = time.perf_counter()
+        chunk = self.input.read(self.lookahead)
+        if chunk.values:
+            self.pace.weigh(chunk.values[0])
+            self.pace.record(len(chunk.values), time.perf_counter() - start)
+            is_by_value = has_unaddressed(chunk.addresses)
+            self.lookahead = LOOKAHEAD if is_by_value else max(LOOKAHEAD, self.pace.size)
+        return chunk
 
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
         stage, groups, index = self.stage, self.groups, operator.index
