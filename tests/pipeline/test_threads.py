@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import weakref
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -280,34 +281,53 @@ def test_ctrl_c_ends_a_process_whose_function_blocks(stage):
         assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
 
 
-@pytest.mark.parametrize("moment", range(12))
-def test_ctrl_c_at_any_point_of_waiting_for_a_prefetch(moment):
-    moments, may_go_on = iter(range(moment)), threading.Event()
+@contextmanager
+def ctrl_c_inside_conditions(moment):
+    """Interrupts at the start of a function or after a call, where Python handles signals."""
+    moments = iter(range(moment))
 
     def interrupt(frame, event, argument):
-        is_watched = frame.f_code.co_qualname.startswith("Condition.") and (
-            frame.f_back.f_code.co_filename.endswith("prefetch.py")
-        )
-        # Python handles signals at the start of a function and after a call.
+        name = frame.f_code.co_qualname
+        # There `Thread.start` would keep a lock of its own, which no caller can mend.
+        is_beyond_help = name.endswith("__") and frame.f_back.f_code.co_qualname == "Event.wait"
+        is_watched = name.startswith("Condition.") and not is_beyond_help
         if is_watched and event in ("call", "c_return") and next(moments, None) is None:
-            may_go_on.set()
             raise KeyboardInterrupt
 
-    def held_up(x):
-        may_go_on.wait(0.01)
-        return x
-
-    iterator = iter(Dataset.counter().map(held_up).prefetch(1))
-    next(iterator)
-    run = iterator._cursor.run
     sys.setprofile(interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
-            list(iterator)
+            yield
     finally:
         sys.setprofile(None)
-    assert eventually(lambda: all(task.owner is not run for task in [*run.pool._running.values()]))
+
+
+def held_up(x):
+    time.sleep(0.01)
+    return x
+
+
+@pytest.mark.parametrize("moment", range(36))
+def test_ctrl_c_at_any_point_of_starting_or_waiting_for_a_prefetch(moment, monkeypatch):
+    monkeypatch.setattr(pool, "current", pool.Pool())
+    iterator = iter(Dataset.range(100).map(held_up).prefetch(1))
+    with ctrl_c_inside_conditions(moment):
+        list(iterator)
+    assert eventually(lambda: not pool.current._running)
     assert next(iterator) + 1 == next(iterator)
+
+
+@pytest.mark.parametrize("moment", range(9))
+def test_ctrl_c_at_any_point_of_waiting_for_running_tasks(moment, monkeypatch):
+    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0.01)
+    threads, owner, may_end = pool.Pool(), pool.Owner(), threading.Event()
+    task = threads.submit(owner, may_end.wait)
+    assert eventually(lambda: threads._running)
+    with ctrl_c_inside_conditions(moment):
+        for _ in range(3):
+            threads.join(owner)
+    may_end.set()
+    assert task.result()
 
 
 def test_exit_while_threads_are_in_native_code(tmp_path):

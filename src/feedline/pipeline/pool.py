@@ -10,7 +10,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -25,6 +24,23 @@ _PATIENCE_AFTER_CTRL_C = 0.2
 
 class Cancelled(BaseException):
     """Unwinds the work of an iterator that was closed."""
+
+
+class Condition(threading.Condition):
+    """Its `wait` ends with the lock held even under Ctrl-C.
+
+    Take the lock itself, not the condition, which Ctrl-C could leave held.
+    """
+
+    def wait(self, timeout: float | None = None) -> bool:
+        try:
+            return super().wait(timeout)
+        except BaseException:
+            try:
+                self.notify_all()  # It tells whether the lock is held.
+            except RuntimeError:
+                self.acquire()
+            raise
 
 
 class Owner:
@@ -90,8 +106,8 @@ class Pool:
     def __init__(self) -> None:
         # Reentrant, because the garbage collector may close an iterator at any point.
         self._lock = threading.RLock()
-        self._submitted = threading.Condition(self._lock)
-        self._finished = threading.Condition(self._lock)
+        self._submitted = Condition(self._lock)
+        self._finished = Condition(self._lock)
         self._queue: deque[Task[Any]] = deque()
         self._running: dict[threading.Thread, Task[Any]] = {}
         self._threads: set[threading.Thread] = set()
@@ -180,15 +196,18 @@ class Pool:
 
     def _start_thread(self) -> bool:
         thread = threading.Thread(target=self._work, name="feedline", daemon=True)
-        is_started = False
+        is_started, handled = False, sys.exception()
         try:
             with self._lock:
                 if len(self._threads) >= MAX_THREADS:
                     return False
                 self._threads.add(thread)
-            with suppress(RuntimeError):  # The system has none; the waiter will run the task.
-                thread.start()
-                is_started = True
+            thread.start()
+            is_started = True
+        except RuntimeError as error:
+            # The system has no thread, and the waiter will run the task; or `start` met Ctrl-C.
+            if error.__context__ is not None and error.__context__ is not handled:
+                raise error.__context__ from None
         finally:
             if not is_started:
                 with self._lock:

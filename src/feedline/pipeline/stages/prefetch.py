@@ -8,7 +8,7 @@ from feedline.pipeline.chunk import Backlog, Chunk, Piece, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.parallel import Pace
-from feedline.pipeline.pool import Cancelled, Task
+from feedline.pipeline.pool import Cancelled, Condition, Task
 from feedline.pipeline.stage import Indices, Stage, Unary
 
 _MOST_ELEMENTS = 4096
@@ -57,9 +57,8 @@ class PrefetchCursor(Cursor[Any]):
         self.in_hand = Backlog()
         """A chunk that the reader took whole from a self-sizing buffer, to read without a lock."""
         # Guards all that follows. Only the producer touches the input, and never under the lock.
-        # It is taken directly, since Ctrl-C inside a condition's methods would leave it held.
         self.lock = threading.RLock()
-        self.changed = threading.Condition(self.lock)
+        self.changed = Condition(self.lock)
         self.buffer = Backlog()
         self.end_of_buffer: Snapshot = None
         self.task: Task[None] | None = None
@@ -85,7 +84,7 @@ class PrefetchCursor(Cursor[Any]):
         while True:
             with self.lock:
                 while not self.buffer.entries and self._expects_more():
-                    self._wait()
+                    self.changed.wait()
                 if self.buffer.entries:
                     try:
                         if self.size:
@@ -100,17 +99,6 @@ class PrefetchCursor(Cursor[Any]):
                 if self.has_ended:
                     return Chunk([], [])
             self._produce(once=True)
-
-    def _wait(self) -> None:
-        try:
-            self.changed.wait()
-        except BaseException:
-            # Ctrl-C at the edges of `wait` leaves the lock released, which `notify_all` tells.
-            try:
-                self.changed.notify_all()
-            except RuntimeError:
-                self.lock.acquire()
-            raise
 
     def start(self) -> None:
         with self.lock:
