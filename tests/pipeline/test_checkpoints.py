@@ -448,13 +448,3 @@ def test_checkpoints_at_a_url():
     iterator = iter(ds)
     iterator.restore("memory://runs/input.ckpt")
     assert plain(iterator) == [6, 7, 8]
-
-
-def test_grouping_reads_few_elements_ahead_if_a_state_must_hold_their_values():
-    rows = np.random.default_rng(0).integers(0, 256, (4000, 100), np.uint8)
-    ds = Dataset.from_generator(lambda: rows).bucket_by_sequence_length(len, [50], [8, 8])
-    iterator, sizes = iter(ds), []
-    for number, _ in enumerate(iterator):
-        if number % 16 == 0:
-            sizes.append(len(iterator.state_dict()["position"]))
-    assert 100 * 100 < max(sizes) < 400 * 100

@@ -249,3 +249,13 @@ def test_a_subclass_keeps_its_methods(tmp_path):
     records = Trajectories(fl.TextLineDataset(tmp_path / "lines"))
     (tmp_path / "lines").write_text("a\nb\n")
     assert list(records.take(1).doubled().doubled()) == [b"aaaa"]
+
+
+def test_grouping_reads_few_elements_ahead_if_a_state_must_hold_their_values():
+    rows = np.random.default_rng(0).integers(0, 256, (4000, 100), np.uint8)
+    ds = Dataset.from_generator(lambda: rows).bucket_by_sequence_length(len, [50], [8, 8])
+    iterator, sizes = iter(ds), []
+    for number, _ in enumerate(iterator):
+        if number % 16 == 0:
+            sizes.append(len(iterator.state_dict()["position"]))
+    assert 100 * 100 < max(sizes) < 400 * 100
