@@ -135,6 +135,15 @@ def test_a_table_of_local_and_remote_files(url, tmp_path):
     assert table.read(wanted) == [RECORDS[i % 3000] for i in wanted]
 
 
+@pytest.mark.parametrize("cache", ["", "simplecache::"])
+def test_two_colons_in_a_stores_name_are_no_chain(url, cache):
+    for name in "ab":
+        written(f"{url}/run::{name}/part:::0", [name.encode()])
+    paths = expand_paths(f"{cache}{url}/run::*/part*")
+    assert paths == [f"{cache}{url}/run::{name}/part:::0" for name in "ab"]
+    assert [drain(FORMAT.open(path)) for path in paths] == [[b"a"], [b"b"]]
+
+
 def test_a_chained_url(tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.write(written(tmp_path / "a", RECORDS), "part-0")

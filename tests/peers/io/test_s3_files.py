@@ -93,6 +93,13 @@ def test_a_change_by_another_client_is_seen_despite_cached_listings(bucket, tmp_
         drain(reader)
 
 
+def test_keys_that_differ_after_two_colons(bucket):
+    for name in "ab":
+        written(f"{bucket}/run::{name}", [name.encode()])
+    paths = expand_paths(f"{bucket}/run*")
+    assert [drain(TFRecordFormat().open(path)) for path in paths] == [[b"a"], [b"b"]]
+
+
 def test_a_fork_continues_a_reader(bucket):
     reader = FORMAT.open(written(f"{bucket}/a", RECORDS))
     found = reader.read_block().records

@@ -1,6 +1,7 @@
 """Calls into fsspec, with retries, and with every failure turned into an OSError."""
 
 import errno
+import inspect
 import os
 import time
 from collections.abc import Callable
@@ -80,12 +81,10 @@ def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
     The filesystem is looked up each time: fsspec keeps one for each process, and for each thread
     where they cannot be shared.
     """
-    from fsspec.core import url_to_fs
-
     pauses = iter(RETRY_PAUSES)
     while True:
         try:
-            filesystem, path = url_to_fs(url)
+            filesystem, path = _locate(url)
             if filesystem.async_impl and filesystem.cachable:
                 _never_collected[id(filesystem)] = filesystem
             return action(filesystem, path)
@@ -100,6 +99,23 @@ def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
                 raise OSError(errno.EIO, message, url) from error
         # Spread out the ranks that all failed together, without drawing on the user's generator.
         time.sleep(pause * (0.5 + os.urandom(1)[0] / 256))
+
+
+def _locate(url: str) -> tuple[Filesystem, str]:
+    """fsspec takes any "::" for a link of a chain, and so would cut a store's name short there."""
+    from fsspec.core import get_filesystem_class, url_to_fs
+
+    schemes, mark, rest = url.partition("://")
+    if "::" in rest and not _wraps_another(get_filesystem_class(schemes.split("::")[-1])):
+        rest = rest.replace("::", "\0")
+    filesystem, path = url_to_fs(schemes + mark + rest)
+    return filesystem, path.replace("\0", "::")
+
+
+def _wraps_another(kind: Any) -> bool:
+    """fsspec hands the next link to a filesystem under these two names."""
+    taken = (inspect.signature(base.__init__).parameters for base in kind.__mro__)
+    return any("fo" in names or "target_protocol" in names for names in taken)
 
 
 def _error_number(error: Exception) -> int | None:
