@@ -153,6 +153,18 @@ def test_metadata_that_gives_shards_impossible_names_is_refused(tmp_path, name):
         fl.info(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["\0", "é" * 130], ids=["nul", "long"])
+def test_a_feature_whose_name_fits_no_file_has_no_label_file(tmp_path, name):
+    F.FeaturesDict({name: F.ClassLabel(num_classes=2)}).save_config(tmp_path)
+    assert F.FeatureConnector.from_config(tmp_path)[name].names == ["0", "1"]
+
+
+def test_features_that_the_parser_refuses_are_a_spec_error():
+    rows = F.Sequence(F.Sequence(F.Tensor(shape=(2**31,), dtype=np.uint8)))
+    with pytest.raises(fl.SpecError, match=r"no Example can hold.*'x'.*2147483648"):
+        F.FeaturesDict({"x": rows}).deserialize_example(b"")
+
+
 @pytest.mark.parametrize("shapes", [[], [1, 1, 1, 1]])
 def test_the_stored_parts_of_a_sequence_must_be_equally_long(shapes):
     features = F.FeaturesDict({"x": F.Sequence(F.Tensor(shape=(None, None), dtype=np.int8))})

@@ -1,5 +1,6 @@
 """The names of classes, and the files that hold them."""
 
+import errno
 import operator
 import os
 from collections import Counter
@@ -80,11 +81,15 @@ class Labels:
 
     def load(self, folder: PathArg, feature_name: str | None) -> None:
         """A file that does not fit is an error once names are used, since numbers need none."""
+        if "\0" in str(feature_name):  # No file has such a name.
+            return
         path = _file(folder, feature_name)
         try:
             lines = read_lines(path)
-        except FileNotFoundError:
-            return
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENAMETOOLONG):
+                return
+            raise
         except DataLossError as error:
             self._flawed_file = path, str(error)
             return

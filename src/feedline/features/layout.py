@@ -151,7 +151,10 @@ class Layout:
                         f"stored under the key {key!r}: rename one"
                     )
         spec = {field.key: field.parse_spec() for field in self.fields}
-        self.parser = ExampleParser(spec) if spec else None
+        try:
+            self.parser = ExampleParser(spec) if spec else None
+        except ValueError as error:
+            raise SpecError(f"no Example can hold these features. {error}") from None
         self._makes_many_strings = any(
             field.info.dtype is bytes and field.info.sequence_rank for field in self.fields
         )
