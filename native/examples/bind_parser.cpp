@@ -94,7 +94,10 @@ class Filler {
 
   void fill() const {
     const ReleaseIfLong release(numbers_);
-    for (const Job& job : jobs_) run(job);
+    for (size_t i = 0; i < jobs_.size(); ++i) {
+      if (i + 2 < jobs_.size()) prefetch(jobs_[i + 2]);
+      run(jobs_[i]);
+    }
   }
 
  private:
@@ -103,6 +106,14 @@ class Filler {
     size_t column, first, count;
     void* out;
   };
+
+  // The record has left the cache since the scan, and its new array has never been there.
+  void prefetch(const Job& job) const {
+    if (job.what != Job::kValues || job.count != 1) return;
+    const Feature& feature = scan_.rows(job.column).features[job.first];
+    prefetch_to_read(feature.lists.data(), feature.lists.size());
+    prefetch_to_write(static_cast<char*>(job.out), feature.count * number_size(feature.kind));
+  }
 
   void run(const Job& job) const {
     const Rows& rows = scan_.rows(job.column);
