@@ -99,25 +99,50 @@ nb::tuple read_packed(nb::handle file, int64_t offset, size_t size, uint64_t max
   return nb::make_tuple(std::move(records), offset_bytes(bounds, offset));
 }
 
-nb::tuple gather(nb::sequence files, Int64s file_numbers, Int64s starts, Int64s ends, bool frames) {
-  const size_t count = file_numbers.size();
-  if (starts.size() != count || ends.size() != count) {
-    throw std::invalid_argument("file numbers, starts and ends differ in length");
+struct Wanted {
+  std::vector<KnownFile> files;
+  std::vector<Span> spans;
+
+  Wanted(nb::sequence known, Int64s file_numbers, Int64s starts, Int64s ends)
+      : spans(file_numbers.size()) {
+    if (starts.size() != spans.size() || ends.size() != spans.size()) {
+      throw std::invalid_argument("file numbers, starts and ends differ in length");
+    }
+    for (nb::handle file : known) files.push_back(known_file(file));
+    for (size_t i = 0; i < spans.size(); ++i) {
+      spans[i] = {static_cast<size_t>(file_numbers(i)), starts(i), ends(i)};
+    }
   }
-  std::vector<KnownFile> known;
-  for (nb::handle file : files) known.push_back(known_file(file));
-  std::vector<Span> spans(count);
-  for (size_t i = 0; i < count; ++i) {
-    spans[i] = {static_cast<size_t>(file_numbers(i)), starts(i), ends(i)};
-  }
-  Scratch scratch;
-  std::vector<std::string_view> views;
-  {
+
+  size_t bytes() const { return span_bytes(files, spans); }
+
+  std::vector<std::string_view> read(bool frames, char* out) const {
     GilRelease release;
-    views = read_spans(known, spans, frames, scratch);
+    return read_spans(files, spans, frames, out);
   }
+};
+
+nb::object gather_packed(nb::sequence files, Int64s file_numbers, Int64s starts, Int64s ends) {
+  const Wanted wanted(files, file_numbers, starts, ends);
+  const size_t size = wanted.bytes();
+  if (size == 0 || size > kMostPackedBlockBytes) return nb::none();
+  const memory::Lent block = memory::lend_about(size);
+  PackedRecords records;
+  records.entries.reserve(wanted.spans.size());
+  for (const std::string_view frame : wanted.read(true, block.data)) {
+    if (frame.empty()) return nb::none();
+    const std::string_view record = payload(frame);
+    records.entries.push_back({block.owner, record.data(), static_cast<uint32_t>(record.size())});
+  }
+  return nb::cast(std::move(records));
+}
+
+nb::tuple gather(nb::sequence files, Int64s file_numbers, Int64s starts, Int64s ends, bool frames) {
+  const Wanted wanted(files, file_numbers, starts, ends);
+  Scratch scratch;
+  const std::vector<std::string_view> views = wanted.read(frames, scratch.reserve(wanted.bytes()));
   nb::list failed;
-  nb::object records = bytes_list(count, [&](size_t i) {
+  nb::object records = bytes_list(views.size(), [&](size_t i) {
     if (!views[i].empty()) return frames ? payload(views[i]) : views[i];
     failed.append(i);
     return std::string_view("");
@@ -194,6 +219,7 @@ void bind(nb::module_& module) {
   bind_packed_records(module);
   module.def("read_packed", read_packed);
   module.def("read_spans", gather);
+  module.def("read_packed_spans", gather_packed);
   module.def("read_int64_pairs", read_int64_pairs);
   module.def("frame", frame);
 }

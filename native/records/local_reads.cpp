@@ -47,6 +47,11 @@ class OpenFile {
   bool unchanged_ = false;
 };
 
+bool is_inside(const Span& span, const std::vector<KnownFile>& files) {
+  return span.file < files.size() && 0 <= span.start && span.start < span.end &&
+         span.end <= files[span.file].size;
+}
+
 }  // namespace
 
 Scratch::Memory& Scratch::spare() {
@@ -115,31 +120,33 @@ std::vector<int64_t> read_whole_frames(const KnownFile& file, int64_t offset, si
   return bounds;
 }
 
+size_t span_bytes(const std::vector<KnownFile>& files, const std::vector<Span>& spans) {
+  size_t total = 0;
+  for (const Span& span : spans) {
+    if (!is_inside(span, files)) continue;
+    if (__builtin_add_overflow(total, span.end - span.start, &total) || total > SIZE_MAX / 2) {
+      throw std::bad_alloc();
+    }
+  }
+  return total;
+}
+
 std::vector<std::string_view> read_spans(const std::vector<KnownFile>& files,
                                          const std::vector<Span>& spans, bool check_frames,
-                                         Scratch& scratch) {
+                                         char* out) {
   struct Request : Span {
     size_t place;
   };
   std::vector<Request> requests;
   requests.reserve(spans.size());
-  size_t total = 0;
   for (size_t place = 0; place < spans.size(); ++place) {
-    const Span& span = spans[place];
-    if (span.file < files.size() && 0 <= span.start && span.start < span.end &&
-        span.end <= files[span.file].size) {
-      if (__builtin_add_overflow(total, span.end - span.start, &total) || total > SIZE_MAX / 2) {
-        throw std::bad_alloc();
-      }
-      requests.push_back({span, place});
-    }
+    if (is_inside(spans[place], files)) requests.push_back({spans[place], place});
   }
   std::sort(requests.begin(), requests.end(), [](const Request& a, const Request& b) {
     return std::tie(a.file, a.start) < std::tie(b.file, b.start);
   });
 
   std::vector<std::string_view> views(spans.size());
-  char* out = scratch.reserve(total);
   std::optional<OpenFile> open_file;
   for (size_t first = 0, last; first < requests.size(); first = last) {
     const Request& head = requests[first];

@@ -54,11 +54,14 @@ struct Span {
   int64_t end;
 };
 
-// Reads each span into `scratch`. One that cannot be read gives an empty view, as does one that is
-// not an intact frame when `check_frames` is set.
+// The room that `read_spans` needs.
+size_t span_bytes(const std::vector<KnownFile>& files, const std::vector<Span>& spans);
+
+// Reads each span into `out`. One that cannot be read gives an empty view, as does one that is not
+// an intact frame when `check_frames` is set.
 std::vector<std::string_view> read_spans(const std::vector<KnownFile>& files,
                                          const std::vector<Span>& spans, bool check_frames,
-                                         Scratch& scratch);
+                                         char* out);
 
 // Reads up to `size` bytes and returns how many came before the end of the file or an error.
 size_t read_fully(int descriptor, char* out, size_t size, int64_t offset);

@@ -15,6 +15,7 @@ import feedline as fl
 from feedline import CheckpointError, DataLossError, ParseError, SpecError, tables
 from feedline.features.columns import UnequalItemsError
 from feedline.io.records import RecordTable, TextLineFormat, TFRecordFormat
+from feedline.io.records.table import read_packed
 from feedline.values.codec import decode_value, encode_value
 from fuzz.harness import drain, pick, scratch_folder, target
 from fuzz.mutation import pack, unpack
@@ -72,7 +73,10 @@ def offset_index(body, kind):
         table = RecordTable(format, [path])
         for number in range(len(table)):
             with suppress(DataLossError):
-                assert table.read([number])[0] in data
+                packed = read_packed(table, np.array([number]))
+                (record,) = table.read([number])
+                assert record in data
+                assert packed is None or list(packed) == [record]
 
 
 def _store_seeds():

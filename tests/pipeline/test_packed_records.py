@@ -8,6 +8,7 @@ from support.records import flipped
 import feedline as fl
 from feedline._native.records import PackedRecords
 from feedline.io.records import streamed
+from feedline.pipeline.stages import files
 from feedline.testing import assert_resumable
 from feedline.values.elements import nbytes
 
@@ -91,6 +92,24 @@ def test_the_elements_errors_and_states_are_those_of_plain_lists(
     monkeypatch.setattr(streamed, "_SMALL_RECORD_BYTES", 0)
     assert events(build()) == packed
     assert PackedRecords not in blocks
+
+
+@pytest.mark.parametrize("size", [1, 7, 2000])
+def test_a_global_shuffle_gives_the_elements_and_errors_of_plain_lists(size, paths, monkeypatch):
+    def build():
+        return fl.TFRecordDataset(paths).parse_example(SPEC).global_shuffle(0).batch(size)
+
+    found = []
+    read_packed = files.read_packed
+    monkeypatch.setattr(
+        files, "read_packed", lambda *args: found.append(read_packed(*args)) or found[-1]
+    )
+    packed = events(build())
+    assert set(map(type, found)) == {PackedRecords, type(None)}
+    assert packed.count(fl.DataLossError) == packed.count(fl.ParseError) == 1
+    assert_resumable(build, max_elements=20, positions=[1, 2], allow_errors=True)
+    monkeypatch.setattr(files, "read_packed", lambda *_: None)
+    assert events(build()) == packed
 
 
 def test_a_bad_record_is_named(paths):

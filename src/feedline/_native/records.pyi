@@ -74,6 +74,11 @@ def read_spans(
 ) -> tuple[list[bytes], list[int]]:
     """The bytes of each span, or with `frames` the record in it, and the places that failed."""
 
+def read_packed_spans(
+    files: Sequence[_KnownFile], file_numbers: _Int64s, starts: _Int64s, ends: _Int64s, /
+) -> PackedRecords | None:
+    """As `read_spans` with `frames`. None if any place fails, or they are too large to pack."""
+
 def read_int64_pairs(descriptor: int, positions: _Int64s, /) -> bytes:
     """The values at each position and the next, in a file of int64 values."""
 

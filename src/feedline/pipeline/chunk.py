@@ -21,7 +21,9 @@ Addresses = Any
 
 
 def has_unaddressed(addresses: Addresses) -> bool:
-    return addresses.has_none() if type(addresses) is AddressList else None in addresses
+    if type(addresses) is AddressList:
+        return addresses.has_none()
+    return not all(addresses) and None in addresses  # Comparing is several times slower.
 
 
 def frozen(addresses: Addresses) -> Sequence[Address]:

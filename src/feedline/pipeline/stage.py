@@ -192,6 +192,10 @@ class Stage:
                     values[place] = value
         return values
 
+    def fetch_packed(self, context: Context, addresses: Sequence[Address]) -> list[Any]:
+        """As `fetch_all`, for a stage that `takes_packed`."""
+        return self.fetch_all(context, addresses)
+
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         """The addresses of the elements at these positions, all of which are in range."""
         raise NotIndexableError(

@@ -79,9 +79,7 @@ class IndexedFiles:
         if self._any_remote:
             records, unchecked = self._fetch(files, starts, ends), list(range(len(files)))
         else:
-            used, places = _distinct(files, len(self._files))
-            known = [cast(LocalFile, self._files[i]).known for i in used]
-            records, unchecked = native.read_spans(known, places, starts, ends, framed)
+            records, unchecked = native.read_spans(*self._known(files), starts, ends, framed)
             for i in unchecked:  # Reading it again from Python raises whatever went wrong.
                 records[i] = self._files[files[i]].read(int(starts[i]), int(ends[i] - starts[i]))
             if not framed:
@@ -93,6 +91,17 @@ class IndexedFiles:
                 path = self._files[files[i]].path
                 raise flaw.error(path, int(numbers[i]), int(starts[i])) from None
         return records
+
+    def read_packed(self, files: Int64s, numbers: Int64s) -> native.PackedRecords | None:
+        """None where it takes `read` to get the records, or to say what is wrong with them."""
+        if self._any_remote or not isinstance(self._format, TFRecordFormat):
+            return None
+        starts, ends = self.spans(files, numbers)
+        return native.read_packed_spans(*self._known(files), starts, ends)
+
+    def _known(self, files: Int64s) -> tuple[list[tuple[bytes, int, int, int]], Int64s]:
+        used, places = _distinct(files, len(self._files))
+        return [cast(LocalFile, self._files[i]).known for i in used], places
 
     def _fetch(self, files: Int64s, starts: Int64s, ends: Int64s) -> list[bytes]:
         spans = [b""] * len(files)

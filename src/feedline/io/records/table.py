@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._native.records import PackedRecords
 from feedline.io.files import PathArg, as_path
 from feedline.io.heap import trimmer
 from feedline.io.records.base import Int64s, Integers, RecordFormat
@@ -83,6 +84,13 @@ class RecordTable:
         wanted = wanted.astype(np.int64, copy=False)
         files = bounds[1:].searchsorted(wanted, side="right")
         return files, wanted - bounds[files]
+
+
+def read_packed(table: RecordTable, indices: Int64s) -> PackedRecords | None:
+    """As `table.read`, for the parser. None where it takes `read`."""
+    if isinstance(table._files, IndexedFiles):
+        return table._files.read_packed(*table._split(indices))
+    return None
 
 
 def _bounds(lengths: Int64s) -> Int64s:

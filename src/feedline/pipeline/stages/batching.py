@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -94,8 +95,9 @@ class Batch(Unary):
         """The batch of these inputs. Raises if any of them is bad, without saying which."""
         if not self.steps:
             return self.collate(values)
-        for step in self.steps[:-1]:
-            values = step.apply_all(context, values)
+        for step, following in pairwise(self.steps):
+            apply = step.apply_packed if following.takes_packed else step.apply_all
+            values = apply(context, values)
         return self.steps[-1].apply_batch(context, values)
 
     def open(self, context: Context) -> Cursor[Any]:

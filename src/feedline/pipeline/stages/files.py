@@ -11,6 +11,7 @@ from feedline._native import shuffle as kernels
 from feedline.errors import DataLossError
 from feedline.io.files import file_digests
 from feedline.io.records import RecordFormat, RecordTable
+from feedline.io.records.table import read_packed
 from feedline.pipeline.chunk import Address, Backlog, Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
@@ -170,6 +171,15 @@ class Files(Stage):
         by_number = bool(addresses) and isinstance(addresses[0], int)
         with reading():
             yield from (self._fetch_numbered if by_number else self._fetch_placed)(addresses)
+
+    def fetch_packed(self, context: Context, addresses: Sequence[Address]) -> list[Any]:
+        records: Any = None
+        if not self.with_ids and isinstance(addresses[0], int):
+            numbers = np.array(addresses, np.int64)
+            with reading():
+                saved_number(int(numbers.max()), len(self.table) - 1)
+                records = read_packed(self.table, numbers)
+        return records or self.fetch_all(context, addresses)
 
     def _fetch_numbered(self, numbers: Sequence[int]) -> Fetched:
         saved_number(max(numbers), len(self.table) - 1)

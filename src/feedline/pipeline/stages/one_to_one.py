@@ -23,7 +23,7 @@ _FETCHED_AT_ONCE = 1024
 class OneToOne(Unary):
     """The base class suits the library's own work: pure, thread-safe, and free to be moved.
 
-    A subclass implements `apply` and `compute_spec`, and the other two `apply_*` methods where it
+    A subclass implements `apply` and `compute_spec`, and the other `apply_*` methods where it
     can do better than one element at a time.
     """
 
@@ -38,6 +38,10 @@ class OneToOne(Unary):
 
     def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
         return [self.apply(context, value) for value in values]
+
+    def apply_packed(self, context: Context, values: list[Any]) -> list[Any]:
+        """As `apply_all`, for a stage that `takes_packed`."""
+        return self.apply_all(context, values)
 
     def apply_batch(self, context: Context, values: list[Any]) -> Any:
         return stack(self.apply_all(context, values))

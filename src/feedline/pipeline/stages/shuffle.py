@@ -213,6 +213,9 @@ class Lookup(OneToOne):
     def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
         return self.source.fetch_all(context, values)
 
+    def apply_packed(self, context: Context, values: list[Any]) -> list[Any]:
+        return self.source.fetch_packed(context, values)
+
 
 def known_length(stage: Stage) -> int:
     length = stage.cardinality(ALL)
