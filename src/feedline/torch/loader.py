@@ -50,26 +50,42 @@ class _Transfer:
         self.pins = wanted and torch.accelerator.is_available()
 
     def send(self, element: Nest) -> tuple[Nest, list[torch.Tensor], Any]:
+        if self.stream is None:
+            return to_tensors(element, self._move), [], None
+        consumer = torch.cuda.current_stream(self.stream.device)
         moved: list[torch.Tensor] = []
 
         def move(tensor: torch.Tensor) -> torch.Tensor:
-            if self.pins and tensor.is_cpu and tensor.layout == torch.strided:
-                tensor = tensor.pin_memory()
-            if self.device is not None:
-                tensor = tensor.to(self.device, non_blocking=self.stream is not None)
-                moved.append(tensor)
-            return tensor
+            if not _is_dense_on_host(tensor):
+                with torch.cuda.stream(consumer):  # Sparse tensors have no `record_stream`.
+                    return tensor.to(consumer.device)
+            # Only a copy of our own is sure to stay as it is until the GPU has read it.
+            source = _pinned_copy(tensor) if self.pins else tensor
+            moved.append(source.to(consumer.device, non_blocking=self.pins))
+            return moved[-1]
 
-        if self.stream is None:
-            return to_tensors(element, move), moved, None
         with torch.cuda.stream(self.stream):
             return to_tensors(element, move), moved, self.stream.record_event()
 
     def receive(self, sent: tuple[Nest, list[torch.Tensor], Any]) -> Nest:
         element, moved, copied = sent
-        if copied is not None:
-            consumer = torch.cuda.current_stream(self.device)
+        if self.stream is not None:
+            consumer = torch.cuda.current_stream(self.stream.device)
             consumer.wait_event(copied)
             for tensor in moved:
                 tensor.record_stream(consumer)  # Or its memory could be reused while it is read.
         return element
+
+    def _move(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.pins and _is_dense_on_host(tensor):
+            tensor = _pinned_copy(tensor)
+        return tensor if self.device is None else tensor.to(self.device)
+
+
+def _is_dense_on_host(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def _pinned_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """`pin_memory` would keep the gaps of a view, and refuses one whose items overlap."""
+    return torch.empty_like(tensor, pin_memory=True).copy_(tensor)
