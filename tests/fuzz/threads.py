@@ -46,7 +46,7 @@ def _pure_calls(folder):
         lambda: scalars(rows),
         lambda: list(packed.prefetch().parse_example(SPEC, 2).batch(6000).iterator(epoch=0)),
         lambda: table.read(np.arange(12_000)[::-1]),
-        lambda: read_packed(table, np.arange(12_000)[::-1]),
+        lambda: read_packed(table, np.arange(12_000)[::-1]).to_list(),
         lambda: list(dataset.iterator(epoch=0)),
         lambda: io.decode_csv([b'1,0x1p3,"a ""b"""'] * 6000, [0, 0.5, ""]),
         lambda: fl.strings.to_hash_bucket_fast(records, 1000),
