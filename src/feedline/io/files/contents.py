@@ -1,5 +1,6 @@
 """Opens, reads and fingerprints a file wherever it is."""
 
+import sys
 from collections.abc import Iterable
 
 from feedline.io.files.base import ByteFile
@@ -14,10 +15,14 @@ from feedline.io.files.web import WebFile
 _STRETCHES = 4
 _STRETCH_BYTES = 16 << 10
 
+READ_EVENT = "feedline.open"
+"""The audit event that names each file that is opened for reading, as `open` does for Python's."""
+
 
 def open_file(path: PathArg) -> ByteFile:
     """The file at `path`, for reading by position. Nothing is read yet."""
     name = as_path(path)
+    sys.audit(READ_EVENT, name)
     if not is_url(name):
         return LocalFile(name)
     return WebFile(name) if is_http(name) else RemoteFile(name)
