@@ -34,8 +34,8 @@ def cpu_seconds(start_pass, is_metered):
     from feedline.pipeline import iterator
     from feedline.pipeline.context import Context
 
-    def context(run, seeds, meters):
-        return Context(run, seeds, meters if is_metered else None)
+    def context(run, seeds, meters, shares):
+        return Context(run, seeds, meters if is_metered else None, shares=shares)
 
     with mock.patch.object(iterator, "Context", context):
         start = time.process_time()

@@ -131,7 +131,7 @@ def unaddressed(episode):
 
 
 def as_worker(dataset):
-    return dataset_of(Turns(dataset._stage, 1, 2))
+    return dataset_of(Turns(dataset._stage, 1, 2, lambda *_: None))
 
 
 @pytest.mark.parametrize("calls", [None, 3])

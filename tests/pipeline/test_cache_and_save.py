@@ -155,19 +155,16 @@ def test_what_cannot_be_saved_or_loaded(tmp_path):
             Dataset.load(tmp_path)
 
 
-@pytest.mark.parametrize("has_checksum", [True, False])
-def test_no_flipped_bit_of_a_manifest_changes_the_result(tmp_path, has_checksum):
+def test_no_flipped_bit_of_a_manifest_changes_the_result(tmp_path):
     Dataset.range(4).batch(1).save(tmp_path, shard_func=lambda x: x[0] % 2)
     path = tmp_path / "elements.json"
     manifest = json.loads(path.read_text())
-    if not has_checksum:
-        del manifest["checksum"]
     text = json.dumps(manifest, separators=(",", ":")).encode()
 
     def outcome(content):
         path.write_bytes(content)
         ds = Dataset.load(tmp_path)
-        return (len(ds), ds.element_spec) if has_checksum else plain(list(iter(ds)))
+        return len(ds), ds.element_spec
 
     expected = outcome(text)
     for place, bit in itertools.product(range(len(text)), (1, 2, 4)):

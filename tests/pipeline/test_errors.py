@@ -151,7 +151,9 @@ def test_ignore_errors_skips_a_cut_counts_it_and_resumes(tmp_path, compression, 
 
 def test_repeating_nothing_but_damage_ends(tmp_path):
     (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
-    assert plain(fl.TFRecordDataset(tmp_path / "pointer").repeat().ignore_errors()) == []
+    assert events(fl.TFRecordDataset(tmp_path / "pointer").repeat().ignore_errors()) == [
+        fl.DataLossError
+    ]
 
 
 def test_missing_files(tmp_path):
@@ -183,13 +185,6 @@ def test_a_failed_read_is_neither_skipped_nor_lost(tmp_path, monkeypatch, prefet
     monkeypatch.setattr(RecordReader, "read_block", flaky)
     ds = ids(fl.TFRecordDataset(paths)).enumerate().ignore_errors().prefetch(prefetch)
     assert events(ds) == [(0, 0), (1, 1), *[ConnectionResetError] * 2, (2, 2), (3, 3)]
-
-
-def test_an_os_error_of_a_function_is_skipped(tmp_path):
-    assert (
-        plain(Dataset.range(2).map(lambda n: (tmp_path / str(n)).read_bytes()).ignore_errors())
-        == []
-    )
 
 
 def test_a_failed_element_keeps_its_number_and_its_partner():

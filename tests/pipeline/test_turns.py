@@ -14,7 +14,7 @@ Dataset = fl.Dataset
 
 
 def worker(dataset, index, count):
-    return dataset_of(Turns(dataset._stage, index, count))
+    return dataset_of(Turns(dataset._stage, index, count, lambda *_: None))
 
 
 def noisy(example, rng):

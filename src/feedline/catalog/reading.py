@@ -16,6 +16,7 @@ from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.options import AUTOTUNE
 from feedline.pipeline.randomness import Seed
+from feedline.pipeline.shares import Portion
 from feedline.pipeline.stages.cycle import AUTOMATIC_CYCLE_LENGTH
 from feedline.pipeline.stages.files import Files, Span
 
@@ -175,11 +176,20 @@ def _records(info: DatasetInfo, split: SplitArg, shuffle: bool, config: ReadConf
         parallel=is_url(info.data_dir) and config.num_parallel_calls_for_interleave_files != 1,
         seed=Seed(_STAGE, config.shuffle_seed, reshuffles=reshuffles) if shuffle else None,
         with_ids=config.add_tfds_id,
+        share=_portion(split, config.input_context),
     )
     records: Dataset = dataset_of(files)
     if config.options is not None:
         records = records.with_options(config.options)
     return records.repeat() if config.repeat_filenames else records
+
+
+def _portion(split: SplitArg, context: InputContext | None) -> Portion | None:
+    count, index = parse_split(split).share()
+    if context is not None:
+        pipelines = int(context.num_input_pipelines)
+        count, index = count * pipelines, index * pipelines + int(context.input_pipeline_id)
+    return Portion("source", count, index) if count > 1 else None
 
 
 def _instructions(info: DatasetInfo, split: SplitArg, config: ReadConfig) -> list[FileInstruction]:

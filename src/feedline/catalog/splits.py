@@ -42,6 +42,10 @@ class SplitExpression(ABC):
         """What this is a share of, or else itself."""
         return self
 
+    def share(self) -> tuple[int, int]:
+        """Into how many shares `even_splits` divided the whole, and which of them this is."""
+        return 1, 0
+
     def __add__(self, other: "SplitArg") -> "SplitExpression":
         return _Union((self, parse_split(other)))
 
@@ -129,6 +133,9 @@ class _Union(SplitExpression):
     def whole(self) -> SplitExpression:
         return _Union(tuple(part.whole() for part in self.parts))
 
+    def share(self) -> tuple[int, int]:
+        return max(part.share() for part in self.parts)
+
     def __str__(self) -> str:
         return "+".join(map(str, self.parts))
 
@@ -151,6 +158,10 @@ class _Share(SplitExpression):
 
     def whole(self) -> SplitExpression:
         return self.of.whole()
+
+    def share(self) -> tuple[int, int]:
+        count, index = self.of.share()
+        return count * self.count, index * self.count + self.index
 
     def __str__(self) -> str:
         dropping = ", drop_remainder=True" * self.drop_remainder

@@ -31,7 +31,7 @@ def checkpoint(
                 "version": saved.state["version"],
                 "delivered": progress.delivered,
                 "stages": stages,
-                "seeds": [{"seed": seed, "epoch": epoch} for seed, epoch in progress.seeds],
+                "seeds": [{"seed": seed, "epoch": epoch} for seed, epoch in progress.draws.seeds],
                 "includes_code": saved.pipeline is not None,
                 "python": saved.python,
             }
@@ -44,7 +44,7 @@ def checkpoint(
         {
             "Checkpoint": f"{file.path}, {decimal(file.size)}, intact",
             "Position": f"after {counted(progress.delivered, 'element')}",
-            "Seeds": ", ".join(f"{seed} in epoch {epoch}" for seed, epoch in progress.seeds),
+            "Seeds": ", ".join(f"{seed} in epoch {epoch}" for seed, epoch in progress.draws.seeds),
             "Code": code,
         }
     )

@@ -1,6 +1,7 @@
 """Replacements for a feature's own decoding."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import operator
@@ -44,9 +45,13 @@ class Decoder:
         """For an empty sequence, which has no item to show what the decoder returns."""
         if self.shape is not None:
             return nest.map_with_paths(self._declared_info, self.dtype)
-        decode, stored = self.decode_example, specs_of(self.feature.get_serialized_info())
+        stored = specs_of(self.feature.get_serialized_info())
+
+        def decode(function: Any, item: Nest) -> Any:
+            return calling(self, function).decode_example(item)
+
         with contextlib.suppress(SpecError, ValueError, AttributeError):
-            found = infer("decode", getattr(self, "function", decode), decode, stored)
+            found = infer("decode", function_of(self), decode, stored)
             return nest.map_structure(lambda spec: TensorInfo(spec.shape, spec.dtype), found)
         infos = self.feature.get_tensor_info()
         if nest.is_nested(infos) or nest.is_nested(self.dtype):
@@ -118,3 +123,15 @@ class PartialDecoding:
     def extract_features(self, features: Any) -> Any:
         """The selected part of a connector."""
         return features._selected(self.features, ())
+
+
+def function_of(decoder: Decoder) -> Any:
+    """The user's code in a decoder."""
+    return getattr(decoder, "function", decoder.decode_example)
+
+
+def calling(decoder: Decoder, function: Any) -> Decoder:
+    """The decoder with type inference's private copy of that code."""
+    private = copy.copy(decoder)
+    setattr(private, "function" if hasattr(decoder, "function") else "decode_example", function)
+    return private

@@ -13,7 +13,7 @@ from feedline.features.columns import (
     dicts_of,
     rows_of,
 )
-from feedline.features.decoders import Decoder, PartialDecoding, SkipDecoding
+from feedline.features.decoders import Decoder, PartialDecoding, SkipDecoding, calling, function_of
 from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import Sizes, in_sequences, specs_of
 from feedline.features.waiting import RowFormat
@@ -177,8 +177,13 @@ class Replaced(Leaf):
         self.calls_user = True
 
     def spec(self) -> Nest:
-        function = getattr(self.worker, "function", self.worker.decode_example)
-        return infer(f"decode({'/'.join(self.path)})", function, self.one, specs_of(self.stored))
+        def run(function: Any, stored: Nest) -> Any:
+            private = copy.copy(self)
+            private.worker = calling(self.worker, function)
+            return private.one(stored)
+
+        name = f"decode({'/'.join(self.path)})"
+        return infer(name, function_of(self.worker), run, specs_of(self.stored))
 
     def describe(self) -> str:
         return f"decoder({_describe_infos(self.stored)})"

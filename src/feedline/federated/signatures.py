@@ -41,11 +41,11 @@ def result_spec(function: Callable[[Dataset], Dataset] | None, element_spec: Nes
     if function is None:
         return element_spec
 
-    def prepare(dataset: Dataset) -> Dataset:
+    def prepare(function: Callable[[Dataset], Dataset], dataset: Dataset) -> Dataset:
         return dataset.apply(function)
 
     try:
-        return prepare(dataset_of(_NoData(element_spec))).element_spec
+        return prepare(function, dataset_of(_NoData(element_spec))).element_spec
     except _NeedsData:
         # It asks for the length, say, so it is tried on made-up datasets of several lengths.
         name = label("preprocess", function)

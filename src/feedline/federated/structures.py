@@ -45,7 +45,7 @@ def _map_specs(function: Callable[[DataSpec], Any], value: Any, place: str, dept
         )
     if depth >= limits.max_nesting:
         raise TypeError(f"{place} is nested deeper than limits.max_nesting")
-    if not nest.is_nested(value):
+    if not isinstance(value, dict | tuple):
         value = dict(value) if isinstance(value, Mapping) else tuple(value)
     items = value.items() if isinstance(value, dict) else enumerate(value)
     children = [_map_specs(function, child, f"{place}[{key!r}]", depth + 1) for key, child in items]

@@ -58,9 +58,9 @@ def _put(sharding: Any, path: Path, value: Nest) -> Nest:
     if nest.is_nested(sharding):
         nest.check_same_level(value, sharding, path)
     if nest.is_nested(value):
-        keys = value if isinstance(value, dict) else range(len(value))
-        part = sharding.__getitem__ if nest.is_nested(sharding) else lambda _: sharding
-        return nest.rebuild(value, [_put(part(key), (*path, key), value[key]) for key in keys])
+        parts = nest.opened(value)
+        part = nest.opened(sharding).__getitem__ if nest.is_nested(sharding) else lambda _: sharding
+        return nest.rebuild(value, [_put(part(k), (*path, k), parts[k]) for k in nest.keys(parts)])
     if isinstance(value, jax.Array) and not (
         _spans_processes(sharding) and value.is_fully_addressable
     ):

@@ -59,6 +59,8 @@ class Chunk:
         return Chunk(self.values[span], self.addresses[span])
 
     def extend(self, other: "Chunk") -> None:
+        if not other.values:
+            return
         self.match(other)
         self.values.extend(other.values)
         self.addresses.extend(other.addresses)

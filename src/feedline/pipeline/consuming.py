@@ -9,19 +9,18 @@ import numpy as np
 from feedline.errors import SpecError
 from feedline.io.files import PathArg
 from feedline.pipeline import arguments
-from feedline.pipeline.context import Context, Run
+from feedline.pipeline.draws import draws_at
 from feedline.pipeline.functions import Function, call
-from feedline.pipeline.iterator import Iterator
+from feedline.pipeline.iterator import Iterator, context_for
 from feedline.pipeline.sources import store_prefix
 from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
 from feedline.pipeline.stages.shuffle import known_length
-from feedline.pipeline.stages.with_options import options_of
-from feedline.values.elements import normalize, owned, shared
+from feedline.values.elements import copied, normalize, owned, shared
 from feedline.values.nest import Nest
 
 
 def reduce(stage: Stage, initial_state: Nest, function: Function) -> Any:
-    state = owned(shared(normalize(initial_state)))
+    state = copied(normalize(initial_state))
     for element in Iterator(stage):
         state = normalize(function(state, element))
     return state
@@ -56,13 +55,12 @@ def element_at(stage: Stage, index: SupportsIndex) -> Any:
     length = ALL if is_endless else known_length(stage)
     if not -length <= position < length:
         raise IndexError(f"element {position} is out of range for a dataset of {length}")
-    run = Run(options_of(stage.walk()))
-    context = Context(run, {seed: (seed.value, 0) for seed in stage.seeds})
+    context = context_for(stage, draws_at(stage, 0))._replace(meters=None)
     try:
         addresses = stage.addresses_at(context, np.array([position % length]))
         return owned(stage.fetch_all(context, addresses)[0])
     finally:
-        run.close()
+        context.run.close()
 
 
 def fresh_spec(stage: Stage) -> Nest:

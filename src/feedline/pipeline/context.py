@@ -1,14 +1,16 @@
 """What a cursor knows of its surroundings: the run it belongs to, and its epoch."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from feedline.pipeline import pool
-from feedline.pipeline.failures import fatal
+from feedline.pipeline.failures import Tally, fatal
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.options import Options
 from feedline.pipeline.randomness import MASK, Seed, fold, next_serial
+from feedline.pipeline.reads import carried
+from feedline.pipeline.shares import Node, Shares, shares_of
 
 T = TypeVar("T")
 Seeds = dict[Seed, tuple[int, int]]
@@ -28,7 +30,7 @@ C = TypeVar("C", bound=Closeable)
 class Run(pool.Owner):
     """One opening of a plan, from a start or a restore until it is closed."""
 
-    def __init__(self, options: Options, buffers: int = 1) -> None:
+    def __init__(self, options: Options, buffers: int = 1, by_share: bool = True) -> None:
         self.pool = pool.current
         self.serial = next_serial()
         self.cores = options.autotune.cpu_budget or pool.CORES
@@ -36,7 +38,10 @@ class Run(pool.Owner):
         budget = options.autotune.ram_budget
         self.buffer_bytes = budget // max(buffers, 1) if budget else _BUFFER_BYTES
         self.uses_planner = options.planner is not False
+        self.by_share = by_share
         self.skipped_errors = 0
+        self.purity_checks = 0
+        """How many more functions that make nested datasets a restore is to call twice."""
         self.has_seeded_nested = False
         """Whether a random stage of a nested dataset has taken its seed from its holder."""
         self.whole_caches: dict[Any, Any] = {}
@@ -44,7 +49,7 @@ class Run(pool.Owner):
         self._lock = threading.RLock()
 
     def submit(self, work: Callable[[], T], lanes: pool.Lanes | None = None) -> pool.Task[T]:
-        return self.pool.submit(self, work, lanes)
+        return self.pool.submit(self, carried(work), lanes)
 
     def resource(self, key: Any, make: Callable[[], C]) -> C:
         """Something costly, such as worker processes, that lasts until the run is closed."""
@@ -74,6 +79,13 @@ class Context(NamedTuple):
     """A hash of the positions of the enclosing nested datasets."""
     is_divided: bool = False
     """Whether a later stage divides these elements among ranks."""
+    has_peers: bool = False
+    """Whether there is more than one of those ranks, or of a loader's workers."""
+    is_background: bool = False
+    """Whether the cursor is read by whichever thread of the pool is free."""
+    shares: Shares = {}  # noqa: RUF012  # Never edited.
+    tally: Tally | None = None
+    """Inside a nested dataset, what `ignore_errors` has met in all those of its holder."""
 
     def epoch(self, seed: Seed) -> int:
         epoch = self.seeds[seed][1] * self.epoch_scale + self.epoch_shift
@@ -84,6 +96,8 @@ class Context(NamedTuple):
     def key(self, seed: Seed) -> int:
         """The number from which a stage hashes its draws for this epoch."""
         key = fold(self.seeds[seed][0], seed.salt)
+        if share := self.shares.get(seed):
+            key = fold(key, share)
         return fold(fold(key, self.epoch(seed)), self.scope) if seed.reshuffles else key
 
     def in_pass(self, number: int, count: int | None) -> "Context":
@@ -93,13 +107,13 @@ class Context(NamedTuple):
             epoch_scale=self.epoch_scale * count, epoch_shift=self.epoch_shift * count + number
         )
 
-    def divided(self) -> "Context":
-        return self._replace(is_divided=True)
+    def divided(self, ranks: int) -> "Context":
+        return self._replace(is_divided=True, has_peers=self.has_peers or ranks > 1)
 
     def in_first_epoch(self) -> "Context":
         return self._replace(epoch_scale=0, epoch_shift=0, scope=0)
 
-    def in_nested(self, holder: Seed, position: int, inner: Sequence[Seed]) -> "Context":
+    def in_nested(self, holder: Seed, position: int, inner: Node) -> "Context":
         """For the dataset that a stage made of its element at `position`.
 
         Such a dataset is built anew on every restore, so the seeds that it lacks come from its
@@ -108,7 +122,7 @@ class Context(NamedTuple):
         scope = fold(fold(self.scope, holder.salt), position)
         entropy = fold(self.seeds[holder][0], scope)
         seeds = {}
-        for number, seed in enumerate(inner):
+        for number, seed in enumerate(inner.seeds):
             if seed.given is not None:
                 seeds[seed] = (seed.value, 0)
             elif seed.reshuffles or seed.serial > self.run.serial:
@@ -121,4 +135,8 @@ class Context(NamedTuple):
                     "no seed, and so could not be restored: give it a seed"
                 )
                 raise fatal(ValueError(message))
-        return Context(self.run, seeds, None, 1, self.epoch(holder), scope, self.is_divided)
+        shares = shares_of(inner, self.shares.get(holder, 0)) if self.run.by_share else {}
+        epoch = self.epoch(holder)
+        return self._replace(
+            seeds=seeds, meters=None, epoch_scale=1, epoch_shift=epoch, scope=scope, shares=shares
+        )

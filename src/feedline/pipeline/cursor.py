@@ -11,7 +11,7 @@ from feedline.pipeline.failures import describe_error, rebuild_error
 from feedline.pipeline.held import Fetcher, hold, recall, saved_number
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.pool import Cancelled
-from feedline.values.elements import owned, shared
+from feedline.values.elements import copied
 
 S = TypeVar("S", bound=Fetcher, covariant=True)
 
@@ -52,7 +52,6 @@ class Cursor(Generic[S]):
         self.run = context.run
         if context.meters is not None:
             self.meter = context.meters.get(stage) or context.meters.setdefault(stage, Meter())
-            self.meter.attach(self)
             self._reads_until_timed = 0
 
     def produce(self, limit: int) -> Chunk:
@@ -251,6 +250,8 @@ class Cursor(Generic[S]):
                 self._front = None
 
     def _produce_timed(self, limit: int) -> Chunk:
+        if self.meter is not None and self.meter.cursor is not self:
+            self.meter.attach(self)  # Not before it is whole, since other threads ask the meter.
         start = time.perf_counter()
         try:
             return self.produce(limit)
@@ -277,6 +278,6 @@ def _hold_piece(piece: Piece) -> Snapshot:
     if has_unaddressed(piece.addresses):
         # The originals go on to functions that may edit them.
         pairs = zip(piece.values, piece.addresses, strict=True)
-        copies = [owned(shared(value)) if at is None else None for value, at in pairs]
+        copies = [copied(value) if at is None else None for value, at in pairs]
         piece = Chunk(copies, piece.addresses)
     return hold(piece)

@@ -15,6 +15,7 @@ from feedline.pipeline.functions import Function, label
 from feedline.pipeline.handle import DatasetHandle, dataset_of, stage_of
 from feedline.pipeline.iterator import Iterator
 from feedline.pipeline.options import AUTOTUNE, Options
+from feedline.pipeline.overlap import refuse_zip_with_itself, unless_it_leaks
 from feedline.pipeline.stage import ALL, Stage
 from feedline.pipeline.stages.batching import Batch, PaddedBatch, RaggedBatch, SparseBatch
 from feedline.pipeline.stages.combining import Concatenate, Zip
@@ -60,7 +61,7 @@ class Dataset(DatasetHandle):
 
     @staticmethod
     def from_tensor_slices(tensors: Nest, name: str | None = None) -> "Dataset":
-        """The rows of a nest of arrays. The arrays are not copied: leave them unchanged."""
+        """The rows of a nest of arrays. They are copied, unless read-only or mapped from a file."""
         return _new(Slices(tensors))
 
     @staticmethod
@@ -79,8 +80,8 @@ class Dataset(DatasetHandle):
     ) -> "Dataset":
         """What `generator(*args)` yields, converted to the declared type if there is one.
 
-        A restore calls the generator again and skips ahead, so it must give the same elements each
-        time, unless its iterator has `state_dict` and `load_state_dict`.
+        A restore calls the generator again, skips ahead, and fails if the elements are not those
+        that it gave before. If its iterator has `state_dict` and `load_state_dict`, it uses those.
         """
         from feedline.pipeline.stages.generator import Generator
 
@@ -138,7 +139,9 @@ class Dataset(DatasetHandle):
         """Elements of several datasets together, in their nest, until the shortest ends."""
         if bool(args) == (datasets is not None):
             raise TypeError("pass the datasets either by position or as datasets=")
-        return _new(Zip(datasets if not args else args[0] if len(args) == 1 else args))
+        stage = Zip(datasets if not args else args[0] if len(args) == 1 else args)
+        refuse_zip_with_itself(stage.inputs)
+        return _new(stage)
 
     @staticmethod
     def choose_from_datasets(
@@ -253,12 +256,16 @@ class Dataset(DatasetHandle):
     def take(self, count: int, name: str | None = None) -> Self:
         """The first `count` elements; all of them if it is -1."""
         number = arguments.count_or_all("count", count)
-        return self._then(self._stage if number is None else Take(self._stage, number))
+        if number is None:
+            return self._then(self._stage)
+        return self._then(unless_it_leaks(Take(self._stage, number)))
 
     def skip(self, count: int, name: str | None = None) -> Self:
         """All but the first `count` elements; none if it is -1."""
         number = arguments.count_or_all("count", count)
-        return self._then(Take(self._stage, 0) if number is None else Skip(self._stage, number))
+        if number is None:
+            return self._then(Take(self._stage, 0))
+        return self._then(unless_it_leaks(Skip(self._stage, number)))
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Self:
         """Every `num_shards`-th element, from `index`. Any shuffle before it needs a seed."""
@@ -298,11 +305,21 @@ class Dataset(DatasetHandle):
 
         return self._then(Resample(self._stage, class_func, target_dist, initial_dist, seed))
 
-    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Self:
-        """Skips damaged data and elements that raise, but never a failure to read a file."""
-        from feedline.pipeline.stages.selecting import IgnoreErrors
+    def ignore_errors(
+        self,
+        log_warning: bool = False,
+        name: str | None = None,
+        *,
+        errors: type[BaseException] | Iterable[type[BaseException]] = (),
+    ) -> Self:
+        """Skips damaged data, and the elements that a function raises an error about.
 
-        return self._then(IgnoreErrors(self._stage, log_warning))
+        I/O failures, time-outs, `MemoryError`, `NameError`, `AttributeError` and `ImportError` are
+        raised unless `errors` names them. So is the last error if nothing else came.
+        """
+        from feedline.pipeline.stages.ignoring import IgnoreErrors
+
+        return self._then(IgnoreErrors(self._stage, log_warning, errors))
 
     # Batching
 
@@ -484,11 +501,15 @@ class Dataset(DatasetHandle):
         size = 0 if buffer_size == 0 else arguments.count_or_autotune("buffer_size", buffer_size)
         return self._then(Prefetch(self._stage, None if size == AUTOTUNE else size))
 
-    def cache(self, filename: PathArg = "", name: str | None = None) -> Self:
-        """Keeps the first whole epoch, in memory or in files whose names start with `filename`."""
+    def cache(self, filename: PathArg = "", name: str | None = None, *, key: Any = None) -> Self:
+        """Keeps the first whole epoch, in memory or in files whose names start with `filename`.
+
+        The files are used only by the same code over the same data. If a function holds something
+        that cannot be fingerprinted, such as a connection, pass a `key` that stands for it.
+        """
         from feedline.pipeline.stages.cache import Cache
 
-        return self._then(Cache(self._stage, as_path(filename) if filename else ""))
+        return self._then(Cache(self._stage, as_path(filename) if filename else "", key))
 
     def with_options(self, options: Options, name: str | None = None) -> Self:
         """Sets options for the whole pipeline; later calls override earlier ones."""

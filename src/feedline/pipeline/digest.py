@@ -2,17 +2,22 @@
 
 import dataclasses
 import os
+import zlib
+from collections import UserDict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from feedline.pipeline.handle import DatasetHandle, stage_of
+from feedline.values import nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
 _WHOLE_BYTES = 256 << 20
 """A larger array, which may be mapped from a file, is known by an even sample of its values."""
 _SAMPLED_VALUES = 1 << 16
+_CHECKED_VALUES = 256
 
 
 def digest_of(value: Any) -> str:
@@ -28,7 +33,7 @@ def _feed(digest: Any, value: Any) -> None:
         digest.update(b"%d:%b" % (len(value), value))
     elif isinstance(value, np.ndarray | np.generic):
         _feed_array(digest, np.asarray(value))
-    elif isinstance(value, dict):
+    elif isinstance(value, dict | UserDict):
         # In a fixed order: a dict made from a set has another in each process.
         _feed(digest, sorted(((str(key), child) for key, child in value.items()), key=_first))
     elif isinstance(value, tuple | list):
@@ -67,3 +72,31 @@ def _feed_array(digest: Any, array: np.ndarray[Any, Any]) -> None:
 
 def _first(pair: tuple[str, Any]) -> str:
     return pair[0]
+
+
+def checksum(element: Any, start: int = 0) -> int:
+    """A CRC that is cheap enough for every element. It samples long arrays and strings."""
+    if isinstance(element, np.generic):
+        element = element.item() if element.dtype.kind in "biu" else np.asarray(element)
+    if isinstance(element, int):
+        return zlib.crc32(b"%d" % element, start)
+    if isinstance(element, bytes):
+        return zlib.crc32(element[:: len(element) // _CHECKED_VALUES + 1], start)
+    if isinstance(element, np.ndarray):
+        sample = element.flat[:: element.size // _CHECKED_VALUES + 1]
+        if sample.dtype.kind != "O":
+            return zlib.crc32(sample.tobytes(), start + element.size & 0xFFFFFFFF)
+        element = sample.tolist()
+    element = nest.opened(element)
+    if isinstance(element, dict):
+        # A sum, since a dict made from a set has another order in each process.
+        return sum([checksum(child, start) for child in element.values()]) & 0xFFFFFFFF
+    if isinstance(element, list | tuple):
+        for child in element:
+            start = checksum(child, start)
+        return start
+    if hasattr(element, "__array__"):  # Another library's tensor, or a picture.
+        with suppress(TypeError, ValueError, RuntimeError):
+            return checksum(np.asarray(element), start)
+    is_plain = isinstance(element, str | float | os.PathLike | RaggedTensor | SparseTensor)
+    return zlib.crc32(digest_of(element).encode(), start) if is_plain else start

@@ -8,6 +8,9 @@ from typing import Any, NoReturn
 from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError
 
 _UNSKIPPABLE = "_feedline_unskippable"
+_DAMAGE = "_feedline_damage"
+_BEFORE_DIVISION = "_feedline_before_division"
+_DECODERS = ("PIL", "gzip", "bz2", "_compression")
 
 
 def annotated(error: Exception, stage: str, place: str | None) -> Exception:
@@ -16,10 +19,36 @@ def annotated(error: Exception, stage: str, place: str | None) -> Exception:
         # Raised from `next`, it would look like the end of the data.
         cause, error = error, RuntimeError("a function in the pipeline raised StopIteration")
         error.__cause__ = cause
+    mark_damage(error)
     note = f"in stage {stage}, at {place}" if place else f"in stage {stage}"
     if note not in getattr(error, "__notes__", ()):
         error.add_note(note)
     return error
+
+
+def mark_damage(error: Exception) -> None:
+    """Some decoders report bad bytes as an OSError, which only its traceback tells from others."""
+    if isinstance(error, OSError) and error.errno is None and (trace := error.__traceback__):
+        while trace.tb_next:
+            trace = trace.tb_next
+        package = trace.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in _DECODERS and (
+            type(error) is OSError or type(error).__module__ != "builtins"
+        ):
+            setattr(error, _DAMAGE, True)
+
+
+def is_damage(error: BaseException) -> bool:
+    return hasattr(error, _DAMAGE)
+
+
+def before_division(error: Exception) -> None:
+    """Marks an error that arose in the elements which all ranks read."""
+    setattr(error, _BEFORE_DIVISION, True)
+
+
+def came_before_division(error: Exception) -> bool:
+    return hasattr(error, _BEFORE_DIVISION)
 
 
 def raise_annotated(error: Exception, stage: str, place: str | None) -> NoReturn:
@@ -54,9 +83,45 @@ def reading() -> Iterator[None]:
         raise
 
 
+def is_fatal(error: Exception) -> bool:
+    return hasattr(error, _UNSKIPPABLE)
+
+
 def is_bad_data(error: Exception) -> bool:
-    """Whether the error concerns one element or stretch of data, and so may be skipped."""
-    return not (hasattr(error, _UNSKIPPABLE) or isinstance(error, MemoryError | CheckpointError))
+    """Whether the error concerns one element or stretch of data, which is now behind."""
+    return not (is_fatal(error) or isinstance(error, MemoryError | CheckpointError))
+
+
+class Tally:
+    """What `ignore_errors` has met, so that a source of nothing but errors does not look empty."""
+
+    has_passed = False
+    in_a_row = 0
+    _latest: Exception | None = None
+
+    def note_element(self) -> None:
+        self.has_passed, self.in_a_row, self._latest = True, 0, None
+
+    def note_error(self, error: Exception) -> None:
+        self.in_a_row += 1
+        self._latest = error
+
+    def refuse_only_errors(self) -> None:
+        if not self.has_passed:
+            self.give_up()
+
+    def give_up(self) -> None:
+        """Raises the latest error, unless an element has come since."""
+        error, self._latest = self._latest, None
+        if error is not None:
+            error.add_note(
+                f"ignore_errors met nothing but errors, {self.in_a_row:,} in a row, so the fault "
+                "is not that of a few elements"
+            )
+            try:
+                raise fatal(error)
+            finally:
+                del error  # Its traceback holds this frame.
 
 
 def describe_error(error: Exception) -> dict[str, Any]:

@@ -14,6 +14,9 @@ class DatasetHandle(DatasetValue):
 
     _stage: Stage
 
+    def held_in_memory(self) -> tuple[Any, ...]:
+        return tuple(stage.held_in_memory() for stage in self._stage.walk())
+
 
 def dataset_of(stage: Stage) -> Any:
     dataset = object.__new__(DatasetHandle.front)

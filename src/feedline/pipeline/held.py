@@ -58,7 +58,7 @@ def saved_number(value: Any, most: int = 2**62, least: int = 0) -> int:
     """A count or an index from a state, checked now so that no later read fails on it."""
     if type(value) is not int or not least <= value <= most:
         raise CheckpointError(
-            f"the state is damaged: it holds {value!r:.60} in place of a number from {least} to "
+            f"the state does not fit: it holds {value!r:.60} in place of a number from {least} to "
             f"{most}"
         )
     return value
@@ -67,7 +67,7 @@ def saved_number(value: Any, most: int = 2**62, least: int = 0) -> int:
 def check_positions(addresses: Sequence[Address], length: int) -> None:
     """For addresses that are positions, since those from a state may be used only much later."""
     if set(map(type, addresses)) - {int}:
-        raise CheckpointError("the state is damaged: an element's position is not a number")
+        raise CheckpointError("the state does not fit: an element's position is not a number")
     if addresses:
         saved_number(min(addresses), length - 1)
         saved_number(max(addresses), length - 1)
@@ -111,7 +111,7 @@ def recall(stage: Fetcher, context: Context, held: Snapshot) -> Chunk:
         fetched, kept = iter(values), iter(stored.value)
         values = [next(kept if address is None else fetched) for address in addresses]
     elif len(known) < len(addresses):
-        raise CheckpointError("the state is damaged: it lacks an element that has no address")
+        raise CheckpointError("the state does not fit: it lacks an element that has no address")
     chunk = Chunk(values, list(addresses))
     chunk.protect_unaddressed()
     return chunk

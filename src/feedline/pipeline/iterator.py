@@ -12,10 +12,14 @@ from typing import TYPE_CHECKING, Any, Self
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg
 from feedline.pipeline import pool
+from feedline.pipeline.agreement import FIRST_CHECKED_STEP, Agreement, agreement_for
 from feedline.pipeline.chunk import Snapshot
-from feedline.pipeline.context import Context, Run, Seeds
+from feedline.pipeline.context import Context, Run
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.draws import begin_epoch, draws_at, is_preview, set_upcoming, upcoming_draws
+from feedline.pipeline.epochs import Draws, Pass
 from feedline.pipeline.planner import plan
+from feedline.pipeline.shares import shares_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.with_options import options_of
@@ -28,11 +32,32 @@ if TYPE_CHECKING:
     from feedline.pipeline.stats import Stats
 
 
-def start_run(stage: Stage, seeds: Seeds) -> tuple[Stage, Context]:
-    """The plan as it will run, and a context to open it in."""
+_PURITY_CHECKS = 4
+
+
+def context_for(stage: Stage, draws: Draws) -> Context:
     stages = stage.walk()
-    run = Run(options_of(stages), sum(isinstance(each, Prefetch) for each in stages))
-    return plan(stage) if run.uses_planner else stage, Context(run, seeds, {})
+    buffers = sum(isinstance(each, Prefetch) for each in stages)
+    run = Run(options_of(stages), buffers, draws.by_share)
+    seeds = dict(zip(stage.seeds, draws.seeds, strict=True))
+    return Context(run, seeds, {}, shares=shares_of(stage) if draws.by_share else {})
+
+
+def start_run(stage: Stage, draws: Draws) -> tuple[Stage, Context]:
+    """The plan as it will run, and a context to open it in."""
+    context = context_for(stage, draws)
+    return plan(stage) if context.run.uses_planner else stage, context
+
+
+def _impurity(stage: Stage) -> str:
+    """The likely cause of a whole state that does not fit the plan and the files that it is of."""
+    labels = dict.fromkeys(each.label for each in stage.walk() if each.infers_spec)
+    if not labels:
+        return ""
+    return (
+        f". A restore calls the functions of {', '.join(labels)} again: if one was edited, or uses "
+        "np.random or other state, that is the cause. Draw random numbers in random_map"
+    )
 
 
 def _shut(cursor: Cursor[Any]) -> None:
@@ -93,13 +118,17 @@ class Iterator:
     on from the last element that it delivered.
     """
 
-    def __init__(self, stage: Stage, epoch: int | None = None) -> None:
+    def __init__(self, stage: Stage, epoch: int | Draws | None = None) -> None:
         self._stage = stage
-        self._seeds: Seeds = {
-            seed: (seed.value, seed.next_epoch if epoch is None else epoch) for seed in stage.seeds
-        }
-        if epoch is None and self._seeds and not probing():
-            self._hand_on_seeds()
+        self._pass = Pass(self)
+        if isinstance(epoch, Draws):
+            self._draws = epoch
+        elif epoch is not None or not stage.seeds:
+            self._draws = draws_at(stage, epoch or 0)
+        else:
+            self._draws = upcoming_draws(stage) if probing() else begin_epoch(stage, self._pass)
+        self._agreement: Agreement | None = None
+        self._next_milestone = 1
         self._lock = threading.RLock()
         self._pool = pool.current
         self._cursor: Cursor[Any] | None = None
@@ -137,7 +166,7 @@ class Iterator:
                     self._is_reading = False
                 if values:
                     return values[0]
-                self._is_closed = True
+                self._is_closed = self._pass.has_ended = True
                 self._drop_cursor()
         raise StopIteration
 
@@ -145,7 +174,7 @@ class Iterator:
 
     def _read(self) -> list[Any]:
         cursor = self._cursor or self._adopt(
-            self._open(self._stage, self._seeds, self._progress[1])
+            self._open(self._stage, self._draws, self._progress[1])
         )
         try:
             values, position = cursor.step()
@@ -155,10 +184,24 @@ class Iterator:
         if values:
             values[0] = owned(values[0])
         self._progress = self._progress[0] + len(values), position
+        if self._progress[0] >= self._next_milestone:
+            self._pass_milestone(self._progress[0])
         return values
 
-    def _open(self, stage: Stage, seeds: Seeds, snapshot: Snapshot) -> Cursor[Any]:
-        running, context = start_run(stage, seeds)
+    def _pass_milestone(self, delivered: int) -> None:
+        """At each power of two, which is often enough to tell a look and to compare ranks."""
+        is_first = self._next_milestone == 1
+        self._pass.delivered, self._next_milestone = delivered, 1 << delivered.bit_length()
+        if is_first and not is_preview(self._stage):
+            self._agreement = agreement_for(self._stage, self._draws)
+        if self._agreement is not None and delivered >= FIRST_CHECKED_STEP:
+            self._agreement.check(delivered)
+
+    def _open(
+        self, stage: Stage, draws: Draws, snapshot: Snapshot, purity_checks: int = 0
+    ) -> Cursor[Any]:
+        running, context = start_run(stage, draws)
+        context.run.purity_checks = purity_checks
         cursor = running.open(context)
         try:
             if snapshot is not None:
@@ -166,6 +209,7 @@ class Iterator:
         except BaseException:
             _shut(cursor)
             raise
+        context.run.purity_checks = 0
         self._measured = running, context
         return cursor
 
@@ -182,11 +226,6 @@ class Iterator:
     def _leave_parent_process(self) -> None:
         self._lock, self._is_reading, self._pool = threading.RLock(), False, pool.current
         self._drop_cursor()
-
-    def _hand_on_seeds(self) -> None:
-        """Makes the dataset's next iterator the epoch after this one."""
-        for seed, (value, epoch) in self._seeds.items():
-            seed.value, seed.next_epoch = value, epoch + 1
 
     @property
     def element_spec(self) -> Nest:
@@ -217,12 +256,12 @@ class Iterator:
 
         Taking one costs next to nothing, so code that reads ahead can keep one with each element.
         """
-        seeds, progress = self._seeds, self._progress
+        draws, progress = self._draws, self._progress
 
         def state() -> dict[str, Any]:
             from feedline.pipeline.state import Progress, encode_state
 
-            return encode_state(self._fingerprint(), Progress(list(seeds.values()), *progress))
+            return encode_state(self._fingerprint(), Progress(draws, *progress))
 
         return state
 
@@ -254,21 +293,27 @@ class Iterator:
             self._leave_parent_process()
         with self._lock:
             self._stop()
+            draws = progress.draws
             try:
-                seeds = dict(zip(stage.seeds, progress.seeds, strict=True))
-                cursor = self._open(stage, seeds, progress.snapshot)
-            except (CheckpointError, OSError, MemoryError):
+                cursor = self._open(
+                    stage, draws, progress.snapshot, _PURITY_CHECKS * draws.by_share
+                )
+            except CheckpointError as error:
+                error.args = (f"{error}{_impurity(stage)}",)
+                raise
+            except (OSError, MemoryError):
                 raise
             except Exception as error:
-                raise CheckpointError(f"the state does not fit this pipeline: {error!r}") from error
+                message = f"the state does not fit this pipeline: {error!r}{_impurity(stage)}"
+                raise CheckpointError(message) from error
             self._adopt(cursor)
-            self._stage, self._seeds, self._identity = stage, seeds, identity
+            self._stage, self._draws, self._identity = stage, draws, identity
             self._progress, self._loaded = (
                 (progress.delivered, progress.snapshot),
                 progress.snapshot,
             )
-            self._is_closed = False
-            self._hand_on_seeds()
+            self._is_closed, self._next_milestone = False, 1
+            set_upcoming(stage, draws.following())
 
     def save(self, path: PathArg, include_pipeline: bool = False) -> None:
         """Writes the state to a file or URL, which keeps its old content until the new is whole.
@@ -306,8 +351,8 @@ class Iterator:
         own = self._stage
         self._load(saved, state)
         if [part.describe() for part in own.walk()] == [part.describe() for part in saved.walk()]:
-            for seed, copy in zip(own.seeds, saved.seeds, strict=False):
-                seed.value, seed.next_epoch = copy.value, copy.next_epoch
+            with suppress(ValueError):  # Its branches share their random stages in another way.
+                set_upcoming(own, self._draws.following())
 
     def reset(self) -> None:
         """Starts this epoch again from its first element."""
@@ -338,7 +383,7 @@ class Iterator:
         """Each stage's time, elements, parallelism and buffer use since the start or a restore."""
         from feedline.pipeline.stats import Stats
 
-        return Stats(*(self._measured or start_run(self._stage, self._seeds)))
+        return Stats(*(self._measured or start_run(self._stage, self._draws)))
 
     def __enter__(self) -> Self:
         return self

@@ -10,6 +10,8 @@ import msgpack
 from feedline.errors import CheckpointError
 from feedline.pipeline import arguments
 from feedline.pipeline.dataset import Dataset
+from feedline.pipeline.draws import begin_epoch
+from feedline.pipeline.epochs import MOST_LOOKS, Pass
 from feedline.pipeline.handle import stage_of
 from feedline.pipeline.iterator import Iterator
 from feedline.pipeline.stages.distribute import suits_any_rank
@@ -38,12 +40,14 @@ class Epoch:
     ) -> None:
         self.iterator = iterator
         self._send, self._receive, self._depth = send, receive, depth
+        self._restored: Mapping[str, Any] | None = None
         self.start(number)
 
     def start(self, number: int) -> None:
         """Begins at the iterator's position."""
         self.number = number
         self.state = self.iterator.bookmark()
+        self.use = Pass()
         self.is_unclaimed = True
         self.has_ended = False
         self.is_closed = False
@@ -51,10 +55,7 @@ class Epoch:
         self._unsent: list[Any] = []
         """Keeps an element through a Ctrl-C that comes while it is being sent."""
 
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
+    def receive(self) -> Any:
         ahead = self._ahead
         while len(ahead) <= self._depth and not (ahead and ahead[-1].is_error):
             try:
@@ -73,8 +74,9 @@ class Epoch:
         outcome = ahead[0].outcome if ahead[0].is_error else self._receive(ahead[0].outcome)
         _, is_error, self.state = ahead.popleft()
         if not is_error:
+            self.use.delivered += 1
             return outcome
-        self.has_ended = isinstance(outcome, StopIteration)
+        self.has_ended = self.use.has_ended = isinstance(outcome, StopIteration)
         try:
             raise outcome
         finally:
@@ -82,7 +84,18 @@ class Epoch:
 
     def restore(self, number: int, position: Mapping[str, Any]) -> None:
         self.iterator.load_state_dict(position)
+        self._restored = position
         self.start(number)
+
+    def rewind(self) -> None:
+        """Goes back to where it began, or was last restored."""
+        if self._restored is None:
+            self.iterator.reset()
+        elif self.use.delivered or self.is_closed:
+            self.iterator.load_state_dict(self._restored)
+        else:
+            return
+        self.start(self.number)
 
     def close(self) -> None:
         self.is_closed = True
@@ -90,8 +103,28 @@ class Epoch:
         self._ahead, self._unsent = deque(), []
 
 
+class Loop:
+    """What a `for` loop holds, so that the loader can tell when one was dropped unread."""
+
+    def __init__(self, epoch: Epoch) -> None:
+        self._epoch = epoch
+        epoch.is_unclaimed, epoch.use = False, Pass(self)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return self._epoch.receive()
+
+    def close(self) -> None:
+        self._epoch.close()
+
+
 class BaseLoader:
-    """Each `for` loop over a loader is the next epoch, or the rest of one that was restored."""
+    """Each `for` loop over a loader is the next epoch, or the rest of one that was restored.
+
+    A look at a single element, as by `next(iter(loader))`, changes nothing.
+    """
 
     def __init__(
         self,
@@ -106,26 +139,34 @@ class BaseLoader:
         self._transfer = send, receive, arguments.integer("prefetch", prefetch, at_least=0)
         self._latest: Epoch | None = None
         self._looped: Epoch | None = None
+        self._looks = 0
 
     def _ranks(self) -> tuple[int, int]:
         raise NotImplementedError
 
     def _begin_epoch(self) -> Epoch:
         number = 0 if self._latest is None else self._latest.number + 1
-        self._latest = Epoch(iter(self.dataset), number, *self._transfer)
+        # The loader tells looks itself, as its iterator reads ahead of what was received.
+        iterator = Iterator(self._stage, begin_epoch(self._stage, Pass()))
+        self._latest = Epoch(iterator, number, *self._transfer)
         return self._latest
 
     def _current(self) -> Epoch:
         latest = self._latest
         return self._begin_epoch() if latest is None or latest.has_ended else latest
 
-    def __iter__(self) -> Epoch:
-        latest = self._latest
-        epoch = latest if latest is not None and latest.is_unclaimed else self._begin_epoch()
+    def __iter__(self) -> Loop:
+        epoch = self._latest
+        if epoch is None or not epoch.is_unclaimed:
+            self._looks = self._looks + 1 if epoch is not None and epoch.use.is_look else 0
+            if epoch is not None and 0 < self._looks <= MOST_LOOKS:
+                epoch.rewind()
+            else:
+                epoch = self._begin_epoch()
         if epoch.is_closed:
             epoch.restore(epoch.number, epoch.state())
-        epoch.is_unclaimed, self._looped = False, epoch
-        return epoch
+        self._looped = epoch
+        return Loop(epoch)
 
     def __len__(self) -> int:
         return len(self.dataset)

@@ -74,6 +74,10 @@ class Task(Generic[T]):
     def run(self) -> None:
         try:
             self._value: T = self._function()
+        except Cancelled:
+            self._error = (
+                Cancelled()
+            )  # Nobody may ask for it, and a traceback would hold this task.
         except BaseException as error:
             self._error = error
         finally:

@@ -24,6 +24,7 @@ from feedline.pipeline.failures import reading
 from feedline.pipeline.pool import Cancelled
 from feedline.pipeline.processes_channel import Channel, Message, decode, encode
 from feedline.pipeline.processes_worker import Reply, Work
+from feedline.pipeline.reads import is_watched, report
 
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -52,6 +53,8 @@ def call_in_worker(
     """The outcomes of `work(values)`, from one of at most `limit` workers that run it at once."""
     with reading():  # None of these failures is an element's, so none may be skipped.
         reply = run.resource(Workers, lambda: Workers(run)).call(work, values, limit, label)
+    if reply.reads is not None:
+        report(reply.reads)
     for error, text in reply.errors.values():
         error.__cause__ = WorkerTraceback(f"in a worker process:\n{text}")
     return reply.results, {place: error for place, (error, _) in reply.errors.items()}
@@ -176,7 +179,10 @@ class Worker:
             self._known.remove(function.number)
         self._known.append(function.number)
         forget = self._known.pop(0) if len(self._known) > _FUNCTIONS_KEPT else None
-        messages += [encode((function.number, is_new, forget)), *[function.message] * is_new]
+        messages += [
+            encode((function.number, is_new, forget, is_watched())),
+            *[function.message] * is_new,
+        ]
         try:
             for message in (*messages, request):
                 self.channel.send(message)

@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from feedline import limits
-from feedline.pipeline.failures import assemble_error
+from feedline.pipeline.failures import assemble_error, mark_damage
 from feedline.pipeline.processes_channel import Channel, Message, decode, encode
+from feedline.pipeline.reads import Reads
+from feedline.values.generators import global_generators, reseed
+from feedline.values.reach import generators_of
 
 Work = Callable[[list[Any]], tuple[list[Any], dict[int, Exception]]]
 
@@ -25,6 +28,7 @@ class Reply(NamedTuple):
     """By place, each error and its traceback."""
     failure: str | None = None
     """The traceback of an error that is no element's fault."""
+    reads: Reads | None = None
 
 
 def main() -> None:
@@ -57,16 +61,20 @@ def _die_with_parent(lifeline: int) -> None:
 
 def _answer(channel: Channel, known: dict[int, Work]) -> Message:
     """A request is the number of the work to run, that work if it is new, and the elements."""
-    number, is_new, forget = decode(channel.receive())
+    number, is_new, forget, is_watched = decode(channel.receive())
     work = channel.receive() if is_new else None
     message = channel.receive()
     try:
         known.pop(forget, None)
         if work is not None:
             known[number] = decode(work, in_worker=True)
-        results, errors = known[number](decode(message, in_worker=True))
+            # Each worker of each epoch starts from the same copy, or imports the same seeds.
+            for generator in *global_generators(), *generators_of([known[number]]):
+                reseed(generator)
+        reads = Reads(is_watched)
+        results, errors = reads.run(known[number], decode(message, in_worker=True))
         described = {at: (_portable(error), _text(error)) for at, error in errors.items()}
-        return encode(Reply(results, described))
+        return encode(Reply(results, described, None, reads if is_watched else None))
     except Exception as error:
         return encode(Reply([], {}, _text(error)))
     finally:
@@ -87,6 +95,7 @@ def _copy(value: Any) -> Any:
 
 def _portable(error: Exception) -> Any:
     """Many errors do not survive pickling, as their constructors take other arguments."""
+    mark_damage(error)
     copy = _copy(error)
     return error if type(copy) is type(error) and str(copy) == str(error) else _Parts(error)
 

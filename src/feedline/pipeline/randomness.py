@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from feedline._native import shuffle
 from feedline.pipeline import arguments
+from feedline.pipeline.epochs import Count, Division
 from feedline.values.inference import probing
 
 MASK = 2**64 - 1
@@ -23,7 +24,9 @@ _global_draws: tuple[Iterator[int], Iterator[int]] | None = None
 """Seeds for the stages that a program builds, and for those that a pipeline's functions build.
 How many of the latter there are depends on timing and restores, so they must not move the first."""
 
-_RUNNING_MODULES = {f"{__package__}.{name}" for name in ("consuming", "cursor", "pool")}
+_RUNNING_MODULES = {
+    f"{__package__}.{name}" for name in ("consuming", "cursor", "own_thread", "pool")
+}
 
 
 def set_seed(seed: SupportsIndex | None) -> None:
@@ -40,13 +43,13 @@ def set_seed(seed: SupportsIndex | None) -> None:
 
 
 class Seed:
-    """One stage's randomness: its seed, given or drawn, and the epoch of its next iterator.
+    """One stage's randomness: its seed, given or drawn, and its count of epochs.
 
     Every dataset built on the stage shares this object, so they agree on a fixed shuffle, and a
     restore, which changes it, carries over to later epochs.
     """
 
-    __slots__ = ("given", "kind", "next_epoch", "reshuffles", "salt", "serial", "value")
+    __slots__ = ("by_share", "counts", "given", "kind", "reshuffles", "salt", "serial", "value")
 
     def __init__(
         self,
@@ -61,22 +64,25 @@ class Seed:
         # Only like stages upstream count, so that equally seeded branches of a zip stay aligned.
         self.salt = fold(zlib.crc32(kind.encode()), sum(other.kind == kind for other in upstream))
         self.reshuffles = reshuffles
-        self.next_epoch = 0
+        self.counts: dict[Division, Count] = {}
+        self.by_share = True
         self.serial = next_serial()
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        for name, value in state[1].items():
-            setattr(self, name, value)
+        """A checkpoint of version 1 has `next_epoch`, which its state holds too."""
+        self.counts, self.by_share = {}, True
+        for name in state[1].keys() - {"next_epoch"}:
+            setattr(self, name, state[1][name])
         self.serial = next_serial()
 
 
 def _draw_seed() -> int:
     if _global_draws is None or probing():
         return int.from_bytes(os.urandom(8))
-    return next(_global_draws[_is_inside_pipeline()])
+    return next(_global_draws[is_inside_pipeline()])
 
 
-def _is_inside_pipeline() -> bool:
+def is_inside_pipeline() -> bool:
     """Looks at the callers, since a flag would have to be set for every element."""
     import traceback
 

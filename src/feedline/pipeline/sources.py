@@ -12,28 +12,41 @@ from feedline.io.files.threads import concurrently
 from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.elements import Elements, FileNames
+from feedline.pipeline.stages.slices import kept
 from feedline.values import nest
-from feedline.values.elements import normalize, shared
+from feedline.values.elements import normalize
 from feedline.values.inference import probing
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
 
 def single(tensors: Nest) -> Stage:
-    stage = Elements([shared(normalize(tensors))])
+    stage = Elements([nest.map_structure(kept, normalize(tensors))])
     stage.name = "from_tensors"
     return stage
 
 
 def paths_of(patterns: PathsArg) -> list[str]:
-    """While a type is being inferred the names are made up, so the disk is left alone."""
-    return [] if probing() else expand_paths(patterns)
+    return _paths_while_probing(patterns) if probing() else expand_paths(patterns)
+
+
+def _paths_while_probing(patterns: PathsArg) -> list[str]:
+    """The names may be made up, so no server is asked, and what is missing fails only if read."""
+    paths = []
+    for name in map(as_text, listed(patterns)):
+        try:
+            paths += [name] if is_url(name) else expand_paths(name)
+        except (OSError, ValueError):
+            paths.append(name)
+    return paths
 
 
 def file_names(patterns: PathsArg) -> FileNames:
     from feedline.io import gfile
 
-    given = [] if probing() else list(map(as_text, listed(patterns)))
+    if probing():
+        return FileNames(sorted(paths_of(patterns)))
+    given = list(map(as_text, listed(patterns)))
     paths = expand_paths(list(filter(is_glob, given)))
     unseen = expand_paths(list(filterfalse(is_glob, given)))
     found = concurrently(gfile.exists, unseen, 16 if any(map(is_url, unseen)) else 1)

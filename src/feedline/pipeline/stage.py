@@ -12,6 +12,7 @@ from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.randomness import Seed
+from feedline.pipeline.shares import Portion
 from feedline.values.inference import probing
 from feedline.values.nest import Nest
 
@@ -43,6 +44,12 @@ class Stage:
     seeds: tuple[Seed, ...] = ()
     """Those of this stage and of every stage before it."""
     reads_files = False
+    is_portioned = False
+    """Whether this stage or one before it has a `portion`."""
+    keeps_endless = False
+    """Whether its output is endless if its input is, though no other length follows."""
+    splits_elements = False
+    """Whether it turns an element into several, so that a rank's step is no longer one."""
     needs_planning = False
     ignores_values = False
     """Whether which elements come out, and in what order, is the same whatever they hold."""
@@ -74,6 +81,8 @@ class Stage:
                 self.seeds = tuple(dict.fromkeys(self.seeds + stage.seeds))
             if stage.reads_files:
                 self.reads_files = True
+            if stage.is_portioned:
+                self.is_portioned = True
             if stage.needs_planning:
                 self.needs_planning = True
         if self.depth * _FRAMES_PER_STAGE > sys.getrecursionlimit():
@@ -89,6 +98,11 @@ class Stage:
     def label(self) -> str:
         """The name in errors and statistics."""
         return self.name
+
+    @property
+    def portion(self) -> Portion | None:
+        """The share that this stage keeps, if it divides the data among ranks."""
+        return None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name[0] != "_"}
@@ -168,7 +182,11 @@ class Stage:
 
         With `needed`, files are counted too, and counting may stop once there are that many.
         """
-        return UNKNOWN_CARDINALITY
+        is_endless = self.keeps_endless and self.inputs[0].cardinality() == INFINITE_CARDINALITY
+        return INFINITE_CARDINALITY if is_endless else UNKNOWN_CARDINALITY
+
+    def held_in_memory(self) -> Nest:
+        return ()
 
     def deferring(self) -> "Stage | None":
         """A stage that yields `Deferred` elements in place of some of this one's, if it can."""
@@ -265,7 +283,7 @@ def placed(fetched: Fetched, places: Sequence[int]) -> Fetched:
 def fetch_groups(stage: Stage, context: Context, groups: Sequence[Sequence[Address]]) -> Fetched:
     """For each group of addresses, the list of their elements, as soon as all have come."""
     if not all(groups):
-        raise CheckpointError("the state is damaged: it holds an empty group of elements")
+        raise CheckpointError("the state does not fit: it holds an empty group of elements")
     slots = [(number, index) for number, group in enumerate(groups) for index in range(len(group))]
     members: dict[int, dict[int, Any]] = {}
     for places, values in stage.fetch(context, [address for group in groups for address in group]):

@@ -12,6 +12,7 @@ from feedline import limits
 from feedline._native.shuffle import AddressList
 from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Snapshot
+from feedline.pipeline.epochs import Draws
 from feedline.pipeline.handle import DatasetHandle, dataset_of, stage_of
 from feedline.pipeline.held import Outer, Stored, saved_number, value_of
 from feedline.pipeline.randomness import MASK
@@ -29,6 +30,10 @@ _LONGEST_DESCRIPTION = 240
 _FILE_GROUPS = 64
 """Files are fingerprinted in at most this many groups, so that a state stays small."""
 _DIGEST_BYTES = 6
+_NO_FILES = b"\0"
+"""By default, `torch.load` refuses a checkpoint that holds empty bytes."""
+_BY_SHARE = 2
+"""The way of drawing. A state that names none draws alike for all shares."""
 
 
 class Fingerprint(NamedTuple):
@@ -65,21 +70,21 @@ def _shortened(text: str) -> str:
 
 
 class Progress(NamedTuple):
-    seeds: list[tuple[int, int]]
-    """The seed and the epoch of each random stage."""
+    draws: Draws
     delivered: int
     snapshot: Snapshot
 
 
 def encode_state(identity: Fingerprint, progress: Progress) -> dict[str, Any]:
     """The keys and the types of their values are the same in every state."""
+    body = progress.draws.seeds, progress.snapshot, *[_BY_SHARE] * progress.draws.by_share
     state = {
         "format": FORMAT,
         "version": VERSION,
         "plan": "\n".join(identity.stages),
-        "files": identity.files,
+        "files": identity.files or _NO_FILES,
         "delivered": progress.delivered,
-        "position": zlib.compress(_Packer().pack((progress.seeds, progress.snapshot)), 1),
+        "position": zlib.compress(_Packer().pack(body), 1),
     }
     return {**state, "checksum": _checksum(state)}
 
@@ -129,9 +134,11 @@ def decode_progress(state: Mapping[str, Any]) -> Progress:
         data = inflater.decompress(state["position"], limits.max_inflated_bytes)
         if not inflater.eof:
             raise ValueError("it is cut short, or larger than limits.max_inflated_bytes")
-        seeds, snapshot = _Unpacker().unpack(data)
+        seeds, snapshot, *drawing = _Unpacker().unpack(data)
+        if drawing not in ([], [_BY_SHARE]):
+            raise ValueError("it draws its random numbers as a later release does")
         seeds = [(saved_number(value, MASK), saved_number(epoch, MASK)) for value, epoch in seeds]
-        return Progress(seeds, state["delivered"], snapshot)
+        return Progress(Draws(seeds, bool(drawing)), state["delivered"], snapshot)
     except (ValueError, TypeError, LookupError, zlib.error, RecursionError) as error:
         raise CheckpointError(f"the state cannot be read: {error}") from error
 

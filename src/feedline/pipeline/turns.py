@@ -5,14 +5,17 @@ taken apart into a group of raw elements and the work of assembling it, and the 
 all one-to-one work behind the choice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from feedline._native.shuffle import AddressList
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.digest import checksum
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.planner import rejoin, separate
+from feedline.pipeline.held import Outer
+from feedline.pipeline.planner import Split, rejoin, separate
 from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor
 from feedline.pipeline.stages.deferred import finished
@@ -23,6 +26,11 @@ from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.slicing import Shard, ShardCursor
 from feedline.values import nest
 
+_FIRST_COMPARED = 8
+
+Compare = Callable[[int, int], None]
+"""Takes a position and a checksum of the elements before it, on which workers must agree."""
+
 
 class Turns(Positional):
     """Unlike `shard`, it allows unseeded stages: its caller gives all workers the same draws."""
@@ -30,16 +38,20 @@ class Turns(Positional):
     name = "worker"
     shown = ("index", "count")
 
-    def __init__(self, source: Stage, index: int, count: int) -> None:
+    def __init__(self, source: Stage, index: int, count: int, compare: Compare) -> None:
         super().__init__(source)
-        self.index, self.count = index, count
+        self.index, self.count, self.compare = index, count, compare
         self.needs_planning = False  # It plans its input itself.
 
     def open(self, context: Context) -> Cursor[Any]:
-        if not context.run.uses_planner:
-            return _Choice(self.input, self.index, self.count).open(context)
-        core, steps = separate(_taken_apart(self.input), move_functions=True)
-        return rejoin(_Choice(core, self.index, self.count), steps).open(context)
+        core, steps = self.parts(context.run.uses_planner)
+        return rejoin(_Choice(core, self), steps).open(context)
+
+    def parts(self, uses_planner: bool) -> Split:
+        """What every worker runs, and the steps that each applies to its own elements."""
+        if not uses_planner:
+            return self.input, []
+        return separate(_taken_apart(self.input), move_functions=True)
 
 
 def _taken_apart(stage: Stage) -> Stage:
@@ -52,12 +64,39 @@ def _taken_apart(stage: Stage) -> Stage:
 
 
 class _Choice(Shard):
-    def __init__(self, source: Stage, index: int, count: int) -> None:
+    def __init__(self, source: Stage, turns: Turns) -> None:
         Stage.__init__(self, source)
-        self.index, self.num_shards = index, count
+        self.index, self.num_shards, self.compare = turns.index, turns.count, turns.compare
 
     def open(self, context: Context) -> Cursor[Any]:
-        return ShardCursor(self, context)
+        return _ChoiceCursor(self, context._replace(has_peers=True))
+
+
+class _ChoiceCursor(ShardCursor):
+    """Were the workers' inputs to differ, some elements would come twice and others never."""
+
+    stage: _Choice
+
+    def read_input(self, limit: int) -> Chunk:
+        chunk = super().read_input(limit)
+        if not chunk.values:
+            self.stage.compare(-1, self.position)
+        for place in range(len(chunk.values)):
+            position = self.position + place
+            if position < _FIRST_COMPARED or not position & (position - 1):
+                # A function may rightly add other noise in each worker to the same record.
+                address = chunk.addresses[place]
+                sample = chunk.values[place] if address is None else _plain(address)
+                self.stage.compare(position, checksum(sample))
+        return chunk
+
+
+def _plain(address: Address) -> Any:
+    if isinstance(address, Outer):
+        return address.position, _plain(address.address)
+    return (
+        [_plain(part) for part in address] if isinstance(address, tuple | AddressList) else address
+    )
 
 
 class _Groups(Batch):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.values import nest
 from feedline.values.dataset_value import DatasetValue
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -28,6 +29,7 @@ def assert_equal(actual: Any, expected: Any, where: str = "element") -> None:
         return
     # By name, since a namedtuple that was restored in another process is a class of its own.
     _require(type(actual).__name__, type(expected).__name__, f"the type of {where}")
+    actual, expected = nest.opened(actual), nest.opened(expected)
     if isinstance(actual, dict):
         _require(set(actual), set(expected), f"the keys of {where}")
         for key in actual:

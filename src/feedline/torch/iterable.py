@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import cloudpickle
@@ -9,13 +10,18 @@ import torch.utils.data
 
 from feedline.pipeline import arguments
 from feedline.pipeline.dataset import Dataset
+from feedline.pipeline.draws import begin_epoch, division_of, upcoming_draws
+from feedline.pipeline.epochs import Pass
 from feedline.pipeline.handle import stage_of
 from feedline.pipeline.iterator import Iterator
+from feedline.pipeline.randomness import fold
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.shuffle import known_length
 from feedline.pipeline.turns import Turns
-from feedline.torch.epochs import Epochs, Seeds
+from feedline.torch.epochs import Epochs
 from feedline.torch.tensors import to_tensors
+from feedline.values.generators import global_generators, reseed
+from feedline.values.reach import generators_of
 
 
 class IterableDataset(torch.utils.data.IterableDataset[Any]):
@@ -28,20 +34,19 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
 
     def __init__(self, dataset: Dataset) -> None:
         self._stage = stage_of(dataset, "dataset")
-        self._epochs = Epochs(_seeds_of(self._stage))
-        for seed in self._stage.seeds:
-            seed.next_epoch += 1  # As after `iter`, so that wrapping it anew is a new epoch too.
+        # As `iter` does, so that wrapping the dataset anew is a new epoch too.
+        first = begin_epoch(self._stage, Pass())
+        ranks = max((count for count, _ in division_of(self._stage)), default=0)
+        self._epochs = Epochs(first, ranks)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch, in persistent workers too."""
         epoch = arguments.integer("epoch", epoch, at_least=0)
-        self._epochs.set_upcoming([(value, epoch) for value, _ in self._epochs.upcoming()])
+        draws = self._epochs.upcoming()
+        self._epochs.set_upcoming(draws._replace(seeds=[(seed, epoch) for seed, _ in draws.seeds]))
 
     def __iter__(self) -> "Elements":
-        stage, worker = self._stage, torch.utils.data.get_worker_info()
-        if worker is not None and worker.num_workers > 1:
-            stage = Turns(stage, worker.id, worker.num_workers)
-        return Elements(stage, self._epochs)
+        return Elements(self._stage, self._epochs)
 
     def __len__(self) -> int:
         return known_length(self._stage)
@@ -60,24 +65,51 @@ class Elements:
     """One worker's part of one epoch."""
 
     def __init__(self, stage: Stage, epochs: Epochs) -> None:
+        self._number, draws = epochs.begin()
+        if worker := torch.utils.data.get_worker_info():
+            turns = Turns(
+                stage, worker.id, worker.num_workers, partial(epochs.compare, self._number)
+            )
+            _renew_generators(turns, worker.seed, self._number)
+            stage = turns if worker.num_workers > 1 else stage
         self._stage, self._epochs = stage, epochs
-        for seed, (value, epoch) in zip(stage.seeds, epochs.begin(), strict=True):
-            seed.value, seed.next_epoch = value, epoch
-        self._iterator = Iterator(stage)
+        self._iterator = Iterator(stage, draws)
+        self._count, self._is_epoch = 0, False
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        return to_tensors(next(self._iterator))
+        element = next(self._iterator, self)
+        if not self._is_epoch:
+            self._count += 1
+            count = None if element is self else self._count
+            self._is_epoch = self._epochs.note_use(self._number, count)
+        if element is self:
+            raise StopIteration
+        return to_tensors(element)
 
     def state_dict(self) -> dict[str, Any]:
         return self._iterator.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._iterator.load_state_dict(state)
-        self._epochs.set_upcoming(_seeds_of(self._stage))
+        self._epochs.set_upcoming(upcoming_draws(self._stage))
 
 
-def _seeds_of(stage: Stage) -> Seeds:
-    return [(seed.value, seed.next_epoch) for seed in stage.seeds]
+def _renew_generators(turns: Turns, seed: int, epoch: int) -> None:
+    """Each worker of each epoch starts from the same copy of the generators that functions hold.
+
+    Those that decide which elements there are must stay alike in all workers.
+    """
+
+    def held_by(stages: list[Stage]) -> list[Any]:
+        names = ("function", "predicate", "key_function", "factory")
+        return generators_of(getattr(stage, name, None) for stage in stages for name in names)
+
+    deciding = held_by(turns.parts(uses_planner=True)[0].walk())
+    seeded_by_torch = global_generators()
+    for number, generator in enumerate(held_by(turns.walk())):
+        if generator not in seeded_by_torch and (epoch or generator not in deciding):
+            key = seed - turns.index if generator in deciding else seed
+            reseed(generator, fold(fold(key, epoch), number))

@@ -6,7 +6,7 @@ import torch
 
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.loader import BaseLoader
-from feedline.pipeline.stages.distribute import torch_ranks
+from feedline.pipeline.ranks import torch_ranks
 from feedline.torch.tensors import to_tensors
 from feedline.values.nest import Nest
 

@@ -21,7 +21,7 @@ from feedline.values.arrays import (
     splits_from_lengths,
     to_array,
 )
-from feedline.values.elements import normalize
+from feedline.values.elements import RaggedRow, normalize
 from feedline.values.memory import stacked
 from feedline.values.nest import CONTAINERS, Nest, Path, format_path
 from feedline.values.ragged import RaggedTensor
@@ -55,20 +55,24 @@ def map_columns(
         _check_structures(elements, path)
     if not isinstance(first, CONTAINERS):
         return function(path, elements, kinds)
+    model = first
+    if kinds - {dict, tuple}:
+        elements = list(map(nest.opened, elements))
+        first = elements[0]
     if len(set(map(len, elements))) > 1 or kinds - {dict, tuple}:
         _check_structures(elements, path)
     # Worth an iterator for each element only if the tuples are wide, as the rows of a table are.
     is_wide = isinstance(first, tuple) and len(first) > _NARROW_TUPLE
     columns = zip(*elements, strict=True) if is_wide else None
     children = []
-    for key in first if isinstance(first, dict) else range(len(first)):
+    for key in nest.keys(first):
         try:
             column = list(next(columns)) if columns else [element[key] for element in elements]
         except KeyError:
             _check_structures(elements, path)
             raise
         children.append(map_columns(function, column, (*path, key)))
-    return nest.rebuild(first, children)
+    return nest.rebuild(model, children, is_same_element=False)
 
 
 def _check_structures(elements: Column, path: Path) -> None:
@@ -142,6 +146,10 @@ def stack_column(path: Path, column: Column, kinds: set[type]) -> Any:
             lengths = [len(leaf) for leaf in column]
             splits = splits_from_lengths(lengths, column[0].row_splits.dtype)
             return RaggedTensor(concatenate(path, column), splits)
+        if kind is RaggedRow:
+            rows = dense_arrays(path, column, kinds)
+            splits = splits_from_lengths(list(map(len, rows)), np.dtype(np.int64))
+            return RaggedTensor(concatenate(path, rows), splits)
         if kind is SparseTensor:
             return _stack_sparse(path, column)
     if type(None) in kinds:
@@ -201,6 +209,8 @@ def _batch_leaf_spec(spec: Any, size: int | None) -> ArraySpec:
     if not isinstance(spec, ArraySpec):
         return TensorSpec((size,), object)
     shape = None if spec.shape is None else (size, *spec.shape)
+    if isinstance(spec, TensorSpec) and spec.is_ragged_row:
+        return RaggedTensorSpec(shape and (size, None, *shape[2:]), spec.dtype, 1)
     if not isinstance(spec, RaggedTensorSpec):
         return spec.with_shape(shape)
     if spec.ragged_rank == 0:
@@ -226,7 +236,7 @@ def ragged_stack(
         rank = common_rank(path, arrays)
         depth = _ragged_depth(specs.get(path), rank)
         if depth == 0:
-            return stack_column(path, column, kinds)
+            return stack_column(path, arrays, {np.ndarray})
         if rank == 1:
             splits = splits_from_lengths(list(map(len, arrays)), splits_dtype)
             return RaggedTensor(concatenate(path, arrays), splits)
@@ -259,7 +269,7 @@ def ragged_batch_spec(
             raise SpecError(f"ragged_batch needs the rank of {format_path(path)} to be known")
         depth = _ragged_depth(leaf if declared else None, len(leaf.shape))
         if depth == 0:
-            return _batch_leaf_spec(leaf, size)
+            return TensorSpec((size, *leaf.shape), leaf.dtype)
         return RaggedTensorSpec((size, *leaf.shape), leaf.dtype, depth, row_splits_dtype)
 
     return nest.map_with_paths(batch_leaf, spec)

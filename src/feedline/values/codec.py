@@ -3,11 +3,14 @@
 The format is described in docs/values.md. Tags and their fields never change meaning.
 """
 
+import dataclasses
 import functools
+import inspect
 import re
 import sys
-from collections import OrderedDict, defaultdict, namedtuple
-from collections.abc import Callable, Iterable
+from collections import OrderedDict, UserDict, defaultdict, namedtuple
+from collections.abc import Callable, Iterable, Mapping
+from types import MemberDescriptorType
 from typing import Any
 
 import msgpack
@@ -15,7 +18,9 @@ import numpy as np
 
 from feedline import limits
 from feedline.values.arrays import OBJECT, Array, bytes_array
+from feedline.values.elements import RaggedRow
 from feedline.values.ragged import RaggedTensor
+from feedline.values.records import Record, field_names, fields_of, from_fields
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import DatasetSpec, RaggedTensorSpec, SparseTensorSpec, TensorSpec
 
@@ -46,6 +51,8 @@ _RAGGED_SPEC = 19
 _SPARSE_SPEC = 20
 _DATASET_SPEC = 21
 _OTHER = 22
+_RECORD = 23
+_RAGGED_ROW = 24
 
 _PLAIN = frozenset({type(None), bool, float, str, bytes})
 _PLAIN_OR_INT = _PLAIN | {int}
@@ -148,6 +155,11 @@ class _Encoder:
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
             names = [kind.__module__, kind.__qualname__, " ".join(kind._fields)]
             return self.tagged(_NAMEDTUPLE, [*names, *value], depth)
+        if isinstance(value, Record):
+            header = kind.__module__, kind.__qualname__, isinstance(value, Mapping)
+            return self.tagged(_RECORD, [*header, *_items(fields_of(value))], depth)
+        if kind is RaggedRow:
+            return self.tagged(_RAGGED_ROW, [np.asarray(value)], depth)
         if kind is set or kind is frozenset:
             members = [self.encode(member, depth) for member in value]
             members.sort(key=functools.partial(msgpack.packb, unicode_errors="surrogatepass"))
@@ -276,15 +288,45 @@ def _pairs(fields: list[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(fields[::2], fields[1::2], strict=True)
 
 
+def _imported(module: str, name: str) -> Any:
+    """Only namespaces are read, and no constructor is called: either could run code."""
+    kind: Any = sys.modules.get(module)
+    for part in name.split("."):
+        kind = vars(kind).get(part) if isinstance(kind, type | type(sys)) else None
+    return kind
+
+
+def _record(stored: list[Any]) -> Any:
+    module, name, is_mapping, *items = stored
+    fields, kind = dict(_pairs(items)), _imported(module, name)
+    is_inert = isinstance(kind, type) and not hasattr(kind, "__del__")
+    if is_mapping:
+        return from_fields(kind if is_inert and issubclass(kind, UserDict) else UserDict, fields)
+    if not is_inert or field_names(kind) != tuple(fields) or _has_setters(kind, fields):
+        kind = _rebuilt_dataclass(module, name, tuple(fields))
+    return from_fields(kind, fields)
+
+
+def _has_setters(kind: type, names: Iterable[str]) -> bool:
+    members = [type(inspect.getattr_static(kind, name, None)) for name in names]
+    return any(hasattr(each, "__set__") and each is not MemberDescriptorType for each in members)
+
+
+@functools.lru_cache(maxsize=256)
+def _rebuilt_dataclass(module: str, name: str, fields: tuple[str, ...]) -> type:
+    if any(field.startswith("__") for field in fields):
+        raise ValueError(f"{fields} cannot be the fields of a dataclass")
+    kind = dataclasses.make_dataclass(name.rpartition(".")[2], fields)
+    kind.__module__, kind.__qualname__ = module, name
+    return kind
+
+
 def _namedtuple(fields: list[Any]) -> Any:
     module, name, joined, *items = fields
     names = tuple(joined.split())
     if len(names) != len(items):
         raise ValueError(f"{name} has {len(names)} fields but {len(items)} values")
-    # Only namespaces are read, and no constructor is called: either could run code.
-    kind: Any = sys.modules.get(module)
-    for part in name.split("."):
-        kind = vars(kind).get(part) if isinstance(kind, type | type(sys)) else None
+    kind = _imported(module, name)
     is_tuple = isinstance(kind, type) and issubclass(kind, tuple)
     if not is_tuple or getattr(kind, "_fields", None) != names:
         kind = _rebuilt_namedtuple(module, name, names)
@@ -339,6 +381,8 @@ _FROM_VALUES: dict[int, Callable[[list[Any]], Any]] = {
     _DEFAULT_DICT: lambda fields: defaultdict(fields[0], _pairs(fields[1:])),
     _NAMEDTUPLE: _namedtuple,
     _OBJECT_ARRAY: lambda fields: bytes_array(fields[1:]).reshape(_shape(fields[0])),
+    _RECORD: _record,
+    _RAGGED_ROW: lambda fields: np.atleast_1d(fields[0]).view(RaggedRow),
     _RAGGED: _ragged,
     _SPARSE: _sparse,
     _TENSOR_SPEC: lambda fields: TensorSpec(*fields),

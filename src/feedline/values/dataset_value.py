@@ -20,5 +20,9 @@ class DatasetValue:
         """Works `element_spec` out afresh, calling the user's functions again."""
         raise NotImplementedError
 
+    def held_in_memory(self) -> Nest:
+        """The values that the dataset keeps alive, by which a buffer weighs it."""
+        return ()
+
     def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """What happens to an element as it passes to and from users' code. All of it runs per element."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,16 +17,29 @@ from feedline.values.arrays import (
     first_item,
     to_array,
 )
+from feedline.values.dataset_value import DatasetValue
 from feedline.values.nest import CONTAINERS, Nest
+from feedline.values.objects import copy_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
-__all__ = ["bytes_array", "fresh", "nbytes", "normalize", "owned", "shared"]
+__all__ = ["bytes_array", "copied", "fresh", "nbytes", "normalize", "owned", "shared"]
 
 _ndarray = np.ndarray
 _NUMBER_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdgFDG")
-_IMMUTABLE = _NUMBER_SCALARS | {bytes}
+IMMUTABLE = _NUMBER_SCALARS | {bytes}
+PLAIN_LEAVES = IMMUTABLE | {_ndarray}
+"""Looking a type up here is quicker than learning that it is no container."""
+_CONSTANTS = IMMUTABLE | {str, int, float, bool, type(None)}
 _SAMPLED_ITEMS = 16
+_WEIGHED_DEPTH = 3
+
+
+class RaggedRow(np.ndarray[Any, Any]):
+    """A row of a ragged value on its way through a pipeline. A batch of such rows is ragged."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array) if array.ndim else array[()]
 
 
 def normalize(value: Any) -> Nest:
@@ -35,7 +49,7 @@ def normalize(value: Any) -> Nest:
     them, and other objects stay as they are.
     """
     kind = type(value)
-    if kind in _IMMUTABLE:
+    if kind in IMMUTABLE:
         return value
     if kind is _ndarray and value.dtype.kind not in "OSUT":
         return value
@@ -56,7 +70,7 @@ def _normalize_other(value: Any) -> Nest:
     if isinstance(value, (str, bytes)):
         return as_bytes(value)
     if isinstance(value, _ndarray):
-        array = encode_strings(value)
+        array = encode_strings(np.asarray(value) if type(value) is RaggedRow else value)
         return array[()] if array.ndim == 0 and array.dtype.kind == "O" else array
     if isinstance(value, list):
         first = first_item(value)
@@ -76,52 +90,88 @@ def fresh(value: Nest) -> Nest:
     if type(value) is dict:
         copy = value.copy()
         for key, child in value.items():
-            if isinstance(child, CONTAINERS):
+            if type(child) not in PLAIN_LEAVES and isinstance(child, CONTAINERS):
                 copy[key] = fresh(child)
         return copy
     return _map_children(fresh, value) if isinstance(value, CONTAINERS) else value
 
 
 def shared(value: Nest) -> Nest:
-    """New containers around read-only views, for an element that is handed out more than once."""
+    """For an element that is handed out more than once: new containers around read-only views.
+
+    Other objects cannot be made read-only, so they are copied.
+    """
     kind = type(value)
-    if kind in _IMMUTABLE:
+    if kind in _CONSTANTS:
         return value
     if kind is dict:
         return {key: shared(child) for key, child in value.items()}
     if isinstance(value, _ndarray):
         # A new view even of a read-only array, whose shape could be assigned to.
-        view = value.view()
+        is_deep = value.dtype.hasobject and holds_objects(value)
+        view = _map_items(shared, value) if is_deep else value.view()
         view.setflags(False)  # type: ignore[call-arg]  # Twice as quick as by keyword.
         return view
-    return _map_parts(shared, value)
+    return _map_parts(shared, value, copy_of)
 
 
 def owned(value: Nest) -> Nest:
     """New containers around writable arrays: those that are read-only are copied."""
     kind = type(value)
-    if kind in _IMMUTABLE:
+    if kind in _CONSTANTS:
         return value
     if kind is dict:
         return {key: owned(child) for key, child in value.items()}
     if isinstance(value, _ndarray):
-        return value if value.flags.writeable else value.copy()
-    return _map_parts(owned, value)
+        if value.dtype.hasobject and holds_objects(value):
+            return _map_items(owned, value)
+        array = np.asarray(value) if kind is RaggedRow else value
+        return array if array.flags.writeable else array.copy()
+    return _map_parts(owned, value, lambda leaf: leaf)
 
 
-def _map_parts(function: Callable[[Any], Any], value: Any) -> Any:
+def copied(value: Nest) -> Nest:
+    """An element that shares nothing with `value`."""
+    kind = type(value)
+    if kind in _CONSTANTS:
+        return value
+    if kind is dict:
+        return {key: copied(child) for key, child in value.items()}
+    if isinstance(value, _ndarray):
+        if value.dtype.hasobject and holds_objects(value):
+            return _map_items(copied, value)
+        return np.array(value) if kind is np.memmap else value.copy()
+    return _map_parts(copied, value, copy_of)
+
+
+def root_of(array: Array) -> Array:
+    """The array that this is a view of, or else itself."""
+    while isinstance(array.base, _ndarray):
+        array = array.base
+    return array
+
+
+def holds_objects(array: Array) -> bool:
+    """Whether an object array is more than strings, as its first item tells."""
+    return array.dtype.kind == "O" and array.size > 0 and not isinstance(array.item(0), bytes)
+
+
+def _map_items(function: Callable[[Any], Any], array: Array) -> Array:
+    return np.fromiter(map(function, array.flat), object, array.size).reshape(array.shape)
+
+
+def _map_parts(function: Callable[[Any], Any], value: Any, otherwise: Callable[[Any], Any]) -> Any:
     if isinstance(value, CONTAINERS):
         return _map_children(function, value)
     if isinstance(value, (RaggedTensor, SparseTensor)):
         return _map_arrays(function, value)
-    return value
+    return list(map(function, value)) if type(value) is list else otherwise(value)
 
 
 def _map_children(function: Callable[[Any], Any], container: Any) -> Nest:
     if type(container) is tuple:
         return tuple([function(child) for child in container])
-    children = container.values() if isinstance(container, dict) else container
-    return nest.rebuild(container, [function(child) for child in children])
+    return nest.rebuild(container, [function(child) for child in nest.children(container)])
 
 
 def _map_arrays(function: Callable[[Array], Array], value: RaggedTensor | SparseTensor) -> Any:
@@ -133,26 +183,51 @@ def _map_arrays(function: Callable[[Array], Array], value: RaggedTensor | Sparse
     return RaggedTensor(values, function(value.row_splits), value.uniform_row_length)
 
 
-def nbytes(value: Nest) -> int:
-    """Roughly the memory that an element's data takes. Long object arrays are sampled."""
+def nbytes(value: Nest, depth: int = _WEIGHED_DEPTH) -> int:
+    """Roughly the memory that an element's data takes. Long lists and object arrays are sampled.
+
+    Other objects are weighed by their attributes, `depth` levels down.
+    """
     kind = type(value)
     if kind is bytes:
         return len(value)
     if kind in _NUMBER_SCALARS:
         return 8
     if isinstance(value, _ndarray):
-        if value.dtype.kind != "O" or not value.size:
-            return value.nbytes
-        sample = value.flat[:: value.size // _SAMPLED_ITEMS + 1].tolist()
-        return value.nbytes + sum(map(nbytes, sample)) * value.size // len(sample)
-    if isinstance(value, dict):
-        return sum(map(nbytes, value.values()))
-    if isinstance(value, (tuple, list)):
-        return sum(map(nbytes, value))
+        if value.dtype.kind != "O":
+            return value.nbytes if value.base is None else _view_bytes(value)
+        return value.nbytes + _sampled_bytes(value.flat, value.size, depth)
+    if isinstance(value, list):
+        return _sampled_bytes(value, len(value), depth)
+    if isinstance(value, CONTAINERS):
+        return sum([nbytes(child, depth) for child in nest.children(value)])
     if isinstance(value, RaggedTensor):
         return nbytes(value.values) + value.row_splits.nbytes
     if isinstance(value, SparseTensor):
         return nbytes(value.values) + value.indices.nbytes
+    return _object_bytes(value, depth)
+
+
+def _view_bytes(view: Array) -> int:
+    """A crop keeps its whole picture alive, together with the other views of that picture."""
+    if not (view.flags.writeable and isinstance(view.base, _ndarray)):
+        return view.nbytes  # It is lent by a source or a cache.
+    return max(view.nbytes, view.base.nbytes // max(sys.getrefcount(view.base) - 1, 1))
+
+
+def _sampled_bytes(items: Any, count: int, depth: int) -> int:
+    sample = [nbytes(item, depth) for item in items[:: count // _SAMPLED_ITEMS + 1]]
+    return sum(sample) * count // max(len(sample), 1)
+
+
+def _object_bytes(value: Any, depth: int) -> int:
+    if isinstance(value, DatasetValue):
+        return sys.getsizeof(value) + nbytes(value.held_in_memory(), depth)
     # Other libraries' arrays say how large they are.
-    size = getattr(value, "nbytes", None)
-    return size if isinstance(size, int) else sys.getsizeof(value)
+    if isinstance(size := getattr(value, "nbytes", None), int):
+        return size
+    if hasattr(value, "getbands"):  # A picture of Pillow's.
+        return int(value.width * value.height * len(value.getbands()))
+    parts = gc.get_referents(value) if depth and not callable(value) else []
+    data = [part for part in parts[: 4 * _SAMPLED_ITEMS] if type(part) is not type(sys)]
+    return sys.getsizeof(value) + sum([nbytes(part, depth - 1) for part in data])

@@ -4,11 +4,15 @@ One recipe that the function accepts is found first. Its sizes, numbers and stri
 varied in turn, and its comparisons forced both ways. A dimension is fixed if it never changed.
 """
 
+import operator
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -23,7 +27,8 @@ from feedline.values.placeholders import MakeDataset, Recipe, Variant, placehold
 from feedline.values.probing import recipes
 from feedline.values.probing.constants import Constants
 from feedline.values.probing.forcing import Decision, Script
-from feedline.values.probing.guard import Runaway, call_within, random_states, without_traces
+from feedline.values.probing.guard import Generators, Runaway, call_within, without_traces
+from feedline.values.probing.isolation import Isolation
 from feedline.values.specs import ArraySpec, TensorSpec, format_spec, merge_specs, spec_of
 
 _FIRST_CALL_SECONDS = 30
@@ -45,9 +50,15 @@ class _Session:
 
     searches: Counter[Any] = field(default_factory=Counter)
     bases: dict[Any, Recipe] = field(default_factory=dict)
+    isolation: Isolation = field(default_factory=Isolation)
+    generators: Generators = field(default_factory=Generators)
 
 
 _session: ContextVar[_Session | None] = ContextVar("feedline_inference", default=None)
+
+
+_one_at_a_time = threading.RLock()
+"""An inference changes users' classes and generators until it ends."""
 
 
 def probing() -> bool:
@@ -56,26 +67,23 @@ def probing() -> bool:
 
 
 def infer_output_spec(
-    call: Callable[[Nest], Any],
+    function: Callable[..., Any],
     input_spec: Nest,
     make_dataset: MakeDataset | None,
-    *,
-    function: Any = None,
+    run: Callable[[Callable[..., Any], Nest], Any] = operator.call,
 ) -> Nest:
-    """The nest of specs that covers `call(element)` for elements of type `input_spec`.
-
-    `function` is the user's function inside `call`; its constants suggest values to try.
-    """
-    search = _Search(call, input_spec, make_dataset, call if function is None else function)
-    session = _session.get()
-    if session is not None:
-        return search.run(session)
-    token = _session.set(session := _Session())
-    try:
-        with without_traces():
-            return search.run(session)
-    finally:
-        _session.reset(token)
+    """The nest of specs that covers `run(function, element)` for elements of type `input_spec`."""
+    with ExitStack() as stack:
+        session = _session.get()
+        if session is None:
+            session = _Session()
+            stack.enter_context(_one_at_a_time)
+            stack.callback(_session.reset, _session.set(session))
+            stack.enter_context(without_traces(session.generators))
+            stack.callback(session.isolation.close)
+        session.generators.watch(function)
+        private = session.isolation.of(function)
+        return _Search(partial(run, private), input_spec, make_dataset, private).run(session)
 
 
 @dataclass
@@ -124,7 +132,7 @@ class _Search:
         session.bases[key] = self.base
         self.spec, self.untyped = first.spec, first.untyped
         if thorough:
-            self.vary_everything(first)
+            self.vary_everything(first, session.generators)
         else:
             self.patience = 0.1 + 10 * first.seconds
             for recipe in recipes.few(self.base):
@@ -146,12 +154,12 @@ class _Search:
             raise self.failure("it did not return on a made-up element") from None
         raise self.failure(f"on made-up elements it raises {errors[0]!r}") from errors[0]
 
-    def vary_everything(self, first: _Trial) -> None:
+    def vary_everything(self, first: _Trial, generators: Generators) -> None:
         base, constants, leaves = self.base, self.constants, first.variant.made
         # The first call may have paid for imports and caches.
-        states = repr(random_states())
+        states = generators.mark()
         usual = self.record(self.attempt(base))
-        is_random = repr(random_states()) != states
+        is_random = generators.mark() != states
         seconds = self.usual_seconds = min(first.seconds, usual.seconds)
         self.patience = 0.1 + 10 * seconds
 

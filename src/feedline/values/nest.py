@@ -1,14 +1,16 @@
-"""Nests: dicts, tuples and namedtuples of leaves. A list is a leaf, as in tf.data."""
+"""Nests: mappings, tuples, dataclasses and the like, of leaves. A list is a leaf, as in tf.data."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+from feedline.values.records import Record, fields_of, with_fields
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
 
 Nest = Any
 Path = tuple[Any, ...]
 
-CONTAINERS = (dict, tuple)
+CONTAINERS = (dict, tuple, Record)
 
 
 def is_nested(value: Nest) -> bool:
@@ -16,7 +18,27 @@ def is_nested(value: Nest) -> bool:
     return isinstance(value, CONTAINERS)
 
 
-def rebuild(container: Any, children: Iterable[Any]) -> Nest:
+def opened(value: Nest) -> Any:
+    """A container as a dict or a tuple, to look into. A leaf stays as it is."""
+    return (
+        value
+        if isinstance(value, dict | tuple) or not isinstance(value, Record)
+        else fields_of(value)
+    )
+
+
+def keys(container: Any) -> Iterable[Any]:
+    """Of an opened container."""
+    return container if isinstance(container, dict) else range(len(container))
+
+
+def children(container: Any) -> Iterable[Any]:
+    """In the container's own order."""
+    parts: Iterable[Any] = opened(container)
+    return parts.values() if isinstance(parts, dict) else parts
+
+
+def rebuild(container: Any, children: Iterable[Any], is_same_element: bool = True) -> Nest:
     """A container of the same type and keys, holding `children` in its own order."""
     kind = type(container)
     if kind is dict:
@@ -28,6 +50,9 @@ def rebuild(container: Any, children: Iterable[Any]) -> Nest:
         rebuilt = container.__copy__() if hasattr(container, "__copy__") else kind()
         rebuilt.update(zip(container, children, strict=True))
         return rebuilt
+    if not isinstance(container, tuple):
+        fields = dict(zip(fields_of(container), children, strict=True))
+        return with_fields(container, fields, is_same_element)
     return kind(*children) if hasattr(kind, "_fields") else kind(children)
 
 
@@ -46,6 +71,7 @@ def sorted_keys(mapping: dict[Any, Any]) -> list[Any]:
 
 def flatten_with_paths(structure: Nest, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Like `flatten`, with the keys and indices that lead to each leaf."""
+    structure = opened(structure)
     if isinstance(structure, dict):
         for key in sorted_keys(structure):
             yield from flatten_with_paths(structure[key], (*path, key))
@@ -73,8 +99,7 @@ def map_structure(function: Callable[..., Any], structure: Nest, *others: Nest) 
     if type(structure) is dict:
         return {key: map_structure(function, child) for key, child in structure.items()}
     if isinstance(structure, CONTAINERS):
-        children = structure.values() if isinstance(structure, dict) else structure
-        return rebuild(structure, [map_structure(function, child) for child in children])
+        return rebuild(structure, [map_structure(function, child) for child in children(structure)])
     return function(structure)
 
 
@@ -86,12 +111,12 @@ def map_with_paths(
         check_same_level(structure, other, path)
     if not is_nested(structure):
         return function(path, structure, *others)
-    keys = structure if isinstance(structure, dict) else range(len(structure))
-    children = [
-        map_with_paths(function, structure[key], *[o[key] for o in others], path=(*path, key))
-        for key in keys
+    nests = list(map(opened, (structure, *others)))
+    mapped = [
+        map_with_paths(function, *[each[key] for each in nests], path=(*path, key))
+        for key in keys(nests[0])
     ]
-    return rebuild(structure, children)
+    return rebuild(structure, mapped)
 
 
 def assert_same_structure(first: Nest, second: Nest) -> None:
@@ -101,6 +126,7 @@ def assert_same_structure(first: Nest, second: Nest) -> None:
 
 def check_same_level(first: Nest, second: Nest, path: Path) -> None:
     """Raises ValueError unless both are leaves, or containers with the same keys."""
+    first, second = opened(first), opened(second)
     if isinstance(first, dict):
         same = isinstance(second, dict) and first.keys() == second.keys()
     elif isinstance(first, tuple):

@@ -112,6 +112,7 @@ class Padding:
 
 
 def _plain(argument: Any) -> Any:
+    argument = nest.opened(argument)
     if isinstance(argument, dict):
         return {key: _plain(argument[key]) for key in sorted(argument, key=str)}
     if isinstance(argument, tuple | list):
@@ -123,7 +124,7 @@ def _entry(argument: Nest, path: Path) -> Any:
     for key in path:
         if not nest.is_nested(argument):
             break
-        argument = argument[key]
+        argument = nest.opened(argument)[key]
     return argument
 
 
@@ -137,5 +138,6 @@ def _check_argument(name: str, argument: Nest, element: Nest, path: Path) -> Non
         nest.check_same_level(element, argument, path)
     except ValueError as error:
         raise ValueError(f"the elements and {name} do not match: {error}") from None
-    for key in element if isinstance(element, dict) else range(len(element)):
+    argument, element = nest.opened(argument), nest.opened(element)
+    for key in nest.keys(element):
         _check_argument(name, argument[key], element[key], (*path, key))

@@ -8,7 +8,13 @@ import numpy as np
 
 from feedline.errors import SpecError
 from feedline.values import nest
-from feedline.values.arrays import Array, DType, splits_from_lengths, storage_dtype
+from feedline.values.arrays import (
+    Array,
+    DType,
+    bytes_array,
+    splits_from_lengths,
+    storage_dtype,
+)
 from feedline.values.elements import fresh, nbytes
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
@@ -76,8 +82,11 @@ class Variant(int):
         return self
 
 
-class PlaceholderBytes(bytes):
-    """A made-up string. A parser that meets one returns a placeholder of the same `variant`."""
+class PlaceholderBytes(np.bytes_):  # type: ignore[misc]
+    """A made-up string. A parser that meets one returns a placeholder of the same `variant`.
+
+    NumPy would take a direct subclass of `bytes` for a number.
+    """
 
     variant: int
 
@@ -148,7 +157,7 @@ def _values(shape: list[int], dtype: DType, recipe: Recipe, variant: Variant) ->
         raise SpecError("no placeholder can be made for a Python object of unknown type")
     if dtype is bytes:
         texts = [recipe.text, b"0", b"0002"] if recipe.mixed else [recipe.text]
-        cycle = np.array([PlaceholderBytes(text, variant) for text in texts], object)
+        cycle = bytes_array([PlaceholderBytes(text, variant) for text in texts])
     else:
         number = recipe.number
         numbers = [number, 0, number / 2, 1, number / 4] if recipe.mixed else [number]

@@ -31,8 +31,9 @@ def num_rows(batch: Nest) -> int:
 
 def _count_rows(value: Nest, path: Path, counts: dict[int, Path]) -> None:
     if isinstance(value, CONTAINERS):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            _count_rows(child, (*path, key), counts)
+        value = nest.opened(value)
+        for key in nest.keys(value):
+            _count_rows(value[key], (*path, key), counts)
     elif isinstance(value, (np.ndarray, RaggedTensor, SparseTensor)) and value.ndim:
         counts.setdefault(value.shape[0] or 0, path)
     elif isinstance(value, list):
@@ -113,8 +114,7 @@ def _unstack(value: Nest, start: int, stop: int) -> list[Nest]:
         ]
     if not isinstance(value, CONTAINERS):
         return list(value[start:stop])
-    children = value.values() if isinstance(value, dict) else value
-    columns = [_unstack(child, start, stop) for child in children]
+    columns = [_unstack(child, start, stop) for child in nest.children(value)]
     rows = zip(*columns, strict=True) if columns else [()] * (stop - start)
     if type(value) is tuple:
         return list(rows)
@@ -124,7 +124,7 @@ def _unstack(value: Nest, start: int, stop: int) -> list[Nest]:
             for element, leaf in zip(elements, column, strict=True):
                 element[key] = leaf
         return elements
-    return [nest.rebuild(value, row) for row in rows]
+    return [nest.rebuild(value, row, is_same_element=False) for row in rows]
 
 
 def concat_rows(batches: Sequence[Nest]) -> Nest:
@@ -183,5 +183,7 @@ def _row_spec(path: Path, spec: Any) -> ArraySpec:
     if not isinstance(spec, RaggedTensorSpec):
         return spec.with_shape(shape)
     if spec.ragged_rank <= 1:
-        return TensorSpec(shape, spec.dtype)
+        row = TensorSpec(shape, spec.dtype)
+        row.is_ragged_row = spec.ragged_rank == 1
+        return row
     return RaggedTensorSpec(shape, spec.dtype, spec.ragged_rank - 1, spec.row_splits_dtype)

@@ -112,10 +112,11 @@ class ArraySpec(Spec):
 class TensorSpec(ArraySpec):
     """The type of an array, a scalar or a string. `name` is accepted and ignored."""
 
-    __slots__ = ()
+    __slots__ = ("is_ragged_row",)
 
     def __init__(self, shape: Any, dtype: Any = np.float32, name: str | None = None) -> None:
         super().__init__(shape, dtype)
+        self.is_ragged_row = False
 
     def __str__(self) -> str:
         name = "str" if self.dtype is bytes else dtype_name(self.dtype)
@@ -268,7 +269,7 @@ def is_assignable(target: Nest, source: Nest) -> bool:
     """`is_assignable_from` for nests. Fields pair up in order, and unnamed ones fit any name."""
     if not nest.is_nested(target):
         return bool(target.is_assignable_from(source))
-    if not nest.is_nested(source) or len(source) != len(target):
+    if not nest.is_nested(source) or len(_fields(source)) != len(_fields(target)):
         return False
     return all(
         source_name in (None, name) and is_assignable(child, source_child)
@@ -279,6 +280,7 @@ def is_assignable(target: Nest, source: Nest) -> bool:
 
 
 def _fields(container: Any) -> list[tuple[Any, Any]]:
+    container = nest.opened(container)
     if isinstance(container, dict):
         return list(container.items())
     names = getattr(container, "_fields", [None] * len(container))

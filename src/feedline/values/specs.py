@@ -15,7 +15,7 @@ from feedline.values.arrays import (
     splits_from_lengths,
 )
 from feedline.values.dataset_value import DatasetValue
-from feedline.values.elements import normalize
+from feedline.values.elements import copied, normalize
 from feedline.values.nest import Nest, Path
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -65,7 +65,7 @@ def merge_specs(first: Nest, second: Nest, path: Path = ()) -> Nest:
 
 def _merge_leaves(path: Path, first: Any, second: Any) -> Spec:
     if first == second:
-        return require_spec(path, first)
+        return require_spec(path, second if getattr(first, "is_ragged_row", False) else first)
     if isinstance(first, DatasetSpec) and isinstance(second, DatasetSpec):
         return DatasetSpec(merge_specs(first.element_spec, second.element_spec, path))
     if (
@@ -122,8 +122,9 @@ def _map_leaves(function: Callable[[Any, Any], Any], spec: Nest, value: Nest, pa
         nest.check_same_level(spec, value, path)
     except ValueError as error:
         raise SpecError(f"the declared type and the value do not match: {error}") from None
-    keys = spec if isinstance(spec, dict) else range(len(spec))
-    return nest.rebuild(spec, [_map_leaves(function, spec[k], value[k], (*path, k)) for k in keys])
+    specs, values = nest.opened(spec), nest.opened(value)
+    mapped = [_map_leaves(function, specs[k], values[k], (*path, k)) for k in nest.keys(specs)]
+    return nest.rebuild(spec, mapped)
 
 
 def _check_leaf(spec: Any, value: Any) -> None:
@@ -173,7 +174,7 @@ def _conform_dense(spec: ArraySpec, value: Any) -> Any:
     dtype, shape = spec.dtype, spec.shape
     if dtype is object and not isinstance(value, np.ndarray):
         if not shape:
-            return value
+            return copied(value)
         value = bytes_array(value) if len(shape) == 1 else np.array(value, object)
     elif dtype is bytes and isinstance(value, bytearray | memoryview):
         value = bytes(value)

@@ -28,6 +28,7 @@ from feedline.pipeline.stage import (
 from feedline.pipeline.stages.elements import Elements
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.values import batching
+from feedline.values.aliases import detached
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
 from feedline.values.padding import Padding
@@ -76,7 +77,7 @@ class Batch(Unary):
     def collate(self, values: list[Any]) -> Any:
         if self.function is None:
             return batching.stack(values)
-        return normalize(self.function([fresh(value) for value in values]))
+        return detached([normalize(self.function([fresh(value) for value in values]))])
 
     def compute_spec(self) -> Nest:
         if self.function is None:
@@ -145,10 +146,10 @@ def collated_spec(stage: Batch, element_spec: Nest, size: int | None) -> Nest:
     """Probes a collate function with lists of several lengths, or of the one it will get."""
     lengths = iter([size or 1 + number % 3 for number in range(1 << 12)])
 
-    def run(elements: tuple[Nest, ...]) -> Nest:
-        return stage.collate([elements[i % len(elements)] for i in range(next(lengths))])
+    def run(collate: Function, elements: tuple[Nest, ...]) -> Nest:
+        return collate([fresh(elements[i % len(elements)]) for i in range(next(lengths))])
 
-    return infer(stage.name, stage.function or run, run, (element_spec,) * 3)
+    return infer(stage.name, stage.function or stage.collate, run, (element_spec,) * 3)
 
 
 class BatchCursor(UnaryCursor[Batch]):

@@ -4,19 +4,20 @@ The cached elements are always the input's first epoch, so they depend only on t
 seeds, and a process that restores a state can make them again. An element's address is its index.
 """
 
-import hashlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from feedline.errors import CheckpointError, DataLossError
-from feedline.io import gfile
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import is_bad_data, unskippable
 from feedline.pipeline.held import saved_number
+from feedline.pipeline.reads import Reads, is_watched, report, unwatched
 from feedline.pipeline.stage import (
     INFINITE_CARDINALITY,
     UNKNOWN_CARDINALITY,
@@ -25,9 +26,8 @@ from feedline.pipeline.stage import (
     Stage,
     Unary,
 )
-from feedline.pipeline.stages.distribute import Distribute
 from feedline.pipeline.stages.elements import Elements
-from feedline.pipeline.stages.stored import StoreWriter, read_manifest, stored_elements
+from feedline.pipeline.stages.stored import stored_elements
 from feedline.values.elements import shared
 
 
@@ -40,102 +40,90 @@ def _is_of(found: str, content: str) -> bool:
     return found in (content, _without_nested(content))
 
 
-class Filling:
+class Filling(Protocol):
     """A cache that is being written. Nobody else sees it before `commit`."""
+
+    reads: Reads
 
     def add(self, values: list[Any]) -> list[Any]:
         """Keeps the elements, and returns them in a form that is safe to pass on."""
-        raise NotImplementedError
 
-    def commit(self, content: str) -> None:
-        raise NotImplementedError
+    def commit(self, content: str) -> None: ...
 
-    def abort(self) -> None:
-        pass
+    def abort(self) -> None: ...
+
+
+class Whole(NamedTuple):
+    elements: Stage
+    content: str
+
+
+Found = Whole | Callable[[], Filling]
+"""A cache, or the way to make it."""
 
 
 class MemoryStore:
     """Shared by the copies that the planner makes of a stage. A pickle of it is empty."""
 
-    whole: tuple[Stage, str] | None = None
+    whole: Whole | None = None
+    reads: Reads | None = None
+    shares: list[int] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MemoryStore, ()
 
-    def find(self, content: str) -> tuple[Stage, str] | None:
-        return self.whole if self.whole and _is_of(self.whole[1], content) else None
+    def find(self, content: str, shares: list[int], by_share: bool) -> Found:
+        whole = self.whole
+        if whole is None or not _is_of(whole.content, content) or shares != self.shares:
+            return partial(MemoryFilling, self, shares)
+        if self.reads is not None:
+            report(self.reads)
+        return whole
 
-    def fill(self) -> Filling:
-        return MemoryFilling(self)
 
-
-class MemoryFilling(Filling):
-    def __init__(self, store: MemoryStore) -> None:
-        self.store = store
+class MemoryFilling:
+    def __init__(self, store: MemoryStore, shares: list[int]) -> None:
+        self.store, self.shares = store, shares
         self.values: list[Any] = []
+        self.reads = Reads(is_watched())  # A file cache after this one may ask.
 
     def add(self, values: list[Any]) -> list[Any]:
         self.values += values
         return [shared(value) for value in values]
 
     def commit(self, content: str) -> None:
-        self.store.whole = Elements(self.values), content
+        self.store.whole = Whole(Elements(self.values), content)
+        self.store.reads, self.store.shares = self.reads, self.shares
+
+    def abort(self) -> None:
+        pass
 
 
 class FileStore:
-    """Its files are named after the plan and its inputs, so that another plan's are never read."""
+    key: Any = None
 
-    def __init__(self, filename: str, source: Stage) -> None:
-        self.filename = filename
-        self.source = source
+    def __init__(self, filename: str, source: Stage, key: Any) -> None:
+        self.filename, self.source, self.key = filename, source, key
 
-    def _prefix(self) -> str:
-        stages = self.source.walk()
-        plan = [stage.describe() for stage in stages]
-        # A state may suit every rank, but elements do not.
-        plan += [f"rank {s.rank} of {s.world_size}" for s in stages if isinstance(s, Distribute)]
-        identity = repr([*filter(None, plan), self.source.files_digest()]).encode()
-        base = gfile.join(self.filename, "cache") if gfile.isdir(self.filename) else self.filename
-        return f"{base}.{hashlib.blake2b(identity, digest_size=6).hexdigest()}"
-
-    def find(self, content: str) -> tuple[Stage, str] | None:
+    def find(self, content: str, shares: list[int], by_share: bool) -> Found:
         """Whatever its seeds were: a later run should reuse an unseeded shuffle's order."""
-        prefix = self._prefix()
-        if not gfile.exists(f"{prefix}.json"):
-            return None
-        manifest = read_manifest(prefix)
-        return stored_elements(manifest.shards, None), manifest.content
+        from feedline.pipeline.file_cache.store import CacheFiles, FileFilling, version_1_cache
 
-    def fill(self) -> Filling:
-        return FileFilling(self._prefix())
-
-
-class FileFilling(Filling):
-    def __init__(self, prefix: str) -> None:
-        self.writer = StoreWriter(prefix)
-
-    def add(self, values: list[Any]) -> list[Any]:
-        for value in values:
-            self.writer.write(value)
-        return values
-
-    def commit(self, content: str) -> None:
-        if gfile.exists(f"{self.writer.prefix}.json"):
-            self.abort()  # Another reader finished first, and its files may be in use.
-        else:
-            self.writer.commit(content=content)
-
-    def abort(self) -> None:
-        self.writer.abort()
+        manifest = None if by_share else version_1_cache(self.filename, self.source)
+        if manifest is None:
+            files = CacheFiles(self.filename, self.source, self.key, shares)
+            if (manifest := files.find()) is None:
+                return partial(FileFilling, files)
+        return Whole(stored_elements(manifest.shards, None), manifest.content)
 
 
 class Cache(Unary):
     name = "cache"
     ignores_values = True
 
-    def __init__(self, source: Stage, filename: str) -> None:
+    def __init__(self, source: Stage, filename: str, key: Any = None) -> None:
         super().__init__(source)
-        self.store = FileStore(filename, source) if filename else MemoryStore()
+        self.store = FileStore(filename, source, key) if filename else MemoryStore()
 
     def content(self, context: Context) -> str:
         """Tells apart the orders that different draws of the missing seeds would give."""
@@ -146,11 +134,19 @@ class Cache(Unary):
                 (nested if seed.kind == "nested" else own).append(f"{context.seeds[seed][0]:x}")
         return ",".join(own) + "".join(f";{seed}" for seed in nested)
 
+    def find(self, context: Context) -> Found:
+        """A whole cache is looked for once in a run, however many passes that has."""
+        shares = [context.shares.get(seed, 0) for seed in self.seeds]
+        content, found = self.content(context), context.run.whole_caches
+        key = self.store, content, *shares
+        whole: Found = found.get(key) or self.store.find(content, shares, context.run.by_share)
+        if isinstance(whole, Whole):
+            found[key] = whole
+        return whole
+
     def _whole(self, context: Context) -> Stage | None:
-        key, found = (self.store, self.content(context)), context.run.whole_caches
-        if key not in found and (whole := self.store.find(key[1])):
-            found[key] = whole[0]
-        return found.get(key)
+        found = self.find(context)
+        return found.elements if isinstance(found, Whole) else None
 
     def open(self, context: Context) -> Cursor[Any]:
         return CacheCursor(self, context)
@@ -221,28 +217,30 @@ class CacheCursor(Cursor[Cache]):
     saved = ("position", "errors", "content")
     position = 0
     errors = 0
+    is_whole = False
     expected = UNKNOWN_CARDINALITY
     content: str | None = None
     source: Cursor[Any] | None = None
     filling: Filling | None = None
 
     def _start(self) -> Cursor[Any]:
-        context, store = self.context.in_first_epoch(), self.stage.store
-        content = self.stage.content(context)
+        context = self.context.in_first_epoch()
         with unskippable():
-            whole = store.find(content)
-            if whole is None:
-                self.source, self.filling = self.stage.input.open(context), store.fill()
-                self.expected, content = self.stage.cardinality(), _without_nested(content)
+            found = self.stage.find(context)
+            if isinstance(found, Whole):
+                self.source = found.elements.open(context._replace(meters=None))
+                self.is_whole, content = True, found.content
             else:
-                self.source, content = whole[0].open(context._replace(meters=None)), whole[1]
+                self.source, self.filling = self.stage.input.open(context), found()
+                self.expected = self.stage.cardinality()
+                content = _without_nested(self.stage.content(context))
         self.content = content
         return self.source
 
     def produce(self, limit: int) -> Chunk:
         source = self.source or self._start()
         try:
-            chunk = source.read(limit)
+            chunk = self._read_source(source, limit)
         except Exception as error:
             self.errors += is_bad_data(error)
             # Later epochs must not find a cache that silently lacks an element or a file.
@@ -252,13 +250,24 @@ class CacheCursor(Cursor[Cache]):
         start, self.position = self.position, self.position + len(values)
         return Chunk(values, list(range(start, self.position)))
 
+    def _read_source(self, source: Cursor[Any], limit: int) -> Chunk:
+        if self.filling is not None:
+            return self.filling.reads.run(source.read, limit)
+        with unwatched() if self.is_whole and is_watched() else nullcontext():
+            return source.read(limit)
+
     def _keep(self, source: Cursor[Any], chunk: Chunk, filling: Filling) -> list[Any]:
         try:
             with unskippable():
                 values = filling.add(chunk.values)
                 # A reader such as `zip` may stop at the last element, and never ask for the end.
-                is_last = self.position + len(values) == self.expected and _has_ended(source)
+                is_last = self.position + len(values) == self.expected and filling.reads.run(
+                    _has_ended, source
+                )
                 if values and not is_last:
+                    return values
+                if filling.reads.has_gap:
+                    self._stop_filling()  # What could not be read now may be there next time.
                     return values
                 content = self.stage.content(self.context)
                 filling.commit(content if self.run.has_seeded_nested else _without_nested(content))

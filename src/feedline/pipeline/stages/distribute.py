@@ -1,6 +1,5 @@
 """`distribute`: global batches, of which each rank builds only its own slice."""
 
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -13,11 +12,13 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.failures import annotated, is_bad_data, raise_annotated
+from feedline.pipeline.failures import annotated, before_division, is_bad_data, raise_annotated
 from feedline.pipeline.functions import Function
 from feedline.pipeline.meter import Meter
 from feedline.pipeline.parallel import width
 from feedline.pipeline.randomness import fold
+from feedline.pipeline.ranks import framework_ranks, running_ranks
+from feedline.pipeline.shares import Portion
 from feedline.pipeline.stage import Fetched, Positional, Stage, fetch_groups
 from feedline.pipeline.stages.batching import Batch, BatchCursor, collated_spec
 from feedline.pipeline.stages.combining import Concatenate, Zip
@@ -40,7 +41,7 @@ class Distribute(Batch):
 
     name = "distribute"
     shown = ("batch_size", "remainder")
-    needs_planning = True
+    needs_planning = is_portioned = True
 
     def __init__(
         self,
@@ -68,11 +69,15 @@ class Distribute(Batch):
         """From a checkpoint it runs as the rank that loads it; in a worker, as its parent's."""
         vars(self).update(state)
         if self.follows_framework and not state["is_for_child"]:
-            self.rank, self.world_size = _running_ranks()
+            self.rank, self.world_size = running_ranks()
 
     @property
     def label(self) -> str:
         return self.name  # Its steps are measured one by one.
+
+    @property
+    def portion(self) -> Portion:
+        return Portion("steps", self.world_size, self.rank)
 
     def collate(self, values: list[Any]) -> Any:
         try:
@@ -105,10 +110,10 @@ class Distribute(Batch):
 
     def inner_context(self, context: Context) -> Context:
         self._check_ranks()
-        return context.divided()
+        return context.divided(self.world_size)
 
     def _check_ranks(self) -> None:
-        group = (_process_group() or _jax_group()) if self.follows_framework else None
+        group = framework_ranks() if self.follows_framework else None
         if group not in (None, (self.rank, self.world_size)):
             raise RuntimeError(
                 f"distribute was built as rank {self.rank} of {self.world_size}, but this process "
@@ -154,6 +159,14 @@ class DistributeCursor(BatchCursor):
     """An element's error takes the place of its step, so that the ranks stay in step."""
 
     stage: Distribute
+
+    def _read_group(self) -> Chunk:
+        try:
+            return super()._read_group()
+        except Exception as error:
+            if self.stage.world_size > 1:
+                before_division(error)
+            raise
 
     def _assemble(self, chunk: Chunk) -> Chunk:
         count = len(chunk.values)
@@ -251,7 +264,7 @@ def suits_any_rank(stage: Stage, is_batched: bool = False) -> bool:
 
 def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None or world_size is None:
-        running_rank, running_size = _running_ranks()
+        running_rank, running_size = running_ranks()
         if rank is None and world_size not in (None, running_size):
             raise ValueError(f"world_size is {world_size}, so rank must be given too")
         rank, world_size = running_rank if rank is None else rank, running_size
@@ -259,39 +272,4 @@ def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
     rank = arguments.integer("rank", rank, at_least=0)
     if rank >= world_size:
         raise ValueError(f"rank must be below world_size, {world_size}, but is {rank}")
-    return rank, world_size
-
-
-def _process_group() -> tuple[int, int] | None:
-    torch = sys.modules.get("torch.distributed")
-    if torch is None or not (torch.is_available() and torch.is_initialized()):
-        return None
-    return torch.get_rank(), torch.get_world_size()
-
-
-def _jax_group() -> tuple[int, int] | None:
-    jax = sys.modules.get("jax")
-    if jax is None or not jax.distributed.is_initialized():
-        return None
-    return jax.process_index(), jax.process_count()
-
-
-def torch_ranks() -> tuple[int, int]:
-    """The process group's rank and size, or before it exists those that torchrun has set."""
-    launched = os.environ.get("RANK", 0), os.environ.get("WORLD_SIZE", 1)
-    return _process_group() or (int(launched[0]), int(launched[1]))
-
-
-def _running_ranks() -> tuple[int, int]:
-    """The rank and world size of the framework that is running, without importing one."""
-    if group := _process_group() or _jax_group():
-        return group
-    if "WORLD_SIZE" not in os.environ and (jax := sys.modules.get("jax")):
-        return jax.process_index(), jax.process_count()
-    rank, world_size = torch_ranks()
-    if world_size > 1 and "RANK" not in os.environ:
-        raise RuntimeError(
-            f"WORLD_SIZE is {world_size} but RANK is not set, so distribute cannot tell its rank: "
-            "build the pipeline after init_process_group, or pass rank= and world_size="
-        )
     return rank, world_size

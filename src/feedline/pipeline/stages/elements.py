@@ -37,6 +37,9 @@ class Elements(Indexed):
         values = self.values
         return [shared(values[position]) for position in positions]
 
+    def held_in_memory(self) -> Nest:
+        return self.values
+
     def all_at_once(self) -> Chunk | None:
         if len(self.values) > LOOKAHEAD:
             return None

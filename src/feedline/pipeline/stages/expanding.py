@@ -13,6 +13,8 @@ _SMALL_BYTES = 1024
 
 
 class Expanding(Unary):
+    splits_elements = True
+
     def fetch_inner(
         self, context: Context, outer: Outer, value: Any, addresses: list[Address]
     ) -> Fetched:

@@ -18,6 +18,7 @@ from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, reading
 from feedline.pipeline.held import saved_number
 from feedline.pipeline.randomness import Seed
+from feedline.pipeline.shares import Portion
 from feedline.pipeline.stage import (
     ALL,
     UNKNOWN_CARDINALITY,
@@ -52,6 +53,7 @@ class Span(NamedTuple):
 
 class Files(Stage):
     reads_files = True
+    share: Portion | None = None
     _table: RecordTable | None = None
     _orders: dict[int | None, "_Order"] | None = None
     _counted = 0
@@ -67,10 +69,15 @@ class Files(Stage):
         parallel: bool = False,
         seed: Seed | None = None,
         with_ids: bool = False,
+        share: Portion | None = None,
     ) -> None:
-        """`seed`, of kind `name`, shuffles the spans. `with_ids` yields `(id, record)`."""
+        """`seed`, of kind `name`, shuffles the spans. `with_ids` yields `(id, record)`.
+
+        `share` says which rank's part of a split the spans are.
+        """
         super().__init__(seed=seed)
         self.name = name
+        self.share, self.is_portioned = share, share is not None
         self.format = format
         self.spans = list(spans)
         self.cycle_length = max(1, min(cycle_length, len(self.spans)))
@@ -81,6 +88,10 @@ class Files(Stage):
         folders = [span.path.split("/")[:-1] for span in self.spans if with_ids]
         shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
         self.id_start = sum(len(parts[0]) + 1 for parts in shared)
+
+    @property
+    def portion(self) -> Portion | None:
+        return self.share
 
     def describe(self) -> str:
         settings = [self.format.describe(), f"files={len(self.spans)}"]

@@ -15,7 +15,7 @@ from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
-from feedline.pipeline.functions import Function, calls, consultations, label
+from feedline.pipeline.functions import Function, consultations, label
 from feedline.pipeline.held import hold_groups, recall_groups, saved_number
 from feedline.pipeline.parallel import Pace
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
@@ -37,7 +37,7 @@ class Grouping(Unary):
     `(key, its elements' addresses)`."""
 
     key_function: Function
-    key_calls = staticmethod(consultations)
+    keeps_endless = True
     key_argument: ClassVar[str]
     boundaries: list[int] | None = None
     """If given, a key is the number of them at or below what `key_function` returns."""
@@ -101,7 +101,7 @@ class GroupingCursor(UnaryCursor[Grouping]):
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
         stage, groups, index = self.stage, self.groups, operator.index
         boundaries = stage.boundaries
-        function, inputs = stage.key_calls(stage.key_function, chunk.values)
+        function, inputs = consultations(stage.key_function, chunk.values)
         for value, address, argument in zip(chunk.values, chunk.addresses, inputs, strict=True):
             try:
                 result = function(argument)
@@ -196,7 +196,6 @@ class Windows(Grouping):
 
 class Buckets(Grouping):
     name = "bucket_by_sequence_length"
-    key_calls = staticmethod(calls)  # Protection would cost more than taking a length.
     key_argument = "element_length_func"
     boundaries: list[int]
     shown = ("boundaries", "sizes", "padding", "to_boundary", "drop_remainder")

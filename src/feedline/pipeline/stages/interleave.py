@@ -1,6 +1,5 @@
 """`interleave` and `flat_map`: datasets made by a function, read in turn."""
 
-from collections.abc import Callable
 from typing import Any
 
 from feedline.errors import CheckpointError, SpecError
@@ -8,7 +7,7 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk, Piece, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
-from feedline.pipeline.failures import annotated
+from feedline.pipeline.failures import Tally, annotated
 from feedline.pipeline.functions import Function, call, infer, label
 from feedline.pipeline.handle import stage_of
 from feedline.pipeline.held import Outer
@@ -41,7 +40,7 @@ class Interleave(Expanding):
         signature: Nest = None,
     ) -> None:
         super().__init__(source, seed=Seed("nested", None, source.seeds))
-        self.name = name
+        self.name, self.keeps_endless = name, name == "reduce_window"
         self.function = arguments.function("map_func", function)
         cycle = arguments.count_or_autotune("cycle_length", cycle_length)
         self.cycle_length = AUTOMATIC_CYCLE_LENGTH if cycle is None or cycle == AUTOTUNE else cycle
@@ -56,8 +55,7 @@ class Interleave(Expanding):
         return label(self.name, self.function)
 
     def compute_spec(self) -> Nest:
-        run: Callable[[Nest], Nest] = lambda element: call(self.function, element)  # noqa: E731
-        spec = infer(self.label, self.function, run, self.input.spec)
+        spec = infer(self.label, self.function, call, self.input.spec)
         if not isinstance(spec, DatasetSpec):
             raise SpecError(f"the function of {self.name} must return a Dataset, not {spec!r}")
         return spec.element_spec
@@ -76,10 +74,13 @@ class Interleave(Expanding):
     def expand(self, context: Context, outer: Outer, value: Any) -> tuple[Stage, Context]:
         """The plan that the function makes of an outer element, and the context to run it in."""
         inner = stage_of(call(self.function, value), "what the function returns")
+        if context.run.purity_checks:
+            context.run.purity_checks -= 1
+            self._require_same_dataset(inner, value)
         if inner.seeds:
             if context.is_divided:
                 require_same_order_on_all_ranks(inner, "a later shard or distribute")
-            context = context.in_nested(self.seed, outer.position, inner.seeds)
+            context = context.in_nested(self.seed, outer.position, inner)
         elif context.meters is not None:
             context = context._replace(meters=None)
         if inner.needs_planning and context.run.uses_planner:
@@ -94,6 +95,14 @@ class Interleave(Expanding):
                 raise CheckpointError(f"changed since the state was saved: {', '.join(names[:3])}")
             outer.origin = inner
         return inner, context
+
+    def _require_same_dataset(self, first: Stage, value: Any) -> None:
+        second = stage_of(call(self.function, value), "what the function returns")
+        if [each.describe() for each in first.walk()] != [e.describe() for e in second.walk()]:
+            raise CheckpointError(
+                f"{self.label} makes another dataset each time that it is given the same element, "
+                "so what it had given cannot be made again"
+            )
 
     def blame(self, error: Exception, outer: Outer) -> Exception:
         return annotated(error, self.label, self.input.locate(outer.address))
@@ -112,6 +121,22 @@ class InterleaveCursor(CycleCursor):
     def __init__(self, stage: Interleave, context: Context) -> None:
         super().__init__(stage, context, stage.cycle_length, stage.block_length, stage.parallel)
         self.input = stage.input.open(context)
+        self.slot_context = self.slot_context._replace(
+            is_background=context.is_background or stage.parallel, tally=context.tally or Tally()
+        )
+
+    def produce(self, limit: int) -> Chunk:
+        chunk = self._read_nested(limit)
+        if not chunk.values and self.context.tally is None and self.slot_context.tally:
+            self.slot_context.tally.refuse_only_errors()
+        return chunk
+
+    _read_nested = CycleCursor.produce
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        if self.position and self.slot_context.tally:
+            self.slot_context.tally.note_element()
 
     def next_source(self) -> tuple[Any, Cursor[Any]] | None:
         chunk = self.input.read(1)
@@ -136,7 +161,7 @@ class FlatMapCursor(InterleaveCursor):
 
     outers_at_once = 1
 
-    def produce(self, limit: int) -> Chunk:
+    def _read_nested(self, limit: int) -> Chunk:
         pieces: list[Piece] = []
         while not pieces:
             if slot := self.slots[0]:

@@ -15,6 +15,7 @@ from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.distribute import keys_by_rank
 from feedline.pipeline.stages.numbering import RandomKeys
 from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
+from feedline.values.aliases import detached
 from feedline.values.batching import stack
 from feedline.values.elements import fresh, normalize
 from feedline.values.nest import Nest
@@ -56,10 +57,10 @@ class Map(OneToOne):
         return f"{self.name}({self.title})" if self.title else label(self.name, self.function)
 
     def evaluate(self, value: Any) -> Any:
-        return normalize(call(self.function, value))
+        return detached([normalize(call(self.function, value))], value)
 
     def compute_spec(self) -> Nest:
-        return infer(self.label, self.function, self.evaluate, self.input.spec)
+        return infer(self.label, self.function, call, self.input.spec)
 
     def apply(self, context: Context, value: Any) -> Any:
         if type(value) is PackedRecords:
@@ -116,11 +117,11 @@ class RandomMap(Map):
         from feedline.pipeline.element_rng import ElementRng  # numpy.random is slow to import
 
         key, element = value
-        return normalize(self.function(fresh(element), ElementRng(*key)))
+        return detached([normalize(self.function(fresh(element), ElementRng(*key)))], element)
 
     def compute_spec(self) -> Nest:
         from feedline.pipeline.element_rng import ProbingRng
 
         keys = iter(range(1 << 30))
-        run = lambda element: self.function(element, ProbingRng(next(keys), 0, 0))  # noqa: E731
+        run = lambda function, element: function(element, ProbingRng(next(keys), 0, 0))  # noqa: E731
         return infer(self.label, self.function, run, self.input.inputs[0].spec)

@@ -15,7 +15,7 @@ from feedline.pipeline.held import hold_groups, recall_groups, saved_number
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
 from feedline.values.batching import concatenate
 from feedline.values.elements import normalize
-from feedline.values.nest import Nest, map_structure
+from feedline.values.nest import Nest, map_structure, opened
 from feedline.values.specs import TensorSpec
 
 Cut = tuple[int, int]
@@ -26,6 +26,7 @@ class Pack(Unary):
     """A row's address is `(its cuts, the addresses of their sequences)`."""
 
     name = "pack"
+    keeps_endless = True
     shown = ("length", "method", "pad_value", "overlong", "open_rows", "drop_remainder")
 
     def __init__(
@@ -55,6 +56,7 @@ class Pack(Unary):
 
     def features(self, element: Nest) -> dict[str | None, Any]:
         """The element's sequences by name; a bare sequence has the name None."""
+        element = opened(element)
         features = element if isinstance(element, dict) else {None: element}
         if isinstance(self.length, dict) and features.keys() != self.length.keys():
             raise SpecError(

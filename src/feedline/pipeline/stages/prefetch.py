@@ -27,9 +27,9 @@ class Prefetch(Unary):
         return None
 
     def open(self, context: Context) -> Cursor[Any]:
-        source = self.input.open(context)
         if self.buffer_size == 0:
-            return source  # It stays in the plan, so that a state fits any other size.
+            return self.input.open(context)  # It stays, so that a state fits any other size.
+        source = self.input.open(context._replace(is_background=True))
         return PrefetchCursor(self, context, source, self.buffer_size, context.run.buffer_bytes)
 
     def cardinality(self, needed: int = 0) -> int:
@@ -65,7 +65,7 @@ class PrefetchCursor(Cursor[Any]):
         self.is_producing = False
         self.has_ended = False
         self.is_closed = False
-        self.interruption: BaseException | None = None
+        self.interruption: BaseException | type[Cancelled] | None = None
 
     def allow_packed(self) -> None:
         self.input.allow_packed()
@@ -94,6 +94,8 @@ class PrefetchCursor(Cursor[Any]):
                         return self.in_hand.pop(limit)
                     finally:
                         self._resume()
+                if self.is_closed:
+                    raise Cancelled
                 if self.interruption is not None:
                     raise self.interruption
                 if self.has_ended:
@@ -151,6 +153,8 @@ class PrefetchCursor(Cursor[Any]):
                     self.end_of_buffer = position
                     self.changed.notify()
                     room = 0 if once else self._room() or self._linger()
+        except Cancelled:
+            self.interruption = Cancelled  # The traceback of the one raised would hold the buffers.
         except BaseException as interruption:
             self.interruption = interruption
         finally:
@@ -196,7 +200,6 @@ class PrefetchCursor(Cursor[Any]):
     def close(self) -> None:
         with self.lock:
             self.is_closed = True
-            self.interruption = Cancelled()
             if self.task is not None and self.task.cancel():
                 self.task = None
             self.changed.notify_all()

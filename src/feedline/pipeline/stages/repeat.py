@@ -8,6 +8,7 @@ import numpy as np
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.failures import fatal
 from feedline.pipeline.held import saved_number
 from feedline.pipeline.stage import (
     ALL,
@@ -120,11 +121,25 @@ class RepeatCursor(Cursor[Repeat]):
                 self.last_filled = self.passes
                 return chunk.labelled(self.passes) if self.stage.seeds else chunk
             if self._is_last_pass():
+                self._refuse_empty_share()
                 break
             self.input.close()
             self.passes += 1
             self._open_pass()
         return Chunk([], [])
+
+    def _refuse_empty_share(self) -> None:
+        if self.stage.count is not None or self.last_filled >= 0 or not self.run.by_share:
+            return
+        stages = self.stage.walk() if self.stage.is_portioned else []
+        for portion in (stage.portion for stage in stages):
+            if portion and portion.of != "steps":
+                message = (
+                    f"share {portion.number} of {portion.parts} is empty, so this rank would stop, "
+                    "or leave the dataset out of a mixture, while the others repeat for ever: "
+                    "call repeat on the whole dataset, and shard or distribute after it"
+                )
+                raise fatal(ValueError(message))
 
     def _is_last_pass(self) -> bool:
         if self.stage.count is not None:

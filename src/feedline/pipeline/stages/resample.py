@@ -23,6 +23,7 @@ class Resample(Unary):
 
     name = "rejection_resample"
     shown = ("target", "initial")
+    keeps_endless = True
     seed: Seed
 
     def __init__(

@@ -8,11 +8,13 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
-from feedline.pipeline.failures import annotated, is_bad_data
+from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, consult, label
 from feedline.pipeline.stage import Stage, Unary, UnaryCursor
+from feedline.pipeline.stages.ignoring import (
+    IgnoreErrors as IgnoreErrors,  # Checkpoints name it here.
+)
 from feedline.values.codec import encode_value
-from feedline.wording import with_notes
 
 
 class Filter(Unary):
@@ -108,35 +110,3 @@ class UniqueCursor(SelectingCursor):
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
         self.seen = dict.fromkeys(state["seen"])
-
-
-class IgnoreErrors(Unary):
-    name = "ignore_errors"
-
-    def __init__(self, source: Stage, log_warning: bool) -> None:
-        super().__init__(source)
-        self.log_warning = log_warning
-
-    def open(self, context: Context) -> Cursor[Any]:
-        return IgnoreErrorsCursor(self, context)
-
-
-class IgnoreErrorsCursor(UnaryCursor[IgnoreErrors]):
-    def produce(self, limit: int) -> Chunk:
-        while True:
-            try:
-                return self.input.read(limit)
-            except Exception as error:
-                if not is_bad_data(error):
-                    raise
-                self._report(error)
-
-    def _report(self, error: Exception) -> None:
-        self.run.skipped_errors += 1
-        if self.meter is not None:
-            self.meter.skipped_errors += 1
-        if self.stage.log_warning:
-            import logging
-
-            details = with_notes(error)
-            logging.getLogger("feedline").warning("skipped %s: %s", type(error).__name__, details)

@@ -63,6 +63,7 @@ class ShuffleCursor(UnaryCursor[Shuffle]):
     saved = ("input", "drawn")
     drawn = 0
     next_ageing = 0
+    last_use: tuple[int, int] | None = None
 
     def __init__(self, stage: Shuffle, context: Context) -> None:
         super().__init__(stage, context)
@@ -111,8 +112,13 @@ class ShuffleCursor(UnaryCursor[Shuffle]):
         if len(self.held) >= self.stage.buffer_size:
             raise CheckpointError("the saved shuffle buffer is larger than this one")
 
+    def close(self) -> None:
+        """An error that the consumer keeps would keep the buffer too, through its traceback."""
+        self.last_use, self.held = self.buffer_use(), Chunk([], [])
+        super().close()
+
     def buffer_use(self) -> tuple[int, int]:
-        return len(self.held), self.stage.buffer_size
+        return self.last_use or (len(self.held), self.stage.buffer_size)
 
 
 class GlobalShuffle(Unary):

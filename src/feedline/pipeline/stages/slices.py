@@ -10,7 +10,7 @@ from feedline.pipeline.digest import digest_of
 from feedline.pipeline.stages.indexed import RowNumbers
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.values import nest
-from feedline.values.elements import normalize, owned, shared
+from feedline.values.elements import RaggedRow, copied, holds_objects, normalize, root_of
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.rows import num_rows, take_rows, unbatch_spec, unstack
@@ -23,7 +23,7 @@ class Slices(OneToOne):
     parallel_calls = None
 
     def __init__(self, tensors: Nest) -> None:
-        self.columns = shared(nest.map_structure(_as_column, normalize(tensors)))
+        self.columns = nest.map_structure(lambda leaf: kept(_as_column(leaf)), normalize(tensors))
         super().__init__(RowNumbers(num_rows(self.columns)))
         leaves = nest.flatten(self.columns)
         self.holds_objects = any(map(_holds_objects, leaves))
@@ -33,6 +33,9 @@ class Slices(OneToOne):
     def describe(self) -> str:
         return f"{self.name}(rows={num_rows(self.columns)}, data={digest_of(self.columns)})"
 
+    def held_in_memory(self) -> Nest:
+        return self.columns
+
     def compute_spec(self) -> Nest:
         return nest.map_structure(_row_spec, self.columns)
 
@@ -41,7 +44,7 @@ class Slices(OneToOne):
 
     def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
         rows = separate_rows(take_rows(self.columns, values))
-        return [shared(normalize(row)) for row in rows] if self.holds_objects else rows
+        return list(map(normalize, rows)) if self.holds_objects else rows
 
     def apply_batch(self, context: Context, values: list[Any]) -> Any:
         if not self.is_stacked:
@@ -51,9 +54,33 @@ class Slices(OneToOne):
 
 def separate_rows(batch: Nest, start: int = 0, stop: int | None = None) -> list[Nest]:
     """Rows with memory of their own, so that one in a buffer does not keep the others alive."""
-    if type(batch) is np.ndarray and batch.ndim == 1:
+    if type(batch) is np.ndarray and batch.ndim == 1 and not holds_objects(batch):
         return list(batch[start:stop])
-    return [owned(row) for row in unstack(shared(batch), start, stop)]
+    rows = list(map(copied, unstack(batch, start, stop)))
+    if not any(isinstance(leaf, RaggedTensor) for leaf in nest.flatten(batch)):
+        return rows
+    return [_marked(batch, row) for row in rows]
+
+
+def _marked(column: Nest, row: Nest) -> Nest:
+    if nest.is_nested(column):
+        return nest.rebuild(row, map(_marked, nest.children(column), nest.children(row)))
+    return (
+        row.view(RaggedRow) if isinstance(column, RaggedTensor) and column.ragged_rank == 1 else row
+    )
+
+
+def kept(leaf: Any) -> Any:
+    """A leaf for a plan to hold, which the caller's later edits do not reach.
+
+    An array that is read-only, or is mapped from a file, is taken as it is.
+    """
+    if not isinstance(leaf, np.ndarray):
+        return copied(leaf)
+    root = root_of(leaf)
+    array = leaf.view() if isinstance(root, np.memmap) or not root.flags.writeable else leaf.copy()
+    array.flags.writeable = False
+    return array
 
 
 def _as_column(leaf: Any) -> Any:

@@ -7,7 +7,8 @@ from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD, Cursor
-from feedline.pipeline.failures import fatal
+from feedline.pipeline.failures import before_division, fatal
+from feedline.pipeline.shares import Portion
 from feedline.pipeline.stage import (
     ALL,
     INFINITE_CARDINALITY,
@@ -95,10 +96,17 @@ class Shard(Positional):
         if self.index >= self.num_shards:
             raise ValueError(f"index must be below num_shards, {num_shards}, but is {index}")
         if self.num_shards > 1:
+            self.is_portioned = True
             require_same_order_on_all_ranks(source, self.name)
 
+    @property
+    def portion(self) -> Portion | None:
+        return Portion("elements", self.num_shards, self.index) if self.num_shards > 1 else None
+
     def open(self, context: Context) -> Cursor[Any]:
-        return ShardCursor(self, context.divided() if self.num_shards > 1 else context)
+        return ShardCursor(
+            self, context.divided(self.num_shards) if self.num_shards > 1 else context
+        )
 
     def cardinality(self, needed: int = 0) -> int:
         available = self.input.cardinality(min(needed * self.num_shards, ALL))
@@ -116,10 +124,18 @@ class ShardCursor(UnaryCursor[Shard]):
         stride = self.stage.num_shards
         while True:
             first = (self.stage.index - self.position) % stride
-            chunk = self.input.read(min(first + 1 + (limit - 1) * stride, max(limit, LOOKAHEAD)))
+            chunk = self.read_input(min(first + 1 + (limit - 1) * stride, max(limit, LOOKAHEAD)))
             self.position += len(chunk.values)
             if not chunk.values or first < len(chunk.values):
                 return chunk[first::stride]
+
+    def read_input(self, limit: int) -> Chunk:
+        try:
+            return self.input.read(limit)
+        except Exception as error:
+            if self.stage.num_shards > 1:
+                before_division(error)
+            raise
 
 
 def require_same_order_on_all_ranks(source: Stage, divider: str) -> None:

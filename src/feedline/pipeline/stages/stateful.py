@@ -14,7 +14,8 @@ from feedline.pipeline.failures import annotated
 from feedline.pipeline.functions import Function, infer, label
 from feedline.pipeline.held import Stored, UserState, value_of
 from feedline.pipeline.stage import Stage, Unary, UnaryCursor
-from feedline.values.elements import fresh, normalize, owned, shared
+from feedline.values.aliases import detached
+from feedline.values.elements import copied, fresh, normalize, shared
 from feedline.values.nest import Nest
 from feedline.values.specs import conform, merge_specs, spec_of
 
@@ -27,7 +28,7 @@ class Scan(Unary):
 
     def __init__(self, source: Stage, initial_state: Nest, function: Function) -> None:
         super().__init__(source)
-        self.initial_state = shared(normalize(initial_state))
+        self.initial_state = shared(copied(normalize(initial_state)))
         self.function = arguments.function("scan_func", function)
 
     @property
@@ -37,17 +38,10 @@ class Scan(Unary):
     def describe(self) -> str:
         return f"{self.name}(initial_state={digest_of(self.initial_state)})"
 
-    def step(self, state: Nest, element: Nest) -> tuple[Nest, Nest]:
-        result = self.function(state, fresh(element))
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError("scan_func must return a pair: the new state and an element")
-        return normalize(result[0]), normalize(result[1])
-
     def compute_spec(self) -> Nest:
         state = spec_of(self.initial_state)
         for _ in range(_MOST_WIDENINGS):
-            run = lambda pair: self.step(*pair)  # noqa: E731
-            following, output = infer(self.label, self.function, run, (state, self.input.spec))
+            following, output = infer(self.label, self.function, _step, (state, self.input.spec))
             widened = widen(state, following)
             if widened == state:
                 return output
@@ -62,6 +56,13 @@ class Scan(Unary):
 
     def locate(self, address: Any, row: int | None = None) -> None:
         return None
+
+
+def _step(function: Function, pair: tuple[Nest, Nest]) -> tuple[Nest, Nest]:
+    result = function(pair[0], fresh(pair[1]))
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("scan_func must return a pair: the new state and an element")
+    return normalize(result[0]), normalize(result[1])
 
 
 def widen(state: Nest, following: Nest) -> Nest:
@@ -100,8 +101,8 @@ class ScanCursor(StatefulCursor):
         self.state = Stored(stage.initial_state)
 
     def outputs(self, value: Any) -> Iterable[Any]:
-        # The function gets a copy to edit, and its output may share memory with the new state.
-        state, output = self.stage.step(owned(shared(self.state.value)), value)
+        pair = copied(self.state.value), value  # A snapshot may hold the state that it edits.
+        state, output = detached([_step(self.stage.function, pair)], pair)
         self.state = Stored(state)
         return [shared(output)]
 
@@ -154,7 +155,7 @@ class Process(Unary):
 
 def as_element(value: Any, signature: Nest) -> Nest:
     """What a user's stateful code gave, in memory of its own: that code may reuse its arrays."""
-    return owned(shared(normalize(value))) if signature is None else conform(signature, value)
+    return copied(normalize(value)) if signature is None else conform(signature, value)
 
 
 class ProcessCursor(StatefulCursor):

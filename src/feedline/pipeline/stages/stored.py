@@ -38,6 +38,8 @@ class Manifest(NamedTuple):
     spec: Nest
     content: str
     """What the writer says the elements are."""
+    sources: dict[str, Any] | None = None
+    """For a cache, the files that it was made from."""
 
 
 def read_manifest(prefix: str) -> Manifest:
@@ -57,18 +59,28 @@ def read_manifest(prefix: str) -> Manifest:
         spec = decode_value(bytes.fromhex(fields["spec"]))
         if not all(isinstance(leaf, Spec | None) for leaf in flatten(spec)):
             raise ValueError("its spec is not a type")
-        # Any further field calls for a checksum, since it may be one whose name is damaged.
-        if fields.keys() != set(_CHECKED) and fields.get("checksum") != _checksum(fields):
+        if fields.get("checksum") != _checksum(fields):
             raise ValueError("its checksum is wrong")
-        return Manifest(shards, spec, str(fields["content"]))
+        return Manifest(shards, spec, str(fields["content"]), fields.get("sources"))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise DataLossError(
             f"{path} is not a manifest that can be read: {error}", path=path
         ) from None
 
 
+def write_manifest(prefix: str, manifest: Manifest) -> None:
+    shards = [{"suffix": s.path[len(prefix) + 1 :], "length": s.length} for s in manifest.shards]
+    fields = {"format": FORMAT, "version": VERSION, "shards": shards, "content": manifest.content}
+    fields["spec"] = encode_value(manifest.spec).hex()
+    if manifest.sources is not None:
+        fields["sources"] = manifest.sources
+    with atomic_write(f"{prefix}.json") as file:
+        file.write(json.dumps({**fields, "checksum": _checksum(fields)}, indent=1).encode())
+
+
 def _checksum(fields: dict[str, Any]) -> str:
-    text = json.dumps([fields[name] for name in _CHECKED], separators=(",", ":"), sort_keys=True)
+    names = [*_CHECKED, "sources"] if "sources" in fields else _CHECKED
+    text = json.dumps([fields[name] for name in names], separators=(",", ":"), sort_keys=True)
     return f"{zlib.crc32(text.encode()):08x}"
 
 
@@ -87,6 +99,7 @@ class StoreWriter:
         self.token = f"{litter.stamp()}-{os.urandom(4).hex()}"
         self.writers: dict[int, TFRecordWriter] = {}
         self.lengths: dict[int, int] = {}
+        self.written_bytes = 0
         self.unlisted: list[str] = []
         """Shards that have their names, while no manifest lists them."""
         if not is_url(prefix):
@@ -100,22 +113,23 @@ class StoreWriter:
         if shard not in self.writers:
             path = f"{self.prefix}-{self._suffix(shard)}"
             self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
-        self.writers[shard].write(encode_value(element, _elements_of))
+        record = encode_value(element, _elements_of)
+        self.writers[shard].write(record)
+        self.written_bytes += len(record)
         self.lengths[shard] += 1
 
-    def commit(self, spec: Nest = None, content: str = "") -> None:
+    def commit(
+        self, spec: Nest = None, content: str = "", sources: dict[str, Any] | None = None
+    ) -> None:
         for writer in self.writers.values():
             self.unlisted.append(writer.path)
             writer.close()
         if is_url(self.prefix):
             self.unlisted.clear()  # An upload of the manifest that seems to fail may yet arrive.
         shards = [
-            {"suffix": self._suffix(n), "length": self.lengths[n]} for n in sorted(self.lengths)
+            _shard(self.prefix, self._suffix(n), self.lengths[n]) for n in sorted(self.lengths)
         ]
-        fields = {"format": FORMAT, "version": VERSION, "shards": shards, "content": content}
-        fields["spec"] = encode_value(spec).hex()
-        with atomic_write(f"{self.prefix}.json") as file:
-            file.write(json.dumps({**fields, "checksum": _checksum(fields)}, indent=1).encode())
+        write_manifest(self.prefix, Manifest(shards, spec, content, sources))
         self.unlisted.clear()
 
     def abort(self) -> None:

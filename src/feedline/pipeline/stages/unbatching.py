@@ -111,7 +111,7 @@ class Runs(Expanding):
     """The first half of `rebatch`: stretches of rows, cut wherever a new batch will begin."""
 
     name = "rebatch"
-    ignores_values = True
+    ignores_values = keeps_endless = True
 
     def __init__(self, source: Stage, sizes: list[int]) -> None:
         super().__init__(source)
@@ -154,7 +154,7 @@ class RunsCursor(RowCursor):
 class Rebatch(Unary):
     name = "rebatch"
     shown = ("sizes", "drop_remainder")
-    ignores_values = True
+    ignores_values = keeps_endless = True
 
     def __init__(self, source: Stage, batch_size: Any, drop_remainder: bool) -> None:
         sizes = (

@@ -1,14 +1,23 @@
 """Keeps made-up input from hanging the process or leaving traces in it."""
 
+import functools
+import os
+import pickle
 import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
+
+from feedline.values.generators import global_generators, set_state, state_of
+from feedline.values.reach import generators_of
 
 
 class Runaway(BaseException):
@@ -39,28 +48,77 @@ def call_within(
         sys.settrace(previous)
 
 
-def random_states() -> tuple[Any, Any]:
-    """The states of Python's and NumPy's global generators."""
-    import random
+class Generators:
+    """The global random generators and those that functions hold, with their states at first."""
 
-    return random.getstate(), np.random.get_state(legacy=False)
+    def __init__(self) -> None:
+        self._first: dict[int, tuple[Any, Any]] = {}
+        self._watched: set[CodeType] = set()
+        self._add(global_generators())
+
+    def _add(self, generators: list[Any]) -> None:
+        for each in generators:
+            if id(each) not in self._first:
+                self._first[id(each)] = each, state_of(each)
+
+    def watch(self, function: Any) -> None:
+        code = getattr(function, "__code__", None)
+        if code not in self._watched:  # A nested function comes again for each outer element.
+            self._watched.update([code] if code else [])
+            self._add(generators_of([function]))
+
+    def mark(self) -> list[bytes]:
+        """Differs after any draw."""
+        states = [state_of(each) for each, _ in self._first.values()]
+        return [pickle.dumps(each.numpy() if hasattr(each, "numpy") else each) for each in states]
+
+    def put_back(self) -> None:
+        for generator, state in self._first.values():
+            set_state(generator, state)
+
+
+_guards_files: ContextVar[bool] = ContextVar("feedline_guards_files", default=False)
+_CHANGES = frozenset({"open", "os.remove", "os.rename", "os.truncate", "shutil.rmtree"})
+_HOUSEKEEPERS = ("importlib._bootstrap", "tempfile")
+
+
+@functools.cache
+def _install_file_guard() -> None:
+    """An audit hook cannot be removed, so only a process that infers a type gets one."""
+
+    def refuse_changes(event: str, details: tuple[Any, ...]) -> None:
+        if event in _CHANGES and _guards_files.get() and not _is_harmless(event, *details):
+            raise PermissionError(f"{details[0]} would be changed by a call on made-up elements")
+
+    sys.addaudithook(refuse_changes)
+
+
+def _is_harmless(event: str, path: Any, *details: Any) -> bool:
+    if isinstance(path, int) or (event == "open" and not details[1] & (os.O_WRONLY | os.O_RDWR)):
+        return True
+    # Imports, compilers and model hubs keep caches, and `tempfile` makes files for one call.
+    name = os.fsdecode(path)
+    if name == os.devnull or "/.cache/" in name:
+        return True
+    frames = traceback.walk_stack(sys._getframe())
+    inner = takewhile(lambda pair: pair[0].f_code is not call_within.__code__, frames)
+    return any(frame.f_globals.get("__name__") in _HOUSEKEEPERS for frame, _ in inner)
 
 
 @contextmanager
-def without_traces() -> Iterator[None]:
-    """Silences NumPy's warnings, and puts the global random states back afterwards."""
-    import random
-
-    python_state, numpy_state = random_states()
+def without_traces(generators: Generators) -> Iterator[None]:
+    """Silences NumPy's warnings, refuses writes to files, and puts the generators back."""
+    _install_file_guard()
     # Two threads in `warnings.catch_warnings` could leave each other's filter in place.
     filters: Any = warnings.filters
     silence = ("ignore", None, RuntimeWarning, None, 0)
     filters.insert(0, silence)
+    token = _guards_files.set(True)
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
+        _guards_files.reset(token)
         with suppress(ValueError):
             filters.remove(silence)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+        generators.put_back()

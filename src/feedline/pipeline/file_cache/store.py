@@ -1,0 +1,93 @@
+"""Finds the files of a cache that still holds what its pipeline would give, or fills new ones."""
+
+import copy
+import hashlib
+from contextlib import suppress
+from typing import Any
+
+from feedline.errors import DataLossError
+from feedline.io import gfile
+from feedline.pipeline.file_cache import sources
+from feedline.pipeline.file_cache.key import Key
+from feedline.pipeline.reads import Reads, report, unwatched
+from feedline.pipeline.stage import Stage
+from feedline.pipeline.stages.distribute import Distribute
+from feedline.pipeline.stages.stored import Manifest, StoreWriter, read_manifest, write_manifest
+
+
+def _prefix(filename: str, name: str) -> str:
+    return f"{gfile.join(filename, 'cache') if gfile.isdir(filename) else filename}.{name}"
+
+
+def _manifest(prefix: str) -> Manifest | None:
+    return read_manifest(prefix) if gfile.exists(f"{prefix}.json") else None
+
+
+def version_1_cache(filename: str, source: Stage) -> Manifest | None:
+    """What a state of version 1 was reading, which is named after the stages alone."""
+    stages = source.walk()
+    plan = [stage.describe() for stage in stages]
+    plan += [f"rank {s.rank} of {s.world_size}" for s in stages if isinstance(s, Distribute)]
+    identity = repr([*filter(None, plan), source.files_digest()]).encode()
+    return _manifest(_prefix(filename, hashlib.blake2b(identity, digest_size=6).hexdigest()))
+
+
+class CacheFiles:
+    """The files for a pipeline as it is at this moment."""
+
+    def __init__(self, filename: str, source: Stage, given: Any, shares: list[int]) -> None:
+        with unwatched():
+            self.key = Key(source, given, shares)
+            self.prefix = _prefix(filename, self.key.name)
+
+    def find(self) -> Manifest | None:
+        with unwatched():
+            manifest = _manifest(self.prefix)
+            if manifest is None or manifest.sources is None:
+                return None
+            current = copy.deepcopy(manifest.sources)
+            reads = sources.check(current, self.key.named, self.key.is_given)
+            if reads is None:
+                return None
+            if current != manifest.sources:
+                with suppress(OSError):  # It only spares the next reader some checksums.
+                    write_manifest(self.prefix, manifest._replace(sources=current))
+        report(reads)
+        return manifest
+
+
+class FileFilling:
+    def __init__(self, files: CacheFiles) -> None:
+        self.files, self.reads = files, Reads(watches_files=True)
+        key = files.key
+        with unwatched():
+            self.writer = StoreWriter(files.prefix)
+            self.reads.versions |= zip(key.unseen, sources.versions_of(key.unseen), strict=True)
+        self.reads.versions |= key.inherited
+
+    def add(self, values: list[Any]) -> list[Any]:
+        with unwatched():
+            for value in values:
+                self.writer.write(value)
+        return values
+
+    def commit(self, content: str) -> None:
+        key = self.files.key
+        with unwatched():
+            found = sources.record(self.reads, key.named, self.writer.written_bytes)
+            stale = None
+            with suppress(DataLossError):
+                stale = _manifest(self.files.prefix)
+                if stale is not None and self.files.find() is not None:
+                    found = None  # Another reader finished first, and its files may be in use.
+            if found is not None and not key.is_edited():
+                self.writer.commit(content=content, sources=found)
+                for shard in stale.shards if stale else ():
+                    with suppress(FileNotFoundError):
+                        gfile.remove(shard.path)
+        self.abort()
+
+    def abort(self) -> None:
+        with unwatched():
+            self.writer.abort()
+            self.files.key.remember_own_changes(self.reads)

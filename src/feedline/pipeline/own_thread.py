@@ -1,0 +1,58 @@
+"""A thread for code that must stay on one, as a generator that holds an SQLite cursor must."""
+
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 2.0
+
+_Requests = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+
+
+class OwnThread:
+    """A daemon, unlike an executor's thread, so that code which blocks cannot hold up the exit."""
+
+    def __init__(self) -> None:
+        self._requests: _Requests = queue.SimpleQueue()
+        self._thread = threading.Thread(
+            target=_serve, args=(self._requests,), name="feedline-generator", daemon=True
+        )
+        self._thread.start()
+        self._stop = weakref.finalize(self, self._requests.put, None)
+        self._is_busy = False
+
+    def _submit(self, work: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        self._requests.put((work, future))
+        return future
+
+    def call(self, work: Callable[[], T]) -> T:
+        self._is_busy = True
+        future = self._submit(work)
+        try:
+            wait([future])
+            self._is_busy = False
+            return future.result()
+        finally:
+            del future  # The traceback of its error holds this frame.
+
+    def close(self, last_work: Callable[[], Any]) -> None:
+        """Does not wait if a call was interrupted, as that may be blocked for good."""
+        self._submit(last_work)
+        self._stop()
+        if not self._is_busy and threading.current_thread() is not self._thread:
+            self._thread.join(_PATIENCE_SECONDS)
+
+
+def _serve(requests: _Requests) -> None:
+    while request := requests.get():
+        try:
+            request[1].set_result(request[0]())
+        except BaseException as error:
+            request[1].set_exception(error)
+        del request

@@ -1,0 +1,120 @@
+"""Takes a function's result away from the function, which may keep or reuse what it returned.
+
+Most results are new arrays, and their reference counts say so: only the others are copied.
+"""
+
+from collections import Counter
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from feedline.values import nest
+from feedline.values.elements import IMMUTABLE, copied, holds_objects, root_of
+from feedline.values.nest import CONTAINERS, Nest
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
+
+_ndarray = np.ndarray
+_NATIVE_OWNERS = ("PyCapsule", "nb_ndarray")
+
+
+def detached(box: list[Nest], argument: Nest = None) -> Nest:
+    """`box` holds the only reference to a result that was normalized."""
+    if type(box[0]) in IMMUTABLE:
+        return box[0]
+    leaves: list[Any] = []
+    _collect(box[0], leaves)
+    doubtful = [leaf for leaf, count in _counted(leaves) if count > _ALONE or not _is_new(leaf)]
+    if not doubtful:
+        return box[0]
+    given: list[Any] = []
+    _collect(argument, given)
+    lent = _not_from(given, doubtful)
+    if not lent:
+        return box[0]
+
+    def separate(leaf: Any) -> Any:
+        parts: list[Any] = []
+        _collect(leaf, parts)
+        return copied(leaf) if any(id(part) in lent for part in parts) else leaf
+
+    return nest.map_structure(separate, box[0])
+
+
+def _collect(value: Nest, leaves: list[Any]) -> None:
+    kind = type(value)
+    if kind is _ndarray:
+        leaves.append(value)
+    elif kind is dict or kind is tuple:
+        for child in value.values() if kind is dict else value:
+            if type(child) not in IMMUTABLE:
+                _collect(child, leaves)
+    elif isinstance(value, CONTAINERS):
+        _collect(tuple(nest.children(value)), leaves)
+    elif value is not None and kind not in IMMUTABLE:
+        leaves.append(value)
+
+
+def _counted(leaves: list[Any]) -> list[tuple[Any, int]]:
+    return list(zip(leaves, list(map(getrefcount, leaves)), strict=True))
+
+
+def _references_if_alone() -> tuple[int, int]:
+    """Measured, since they differ between Python's versions."""
+    box, leaves = [np.empty(2)[1:]], list[Any]()
+    _collect(box[0], leaves)
+    return _counted(leaves)[0][1], getrefcount(leaves[0].base)
+
+
+_ALONE, _BASE_ALONE = _references_if_alone()
+
+
+def _is_new(leaf: Any) -> bool:
+    """Whether nothing else reaches the memory of a leaf that has no other reference."""
+    if type(leaf) is not _ndarray:
+        if type(leaf) not in (RaggedTensor, SparseTensor):
+            return False
+        parts = _parts(leaf)
+        return all(count <= _ALONE and _is_new(part) for part, count in _counted(parts))
+    if leaf.dtype.hasobject and holds_objects(leaf):
+        return False
+    if leaf.base is None:
+        return True
+    view: Any = leaf
+    while type(view) is _ndarray and view.base is not None:
+        if not isinstance(view.base, bytes) and getrefcount(view.base) > _BASE_ALONE:
+            return False
+        view = view.base
+    return type(view) in (_ndarray, bytes) or type(view).__name__ in _NATIVE_OWNERS
+
+
+def _parts(leaf: RaggedTensor | SparseTensor) -> list[Any]:
+    if isinstance(leaf, SparseTensor):
+        return [leaf.indices, leaf.values, leaf.dense_shape]
+    return [leaf.values, leaf.row_splits]
+
+
+def _not_from(given: list[Any], leaves: list[Any]) -> set[int]:
+    """The ids of the leaves to copy: all but those that the function was given and passed on."""
+    passed = set(map(id, given))
+    unique = set(map(id, leaves))
+    if len(unique) == len(leaves) and unique <= passed:
+        return set()
+    roots = {id(root_of(each)) for each in given if isinstance(each, _ndarray)}
+    uses = Counter(id(root_of(each) if isinstance(each, _ndarray) else each) for each in leaves)
+
+    def is_own(leaf: Any) -> bool:
+        if not isinstance(leaf, _ndarray):
+            return id(leaf) in passed and uses[id(leaf)] == 1
+        root = root_of(leaf)
+        if id(root) not in roots:
+            return not (root.flags.writeable or root.dtype.hasobject or _is_borrowed(root))
+        return uses[id(root)] == 1 or not leaf.flags.writeable
+
+    return {id(leaf) for leaf in leaves if not is_own(leaf)}
+
+
+def _is_borrowed(root: Any) -> bool:
+    """Whether a read-only array shows memory that something else can write to."""
+    return root.base is not None and type(root.base) is not bytes

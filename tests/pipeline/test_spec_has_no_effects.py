@@ -1,0 +1,131 @@
+"""Asking for `element_spec` changes nothing that a run can see."""
+
+import collections
+import functools
+import itertools
+import queue
+import random
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from support.pipelines import plain
+
+import feedline as fl
+from feedline import Dataset
+
+CALLS = 0
+
+
+def through_a_global():
+    def count(_):
+        global CALLS
+        CALLS += 1
+        return CALLS
+
+    globals()["CALLS"] = 0
+    return count
+
+
+def through_a_closure():
+    calls = 0
+
+    def count(_):
+        nonlocal calls
+        calls += 1
+        return calls
+
+    return count
+
+
+def through_a_class():
+    class Counter:
+        calls = 0
+
+        def __call__(self, _):
+            return self.bump()
+
+        def bump(self):
+            Counter.calls += 1
+            return self.calls
+
+    return Counter()
+
+
+class Vocabulary:
+    __slots__ = ("words",)
+
+    def __init__(self):
+        self.words = {"known": []}
+
+    def add(self, word):
+        self.words["known"].append(word)
+        return len(self.words["known"])
+
+
+def through_a_memo():
+    numbers = itertools.count()
+    return functools.cache(lambda word: next(numbers))
+
+
+def through_a_queue():
+    seen = queue.Queue()
+    return lambda word: seen.put(word) or seen.qsize()
+
+
+def holding(value, use):
+    return lambda: functools.partial(use, value())
+
+
+STATEFUL = {
+    "global": through_a_global,
+    "closure": through_a_closure,
+    "class": through_a_class,
+    "method": lambda: Vocabulary().add,
+    "memo": through_a_memo,
+    "queue": through_a_queue,
+    "defaultdict": lambda: collections.defaultdict(itertools.count().__next__).__getitem__,
+    "array": holding(lambda: np.zeros(1), lambda total, _: np.add(total, 1, out=total)),
+    "generator": holding(lambda: (n for n in range(9999)), lambda numbers, _: next(numbers)),
+    "numpy": holding(lambda: np.random.default_rng(0), lambda rng, _: rng.random()),
+    "python": holding(lambda: random.Random(0), lambda rng, _: rng.random()),
+}
+STAGES = {
+    "map": lambda ds, f: ds.map(f),
+    "flat_map": lambda ds, f: ds.flat_map(lambda w: Dataset.from_tensors(w).map(f)),
+    "collate": lambda ds, f: ds.batch(1, collate=lambda words: f(words[0])),
+}
+
+
+@pytest.mark.parametrize("stage", STAGES.values(), ids=STAGES)
+@pytest.mark.parametrize("make", STATEFUL.values(), ids=STATEFUL)
+def test_a_functions_state_is_left_alone(make, stage):
+    words = Dataset.from_tensor_slices(["0", "b", "0"])
+    expected = plain(stage(words, make()))
+    asked = stage(words, make())
+    with suppress(fl.SpecError):
+        assert asked.element_spec.dtype == np.asarray(expected).dtype
+    assert plain(asked) == expected
+
+
+def test_no_file_is_written(tmp_path):
+    def logged(n):
+        with open(tmp_path / "log", "a") as log:
+            return log.write(f"{n}")
+
+    with pytest.raises(fl.SpecError, match="log would be changed"):
+        _ = Dataset.range(2).map(logged).element_spec
+    assert not list(tmp_path.iterdir())
+
+
+def test_files_that_a_function_reads_have_their_contents(tmp_path):
+    (tmp_path / "words").write_text("a\nb\nc\n")
+    one_hot = Dataset.range(2).map(lambda n: np.zeros(len(fl.TextLineDataset(tmp_path / "w*"))))
+    assert one_hot.element_spec == fl.TensorSpec((3,), np.float64)
+
+
+@pytest.mark.parametrize(
+    "repeat", [lambda s: np.repeat(s, 4), lambda s: np.array([s] * 4), lambda s: np.full(4, s)]
+)
+def test_numpy_takes_a_made_up_string_for_a_string(repeat):
+    assert Dataset.from_tensors("a").map(repeat).element_spec == fl.TensorSpec((4,), bytes)
