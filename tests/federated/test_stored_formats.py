@@ -49,6 +49,19 @@ def test_selectors_with_criteria_and_tokens(folder, name, expected):
     assert keys(federated.DataSpec(selector).run(federated.FolderStore(folder))) == expected
 
 
+def test_a_stored_round_that_stopped_inside_a_take_goes_on_to_every_record():
+    """Its first two elements, of epoch 3, were 1 and 3."""
+    stored = (FIXTURES / "stopped-in-take-v1.selector").read_bytes()
+    selector = federated.ExampleSelector.FromString(stored)
+    spec, found = federated.DataSpec(selector, lambda ds: ds.shuffle(4, seed=0).take(5)), []
+    for _ in range(3):
+        run = spec.run(federated.FolderStore(FIXTURES))
+        found.append(keys(run))
+        spec = spec.resumed(run.resumption_token())
+    assert found[0] == [2, 4, 7]
+    assert sorted(found[1] + found[2]) == [0, 5, 6, 8, 9, 10, 11]
+
+
 def test_a_file_of_elements(folder):
     clients = federated.ClientData.from_sqlite(folder / "elements-v1.sqlite.lzma")
     assert list(clients.dataset("b")) == [{"x": 0.5, "user": b"b"}, {"x": 1.5, "user": b"b"}]

@@ -1,7 +1,7 @@
 """Data for federated learning: typed data specs, example stores and client datasets."""
 
 from feedline.federated.clients import ClientData, write_sqlite
-from feedline.federated.data_spec import DataSpec, Round
+from feedline.federated.data_spec import DataSpec
 from feedline.federated.folder_store import FolderStore
 from feedline.federated.labels import label_counts, plot_labels
 from feedline.federated.partitions import (
@@ -11,6 +11,7 @@ from feedline.federated.partitions import (
     partition_iid,
 )
 from feedline.federated.protos import ExampleSelector
+from feedline.federated.rounds import Round
 from feedline.federated.selectors import make_selector
 from feedline.federated.stores import ClientStore, ExampleStore, UnknownCollectionError
 from feedline.federated.structures import (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from feedline.io.messages import Field, build_messages
@@ -57,11 +57,36 @@ _MESSAGES = build_messages(
             Field("criteria_digest", 2, "bytes"),
             Field("records", 3, "uint64"),
             Field("records_crc", 4, "fixed32"),
+            Field("shortcut", 5, "Shortcut"),
+        ],
+        "Shortcut": [
+            Field("state", 1, "bytes"),
+            Field("first_crc", 2, "fixed32"),
+            Field("last_crc", 3, "fixed32"),
+            Field("files", 4, "uint64"),
+            Field("earlier_digest", 5, "bytes"),
+            Field("whole_digest", 6, "bytes"),
         ],
         "StoppedRound": [
             Field("selector", 1, "bytes"),
             Field("state", 2, "bytes"),
             Field("records_crc", 3, "fixed32"),
+            Field("had_errors", 4, "bool"),
+        ],
+        "CutRound": [
+            Field("selector", 1, "bytes"),
+            Field("selector_after", 2, "bytes"),
+            Field("records", 3, "uint64"),
+            Field("data_digest", 4, "bytes"),
+            Field("cuts", 5, "Cut", repeated=True),
+        ],
+        "Cut": [
+            Field("stages", 1, "string"),
+            Field("state", 2, "bytes"),
+            Field("passed", 3, "uint64"),
+            Field("pass_length", 4, "uint64"),
+            Field("seeds", 5, "uint64", repeated=True),
+            Field("epochs", 6, "uint64", repeated=True),
         ],
     },
     module=__name__,
@@ -69,7 +94,9 @@ _MESSAGES = build_messages(
 Criteria = _MESSAGES["Criteria"]
 Comparison = _MESSAGES["Comparison"]
 Position = _MESSAGES["Position"]
+Shortcut = _MESSAGES["Shortcut"]
 StoppedRound = _MESSAGES["StoppedRound"]
+CutRound = _MESSAGES["CutRound"]
 
 
 def require_selector(name: str, value: Any) -> None:
@@ -100,9 +127,17 @@ def unpack(packed: any_pb2.Any, kind: Any) -> Any:
         message = kind.FromString(packed.value)
     except (DecodeError, UnicodeDecodeError):
         raise ValueError("it is damaged") from None
-    if any(len(UnknownFieldSet(part)) for part in [message, *getattr(message, "where", ())]):
+    if _has_unknown_fields(message):
         raise ValueError("it has fields that this release does not know")
     return message
+
+
+def _has_unknown_fields(message: Any) -> bool:
+    parts: list[Any] = []
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            parts += [value] if isinstance(value, Message) else value
+    return len(UnknownFieldSet(message)) > 0 or any(map(_has_unknown_fields, parts))
 
 
 def with_token(selector: Any, token: any_pb2.Any | None) -> Any:
