@@ -70,7 +70,7 @@ def test_kinds_of_splits(tmp_path):
         "keyed": ((f"key {n}", {"id": n}) for n in (3, 1, 2)),
         "dataset": fl.Dataset.from_tensor_slices({"id": [3, 1, 2]}),
     }
-    fl.build(tmp_path, NUMBERED, splits)
+    fl.build(tmp_path, NUMBERED, splits, shuffle=False)
     assert [ids(each) for each in fl.load(tmp_path).values()] == [[3, 1, 2]] * 2
 
 
@@ -90,6 +90,11 @@ def test_kinds_of_splits(tmp_path):
         ({"file_format": "riegeli"}, "file_format must be"),
         ({"supervised_keys": ("id", "label")}, "'label' is not among"),
         ({"metadata": {"x": object()}}, "JSON"),
+        ({"shuffle": 1000}, "True, False or None"),
+        ({"shuffle": True, "disable_shuffling": True}, "contradict"),
+        ({"splits": {"train": [{"id": 1}, (0, {"id": 2})]}}, "some have none"),
+        ({"splits": {"train": [(0, {"id": 2}), {"id": 1}]}}, "some have none"),
+        ({"splits": {"train": [(0.5, {"id": 2})]}, "disable_shuffling": True}, "key 0.5"),
         ({"beam_options": []}, "no split is a Beam"),
     ],
 )

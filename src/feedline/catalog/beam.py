@@ -8,46 +8,53 @@ import hashlib
 import math
 import os
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from feedline.catalog.documents import read_json, write_json
-from feedline.catalog.encoding import without_key
-from feedline.catalog.shard_writing import WrittenShard, write_shards
+from feedline.catalog.ordering import NO_KEY, KeyOrder, key_and_example, mixed_keys, shard_count
+from feedline.catalog.shard_writing import DEFAULT_SHARD_BYTES, Layout, WrittenShard, write_shards
+from feedline.catalog.sorting import Sorter
 from feedline.io import gfile
 
 _FILL = 0.9
 """Buckets aim below the limit, so that chance seldom spills one into a second, tiny file."""
 
 _Bucket = tuple[int, list[WrittenShard]]
+_Keyed = tuple[bytes, bytes]
+"""The key to sort by, which is empty if the example has none, and the record."""
+
+
+class _Totals(NamedTuple):
+    records: int = 0
+    with_keys: int = 0
+    num_bytes: int = 0
+    largest_rank: int = 0
 
 
 def write_splits(
-    transforms: Mapping[str, Any],
-    features: Any,
-    folder: str,
-    file_format: str,
-    max_bytes: int,
-    options: Any,
+    transforms: Mapping[str, Any], features: Any, layout: Layout, is_ordered: bool, options: Any
 ) -> dict[str, list[WrittenShard]]:
     """Runs one pipeline for all splits. `options` is `PipelineOptions`, flags, a dict or None."""
-    lists = {split: gfile.join(folder, f"{split}.shards.json") for split in transforms}
+    lists = {split: gfile.join(layout.folder, f"{split}.shards.json") for split in transforms}
     with _run_to_the_end(options) as pipeline:
         for split, transform in transforms.items():
+            order = KeyOrder(split, is_ordered)
             examples = pipeline | f"{split} examples" >> transform
-            records = examples | f"{split} encode" >> beam.Map(_encode, features, split)
-            sizes = records | f"{split} sizes" >> beam.Map(len)
-            total = beam.pvalue.AsSingleton(sizes | f"{split} total" >> beam.CombineGlobally(sum))
+            records = examples | f"{split} encode" >> beam.Map(_encode, features, order)
+            sizes = records | f"{split} sizes" >> beam.Map(_measure, order)
+            totals = sizes | f"{split} total" >> beam.CombineGlobally(_add_up)
             _ = (
                 records
-                | f"{split} assign" >> beam.Map(_assign, total, max_bytes)
+                | f"{split} assign"
+                >> beam.Map(_assign, beam.pvalue.AsSingleton(totals), order, layout.max_bytes)
                 | f"{split} group" >> beam.GroupByKey()
-                | f"{split} write" >> beam.Map(_write, folder, split, file_format, max_bytes)
+                | f"{split} write" >> beam.Map(_write, order, layout)
                 | f"{split} collect" >> beam.combiners.ToList()
                 | f"{split} list" >> beam.Map(_write_list, lists[split])
             )
@@ -77,39 +84,64 @@ def _run_to_the_end(options: Any) -> Iterator[Any]:
         raise
 
 
-def _encode(item: Any, features: Any, split: str) -> bytes:
+def _encode(item: Any, features: Any, order: KeyOrder) -> _Keyed:
+    key, example = key_and_example(item)
+    if order.is_ordered and not isinstance(key, int | np.integer):
+        raise ValueError(
+            "a Beam transform gives no order that disable_shuffling could keep, unless it yields "
+            "(key, example) pairs with integer keys"
+        )
     try:
-        record: bytes = features.serialize_example(without_key(item))
+        record: bytes = features.serialize_example(example)
     except Exception as error:
-        error.add_note(f"in an example of the split {split!r}")
+        error.add_note(f"in an example of the split {order.split!r}")
         raise
-    return record
+    return b"" if key is NO_KEY else order.sort_key(key), record
 
 
-def _digest(record: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(record).digest()[:16])
+def _measure(keyed: _Keyed, order: KeyOrder) -> _Totals:
+    key, record = keyed
+    return _Totals(1, int(bool(key)), len(record), order.rank(key))
 
 
-def _assign(record: bytes, total_bytes: int, max_bytes: int) -> tuple[int, bytes]:
-    """By content, so that a retried bundle sends each record where it went before."""
-    buckets = 1 if total_bytes <= max_bytes else math.ceil(total_bytes / (_FILL * max_bytes))
-    return _digest(record) % buckets, record
+def _add_up(parts: Iterable[_Totals]) -> _Totals:
+    *counts, ranks = zip(_Totals(), *parts, strict=True)
+    records, with_keys, num_bytes = map(sum, counts)
+    return _Totals(records, with_keys, num_bytes, max(ranks))
 
 
-def _write(
-    group: tuple[int, Iterable[bytes]], folder: str, split: str, file_format: str, max_bytes: int
-) -> _Bucket:
-    bucket, records = group
-    prefix = f"{split}.{bucket}.{os.urandom(8).hex()}"
-    return bucket, write_shards(_in_fixed_order(records), folder, prefix, file_format, max_bytes)
+def _digest(record: bytes) -> bytes:
+    return hashlib.sha256(record).digest()[:16]
 
 
-def _in_fixed_order(records: Iterable[bytes]) -> Iterator[bytes]:
-    """Shuffled, yet the same on every runner. Equal records, however many, are held once."""
-    counts = Counter(records)
-    for record in sorted(counts, key=_digest):
-        for _ in range(counts[record]):
-            yield record
+def _assign(
+    keyed: _Keyed, totals: _Totals, order: KeyOrder, max_bytes: int | None
+) -> tuple[int, _Keyed]:
+    """By key or else by content, so that a retried bundle sends a record where it went before."""
+    key, record = keyed
+    if 0 < totals.with_keys < totals.records:
+        raise mixed_keys(order.split)
+    if key and max_bytes is None:
+        buckets = shard_count(totals.records, totals.num_bytes, _FILL)
+    else:
+        most = max_bytes or DEFAULT_SHARD_BYTES
+        buckets = 1 if totals.num_bytes <= most else math.ceil(totals.num_bytes / (_FILL * most))
+    if not key:
+        return int.from_bytes(_digest(record), "big") % buckets, keyed
+    return min(int(order.rank(key) * buckets / (totals.largest_rank or 1)), buckets - 1), keyed
+
+
+def _write(group: tuple[int, Iterable[_Keyed]], order: KeyOrder, layout: Layout) -> _Bucket:
+    """In an order that is the same on every runner."""
+    bucket, members = group
+    prefix, has_keys = f"{order.split}.{bucket}.{os.urandom(8).hex()}", False
+    with closing(Sorter()) as sorter:
+        for key, record in members:
+            sorter.add(key or _digest(record), record)
+            has_keys = bool(key)
+        if has_keys:
+            return bucket, write_shards(order.records(sorter, False), prefix, layout, ends=())
+        return bucket, write_shards((record for _, _, record in sorter), prefix, layout)
 
 
 def _write_list(buckets: list[_Bucket], path: str) -> None:

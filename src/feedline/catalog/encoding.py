@@ -23,12 +23,14 @@ _IMMUTABLE_FAMILIES = (np.generic, Dataset, os.PathLike)
 _MEDIA = (Audio, Image, LabeledImage, Video)
 
 
-def encoded(examples: Iterable[Any], features: Any, split: str) -> Generator[bytes, None, None]:
+def encoded(
+    examples: Iterable[Any], features: Any, split: str, length: int | None
+) -> Generator[bytes, None, None]:
     """The iterable is advanced on the calling thread, a few examples ahead of the records."""
 
     def numbered() -> Iterator[_Example]:
-        for number, item in enumerate(examples):
-            yield _Example(number, _detached(without_key(item), features, 0))
+        for number, example in enumerate(examples):
+            yield _Example(number, _detached(example, features, 0))
 
     def encode(example: _Example) -> bytes:
         try:
@@ -39,19 +41,13 @@ def encoded(examples: Iterable[Any], features: Any, split: str) -> Generator[byt
         return record
 
     records = iter(Dataset.from_generator(numbered).map(encode, AUTOTUNE))
-    with closing(records), progress(split, _length(examples), "examples") as advance:
+    with closing(records), progress(split, length, "examples") as advance:
         for record in records:
             yield record
             advance(1)
 
 
-def without_key(item: Any) -> Any:
-    """The generators of TFDS builders yield `(key, example)`."""
-    is_pair = type(item) is tuple and len(item) == 2 and isinstance(item[1], Mapping)
-    return item[1] if is_pair and not isinstance(item[0], Mapping) else item
-
-
-def _length(examples: Iterable[Any]) -> int | None:
+def length_hint(examples: Iterable[Any]) -> int | None:
     if isinstance(examples, Dataset):  # `len` would read its files to count them.
         return int(examples.cardinality()) if examples.cardinality() >= 0 else None
     return operator.length_hint(examples) or None

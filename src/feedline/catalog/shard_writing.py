@@ -1,6 +1,7 @@
 """Writes a stream of records into shard files of bounded size."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from feedline.io.records import TFRecordWriter
 from feedline.io.records.array_record import require_array_record
 from feedline.io.records.parquet import require_pyarrow
 
+DEFAULT_SHARD_BYTES = 128 << 20
 _ROW_GROUP_BYTES = 8 << 20
 
 
@@ -19,14 +21,25 @@ class WrittenShard(NamedTuple):
     num_bytes: int
 
 
+class Layout(NamedTuple):
+    folder: str
+    file_format: str
+    max_bytes: int | None
+
+
 def write_shards(
-    records: Iterable[bytes], folder: str, prefix: str, file_format: str, max_bytes: int
+    records: Iterable[bytes], prefix: str, layout: Layout, ends: Iterable[int] | None = None
 ) -> list[WrittenShard]:
-    """Starts a new file whenever the next record would take one past `max_bytes`."""
-    sizes = [[0, 0]]
+    """Starts a new file whenever the next record would take one past `layout.max_bytes`.
+
+    If that is None, files end after as many records as `ends` lists, or else at a default size.
+    """
+    max_bytes = layout.max_bytes or (DEFAULT_SHARD_BYTES if ends is None else math.inf)
+    starts = set(ends or ()) if layout.max_bytes is None else set()
+    sizes, numbers = [[0, 0]], itertools.count()
 
     def shard_of(record: bytes) -> int:
-        if sizes[-1][0] and sizes[-1][1] + len(record) > max_bytes:
+        if next(numbers) in starts or (sizes[-1][0] and sizes[-1][1] + len(record) > max_bytes):
             sizes.append([0, 0])
         sizes[-1][0] += 1
         sizes[-1][1] += len(record)
@@ -35,7 +48,7 @@ def write_shards(
     shards = []
     for index, members in itertools.groupby(records, shard_of):
         name = f"{prefix}.{index}"
-        WRITERS[file_format](gfile.join(folder, name), members)
+        WRITERS[layout.file_format](gfile.join(layout.folder, name), members)
         shards.append(WrittenShard(name, *sizes[index]))
     return shards
 

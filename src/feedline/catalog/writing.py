@@ -4,16 +4,15 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import closing
 from typing import Any
 
 from feedline.catalog import documents
-from feedline.catalog.encoding import encoded
 from feedline.catalog.locating import CONFIG_NAME, DATASET_NAME, VERSION, folder_path
 from feedline.catalog.metadata import DatasetInfo
 from feedline.catalog.publishing import publication
-from feedline.catalog.shard_writing import WRITERS, WrittenShard, write_shards
+from feedline.catalog.shard_writing import WRITERS, Layout, WrittenShard
 from feedline.catalog.shards import DEFAULT_TEMPLATE, shard_names
+from feedline.catalog.split_writing import write_split
 from feedline.catalog.splits import SPLIT_NAME
 from feedline.catalog.supervised import pick
 from feedline.features import to_feature
@@ -38,24 +37,33 @@ def build(
     license: str = "",
     supervised_keys: tuple[Any, ...] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    shuffle: bool | None = None,
     disable_shuffling: bool = False,
     file_format: str = "tfrecord",
-    max_shard_bytes: int = 128 << 20,
+    max_shard_bytes: int | None = None,
     overwrite: bool = False,
     beam_options: Any = None,
 ) -> DatasetInfo:
     """Writes examples into the folder `path`, which opens only once all of them are there.
 
-    Each split is an iterable of examples, whose order the shards keep, or an Apache Beam transform
-    that yields them, which runs with `beam_options`. The name and version come from a path like
-    `.../name/1.0.0` unless they are given. `disable_shuffling` marks the order as meaningful, so
-    that readers do not interleave the shards.
+    Each split is an iterable of examples or of `(key, example)` pairs, or an Apache Beam transform
+    that yields them, which runs with `beam_options`. Pairs are shuffled by key, as in TFDS. Other
+    examples keep their order, unless they come class after class. `shuffle=True` always shuffles,
+    and `shuffle=False` always keeps the order. `disable_shuffling` sorts pairs by key, and marks
+    the order as meaningful, so that readers do not interleave the shards. The name and version
+    come from a path like `.../name/1.0.0` unless they are given.
     """
     folder = folder_path(path)
     features = to_feature(features)
     arguments.choice("file_format", file_format, *WRITERS)
-    arguments.integer("max_shard_bytes", max_shard_bytes, at_least=1)
-    transforms = _check_splits(splits, disable_shuffling, beam_options)
+    if max_shard_bytes is not None:
+        max_shard_bytes = arguments.integer("max_shard_bytes", max_shard_bytes, at_least=1)
+    if not isinstance(shuffle, bool | None):
+        raise TypeError(f"shuffle must be True, False or None, not {shuffle!r}")
+    if shuffle and disable_shuffling:
+        raise ValueError("shuffle=True and disable_shuffling=True contradict each other")
+    is_ordered = bool(disable_shuffling)
+    transforms = _check_splits(splits, shuffle, beam_options)
     info = {
         **_identity(folder, name, config, version),
         "description": _text("description", description),
@@ -63,7 +71,7 @@ def build(
         "location": _text("homepage", homepage) and {"urls": [homepage]},
         "redistributionInfo": _text("license", license) and {"license": license},
         "supervisedKeys": _supervised_keys(supervised_keys, features),
-        "disableShuffling": bool(disable_shuffling),
+        "disableShuffling": is_ordered,
         "fileFormat": file_format,
     }
     info = {key: value for key, value in info.items() if value}
@@ -75,17 +83,16 @@ def build(
         files = _write_small_files(work.staging, features, texts)
         prefixes = tuple(f"{info['name']}-{split}.{file_format}-" for split in splits)
         work.check_free(lambda file: file in files or file.startswith(prefixes))
-        layout = file_format, max_shard_bytes
+        layout = Layout(work.staging, file_format, max_shard_bytes)
         written = {}
         if transforms:
             from feedline.catalog.beam import write_splits
 
-            written = write_splits(transforms, features, work.staging, *layout, beam_options)
+            written = write_splits(transforms, features, layout, is_ordered, beam_options)
         info["splits"] = []
         for split, examples in splits.items():
             if split not in written:
-                with closing(encoded(examples, features, split)) as records:
-                    written[split] = write_shards(records, work.staging, f"{split}.part", *layout)
+                written[split] = write_split(split, examples, features, layout, shuffle, is_ordered)
             shards = written[split]
             info["splits"].append(_split_json(split, shards))
             names = shard_names(DEFAULT_TEMPLATE, info["name"], split, file_format, len(shards))
@@ -94,7 +101,9 @@ def build(
     return DatasetInfo(folder, features)
 
 
-def _check_splits(splits: Mapping[str, Any], ordered: bool, beam_options: Any) -> dict[str, Any]:
+def _check_splits(
+    splits: Mapping[str, Any], shuffle: bool | None, beam_options: Any
+) -> dict[str, Any]:
     """Returns those that are Beam transforms."""
     if not isinstance(splits, Mapping) or not splits:
         raise TypeError('splits is a dict such as {"train": examples}, with at least one split')
@@ -115,8 +124,8 @@ def _check_splits(splits: Mapping[str, Any], ordered: bool, beam_options: Any) -
             )
         elif isinstance(examples, Dataset) and examples.cardinality() == INFINITE_CARDINALITY:
             raise ValueError(f"the split {split!r} never ends")
-    if transforms and ordered:
-        raise ValueError("a Beam transform gives no order that disable_shuffling could keep")
+    if transforms and shuffle is False:
+        raise ValueError("a Beam transform gives no order that shuffle=False could keep")
     if beam_options is not None and not transforms:
         raise ValueError("beam_options was given, but no split is a Beam transform")
     return transforms

@@ -8,6 +8,7 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 from support.folders import NUMBERED, ids, names_in, numbered
 
 import feedline as fl
+from feedline.catalog import ordering
 from feedline.catalog.publishing import Publication
 
 ON_WORKERS = [
@@ -60,6 +61,17 @@ def test_retried_bundles_double_nothing(tmp_path, monkeypatch):
     assert ids(fl.load(plain, "train")) == ids(fl.load(retried, "train"))
 
 
+@pytest.mark.parametrize("options", [{}, {"max_shard_bytes": 900}, {"disable_shuffling": True}])
+def test_keys_give_the_order_that_they_give_without_beam(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(ordering, "_LEAST_SHARD_BYTES", 2000)
+    pairs = [(n * 7 % 300 - 5, {"id": n}) for n in range(300)]
+    info = fl.build(tmp_path / "beam", NUMBERED, {"train": beam.Create(pairs)}, **options)
+    fl.build(tmp_path / "plain", NUMBERED, {"train": pairs}, **options)
+    on_beam, plain = (ids(fl.data_source(tmp_path / name, "train")) for name in ("beam", "plain"))
+    assert on_beam == plain != list(range(300))
+    assert info.splits["train"].num_shards >= 4
+
+
 def test_equal_examples_are_all_kept(tmp_path):
     same = beam.Create([{"id": 1}] * 100)
     splits = {"train": same, "test": same}
@@ -74,6 +86,9 @@ def test_equal_examples_are_all_kept(tmp_path):
         ([{"id": 1}, {"id": "x"}], {}, "'id'"),
         ([], {}, "has no examples"),
         ([{"id": 1}], {"disable_shuffling": True}, "gives no order"),
+        ([{"id": 1}], {"shuffle": False}, "gives no order"),
+        ([("a", {"id": 1}), ("a", {"id": 2})], {}, "same key, 'a'"),
+        ([("a", {"id": 1}), {"id": 2}], {}, "some have none"),
     ],
 )
 def test_a_failed_pipeline_leaves_the_old_folder(tmp_path, items, options, message):

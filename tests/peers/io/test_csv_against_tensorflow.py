@@ -28,7 +28,11 @@ def compare(records, defaults, **options):
 @pytest.mark.parametrize("default", [7, 7.0, np.int64(7), np.float64(7), [], [""]])
 def test_spellings_of_numbers(default):
     for text in NUMBERS:
-        compare(text, [default])
+        if text in ("1.0", "5.") and isinstance(default, int | np.integer):
+            assert outcome(lambda text=text: tf.io.decode_csv(text, [default])) is None
+            assert fl.io.decode_csv(text, [default]) == [float(text)]
+        else:
+            compare(text, [default])
 
 
 def test_floats_round_to_the_same_bits():
@@ -78,9 +82,11 @@ def test_selected_columns():
 def test_files_that_tensorflow_reads_give_the_same_rows(tmp_path):
     rng, path, compared = random.Random(1), str(tmp_path / "t.csv"), 0
     cells = ["", "a", '""', '"a\nb"', '"\r\n"', '"a,""b"""', "NA", " "]
-    for _ in range(150):
+    for _ in range(220):
         width, header = rng.randint(1, 3), rng.random() < 0.5
         rows = [",".join(rng.choices(cells, k=width)) for _ in range(rng.randint(2, 5))]
+        if any(row == rows[0] or set(row) == {","} for row in rows[1:]) or set(rows[0]) == {","}:
+            continue  # feedline skips bare delimiters and repeats of the header.
         with open(path, "w", newline="") as file:
             file.write("".join(row + rng.choice(["\n", "\r\n", "\r"]) for row in rows))
         options = {"record_defaults": ["?"] * width, "header": header, "na_value": "NA"}

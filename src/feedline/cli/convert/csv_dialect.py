@@ -8,14 +8,13 @@ from feedline.cli.convert.csv_columns import MISSING_WORDS
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.text_files import pieces
 from feedline.cli.ending import CommandError
-from feedline.io.tabular.csv_format import split_rows
+from feedline.io.tabular.csv_rows import QUOTED, cells_of, is_quoted, split_rows, unquoted
 from feedline.wording import quoted
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*\r?(\n|\r|$)', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_QUOTED = '"(?:[^"]|"")*+"'
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 
 
@@ -46,20 +45,12 @@ class _Row(NamedTuple):
         return sum(map(bool, self.cells))
 
 
-def cells_of(row: str, delimiter: str, quotes: bool) -> list[str]:
-    """The cells of one row, with their quotes."""
-    if not quotes or '"' not in row:
-        return row.split(delimiter)
-    mark = re.escape(delimiter)
-    return re.findall(f"((?:{_QUOTED})?[^{mark}]*){mark}", row + delimiter)
-
-
 def unspaced(text: bytes, delimiter: str, quotes: bool) -> bytes:
     """Rows without the space that follows each delimiter."""
     mark = delimiter.encode()
     if not quotes or b'"' not in text:
         return text.replace(mark + b" ", mark)
-    return re.sub(rb"(?m)(?:^|(%s) ?)(%s)?" % (re.escape(mark), _QUOTED.encode()), rb"\1\2", text)
+    return re.sub(rb"(?m)(?:^|(%s) ?)(%s)?" % (re.escape(mark), QUOTED), rb"\1\2", text)
 
 
 def dialect_of(path: str, options: ReadOptions, report: Report) -> Dialect:
@@ -137,23 +128,22 @@ def _sample(
     quotes = options.quotes
     found = split_rows(head, ord(delimiter), quotes, is_whole, max_rows=start + _SAMPLED_ROWS)
     rows = []
-    for index, text in enumerate(row.decode() for row in found.texts):
-        cells = cells_of(text, delimiter, quotes)
-        marks = [quotes and len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells]
-        pairs = zip(cells, marks, strict=True)
-        bare = [(cell[1:-1].replace('""', '"') if mark else cell).strip() for cell, mark in pairs]
+    for index, row in enumerate(found.texts):
+        cells = cells_of(row, ord(delimiter), quotes)
+        bare = [(unquoted(cell) if quotes else cell).decode().strip() for cell in cells]
+        is_all_quoted = quotes and all(map(is_quoted, cells))
         # A stray quote in a skipped line must not take the lines after it along.
         line = int(found.lines[index]) + 1
         if found.lines[index + 1] >= start and line not in options.skip_lines:
-            rows.append(_Row(line, text, bare, all(marks), index in found.misquoted))
+            rows.append(_Row(line, row.decode(), bare, is_all_quoted, index in found.misquoted))
     return rows
 
 
 def _is_spaced(rows: list[_Row], delimiter: str, quotes: bool) -> bool:
     """Whether every cell but a row's first starts with a space, in the header too."""
-    starts = [{cell[:1] for cell in cells_of(row.text, delimiter, quotes)[1:]} for row in rows]
-    shown = [each - {"", '"'} for each in starts if each - {"", '"'}]
-    return len(shown) > 1 and all(each == {" "} for each in shown)
+    later = [cells_of(row.text.encode(), ord(delimiter), quotes)[1:] for row in rows]
+    shown = list(filter(None, ({cell[:1] for cell in cells} - {b"", b'"'} for cells in later)))
+    return len(shown) > 1 and all(each == {b" "} for each in shown)
 
 
 def _refuse_second_header(path: str, rows: list[_Row], options: ReadOptions) -> None:

@@ -10,7 +10,6 @@ from pyarrow import csv
 from feedline.cli.convert.csv_columns import ColumnSurvey, column_types
 from feedline.cli.convert.csv_dialect import (
     Dialect,
-    cells_of,
     dialect_of,
     misquoted,
     refuse_totals,
@@ -21,7 +20,7 @@ from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.io.tabular.arrow import pa, pc
-from feedline.io.tabular.csv_format import split_rows
+from feedline.io.tabular.csv_rows import cells_of, split_rows
 from feedline.wording import counted, listing, quoted
 
 
@@ -154,7 +153,7 @@ def _check_widths(
     path: str, rows: list[bytes], lines: list[int], dialect: Dialect, options: ReadOptions
 ) -> None:
     for row, line in zip(rows, lines, strict=True):
-        count = len(cells_of(row.decode(), dialect.delimiter, options.quotes))
+        count = len(cells_of(row, ord(dialect.delimiter), options.quotes))
         if count != len(dialect.names):
             raise CommandError(
                 f"{path}, line {line}: {quoted(row.decode())} has {counted(count, 'cell')}, but "

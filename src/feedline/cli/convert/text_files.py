@@ -12,7 +12,7 @@ from feedline.io.progress import progress
 from feedline.io.records.compression import other_compression
 from feedline.io.records.stream import Stream
 from feedline.io.records.text_lines import TextLineFormat
-from feedline.io.tabular.csv_format import split_rows
+from feedline.io.tabular.csv_rows import split_rows
 
 BLOCK_BYTES = 1 << 20
 

@@ -3,6 +3,7 @@
 import functools
 import operator
 import pickle
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from feedline._native import csv as native
 from feedline.errors import ParseError
+from feedline.io.tabular.csv_rows import cells_of, unquoted
 from feedline.values.arrays import Array, as_bytes, as_dtype, dtype_name, storage_dtype
 from feedline.values.placeholders import placeholder, placeholder_variant
 from feedline.values.specs import TensorSpec
@@ -27,6 +29,8 @@ _FLAWS = {
     "stray quote": f"has a quote but does not start with one; {_QUOTES_ARE_TEXT}",
     "line break": "has a line break outside quotes",
 }
+_MISFIT = b"\n\0"
+_DECIMAL = re.compile(rb"\s*([-+]?\d{1,30})\.(\d{0,40})(?:[eE]\+?(\d{1,3}))?\s*")
 
 
 class Column(NamedTuple):
@@ -132,6 +136,21 @@ def _column(field: int, default: Any) -> Column:
     return Column(field, _TYPES.index(name), value)
 
 
+def misfit_row(row: bytes, found: int, expected: int) -> bytes:
+    """Stands for a row whose fields do not match its header, and fails to parse saying so."""
+    shown = quoted(row.decode(errors="replace"))
+    return _MISFIT + f"Expected {expected} fields, found {found}: {shown}.".encode()
+
+
+def _as_integer(cell: bytes) -> bytes:
+    """`1.0` as `1`. `1.2E+11` is left as it is, since a spreadsheet has dropped its digits."""
+    if number := _DECIMAL.fullmatch(unquoted(cell)):
+        whole, fraction, shift = number[1], number[2], int(number[3] or 0)
+        if shift <= len(fraction) and not fraction[shift:].strip(b"0"):
+            return whole + fraction[:shift]
+    return cell
+
+
 class CsvParser:
     """Parses records of one layout. Threads may share it."""
 
@@ -140,6 +159,7 @@ class CsvParser:
         self._native = native.Parser(list(layout.columns), *layout[1:])
         types = [column.type for column in layout.columns]
         self._counts = [types.count(number) for number in range(len(_TYPES))]
+        self._integer_fields = [each.field for each in layout.columns if "int" in _TYPES[each.type]]
         # Where each column is, once they are sorted by type.
         self._places: list[int] = np.argsort(np.argsort(types, kind="stable")).tolist()
 
@@ -185,13 +205,27 @@ class CsvParser:
             np.empty((count, len(records)), dtype) if count else None
             for count, dtype in zip(self._counts, _STORAGE, strict=True)
         ]
-        if refusal := self._native.parse(tuple(records), matrices):
+        refusal = self._native.parse(tuple(records), matrices)
+        if refusal and refusal[0] == "number" and _as_integer(refusal[3]) != refusal[3]:
+            refusal = self._native.parse(tuple(map(self._with_integers, records)), matrices)
+        if refusal:
             reason, index, field, text = refusal
             message = self._explain(reason, field, text)
+            if records[index].startswith(_MISFIT):
+                message = records[index].removeprefix(_MISFIT).decode(errors="replace")
             if len(records) == 1:
                 raise ParseError(message)
             raise ParseError(f"{message} (Record {index} of the batch.)", index=index)
         return [matrix for matrix in matrices if matrix is not None]
+
+    def _with_integers(self, record: bytes) -> bytes:
+        """pandas writes the integers of a column with gaps as floats."""
+        layout = self.layout
+        cells = cells_of(record, layout.delimiter, layout.quotes)
+        for field in self._integer_fields:
+            if field < len(cells) and b"." in cells[field] and cells[field] != layout.missing:
+                cells[field] = _as_integer(cells[field])
+        return bytes([layout.delimiter]).join(cells)
 
     def _explain(self, reason: str, field: int, text: bytes) -> str:
         shown = quoted(text.decode(errors="replace"))
