@@ -1,8 +1,14 @@
 """The errors that feedline raises about data, state and types."""
 
+from feedline.redaction import public_name, redacted
+
 
 class FeedlineError(Exception):
     """Base class of feedline's own errors."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        redacted(self)
 
 
 class DataLossError(FeedlineError):
@@ -17,7 +23,7 @@ class DataLossError(FeedlineError):
         offset: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.path = path
+        self.path = path and public_name(path)
         self.record = record
         self.offset = offset
 

@@ -1,5 +1,7 @@
 """How messages and reports show users' text and numbers."""
 
+from feedline.redaction import public_text
+
 _SHOWN_CHARACTERS = 60
 
 
@@ -30,4 +32,4 @@ def listing(names: list[str], most: int = 6) -> str:
 
 
 def with_notes(error: Exception) -> str:
-    return "; ".join([str(error), *getattr(error, "__notes__", ())])
+    return public_text("; ".join([str(error), *getattr(error, "__notes__", ())]))

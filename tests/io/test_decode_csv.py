@@ -82,7 +82,9 @@ def test_bad_arguments_are_refused(arguments):
 
 def test_a_whole_number_written_as_a_float_is_an_integer():
     texts = ["7", "1.0", " -2.00 ", '"3."', "9007199254740993.0", "1.200e+02", "-9.0", ""]
-    numbers, same = fl.io.decode_csv([f"{each},1.0" for each in texts], [np.int64(5), ""], na_value="-9.0")
+    numbers, same = fl.io.decode_csv(
+        [f"{each},1.0" for each in texts], [np.int64(5), ""], na_value="-9.0"
+    )
     assert numbers.tolist() == [7, 1, -2, 3, 2**53 + 1, 120, 5, 5]
     assert set(same) == {b"1.0"}
     for text in ["1.01", "1.23457E+11", "1.25e1", "1e3", "2147483648.0"]:

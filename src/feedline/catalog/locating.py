@@ -11,6 +11,7 @@ from feedline.errors import DataLossError
 from feedline.io import gfile
 from feedline.io.files import PathArg, as_path
 from feedline.io.files.names import as_text
+from feedline.redaction import redacted
 
 DataDir: TypeAlias = PathArg | Sequence[PathArg] | None
 
@@ -46,7 +47,7 @@ def find_folder(
             return _choose(path, config, version)
         except FileNotFoundError as miss:
             if reference is None:
-                raise
+                raise redacted(miss) from None
             misses.append(miss)
     if reference is not None:
         config = _either("config", reference[2], config)
@@ -57,7 +58,9 @@ def find_folder(
             except FileNotFoundError as miss:
                 misses.append(miss)
     tried = "; ".join(f"{miss.filename}: {miss.strerror}" for miss in misses)
-    raise FileNotFoundError(f"{text} was not found, and feedline downloads nothing. {tried}")
+    raise redacted(
+        FileNotFoundError(f"{text} was not found, and feedline downloads nothing. {tried}")
+    )
 
 
 def _roots(data_dir: DataDir) -> list[str]:

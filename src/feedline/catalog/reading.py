@@ -178,6 +178,10 @@ def _records(info: DatasetInfo, split: SplitArg, shuffle: bool, config: ReadConf
         with_ids=config.add_tfds_id,
         share=_portion(split, config.input_context),
     )
+    files.advice_if_missing = (
+        "the folder's metadata lists this shard. To go on without it, slice the split, as in "
+        "train[:3shard], or copy what is there with `feedline verify --salvage`"
+    )
     records: Dataset = dataset_of(files)
     if config.options is not None:
         records = records.with_options(config.options)

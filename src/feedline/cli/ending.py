@@ -8,8 +8,9 @@ from typing import ParamSpec
 
 import typer
 
-from feedline.cli.output import note
+from feedline.cli.output import note, secret_urls
 from feedline.errors import FeedlineError
+from feedline.redaction import has_secret
 from feedline.wording import with_notes
 
 P = ParamSpec("P")
@@ -29,6 +30,8 @@ def ends_cleanly(command: Callable[P, None]) -> Callable[P, None]:
 
     @wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        given = [each for value in kwargs.values() for each in _listed(value)]
+        secret_urls[:] = [each for each in given if isinstance(each, str) and has_secret(each)]
         try:
             try:
                 command(*args, **kwargs)
@@ -48,6 +51,10 @@ def ends_cleanly(command: Callable[P, None]) -> Callable[P, None]:
             raise typer.Exit(FAILED) from None
 
     return run
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
 def explain(error: Exception) -> str:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from feedline.redaction import without_secrets_of
 from feedline.wording import harmless
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")]
@@ -18,14 +19,24 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the facts as JSO
 _NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
 
 
+secret_urls: list[str] = []
+"""Those of the command's arguments. URLs in the data are printed as they are."""
+
+
+def public(text: str) -> str:
+    for url in secret_urls:
+        text = without_secrets_of(url, text)
+    return text
+
+
 def say(text: str = "") -> None:
     """Prints one harmless line on standard output."""
-    print(harmless(text))
+    print(harmless(public(text)))
 
 
 def note(text: str) -> None:
     """Prints one harmless line on standard error."""
-    print(harmless(text), file=sys.stderr)
+    print(harmless(public(text)), file=sys.stderr)
 
 
 def print_facts(facts: Mapping[str, str | None]) -> None:
@@ -41,7 +52,7 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.cells import cell_len, set_cell_size
     from rich.console import Console
 
-    lines = [list(map(harmless, row)) for row in [titles, *rows]]
+    lines = [[harmless(public(cell)) for cell in row] for row in [titles, *rows]]
     widths = [min(max(map(cell_len, column)), 60) for column in zip(*lines, strict=True)]
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     for number, (*cells, last) in enumerate(lines):
@@ -69,6 +80,8 @@ def jsonable(value: Any) -> Any:
     Bytes become text if they are UTF-8, and else `{"base64": ...}`. NaN and the infinities become
     `{"float": "nan"}`, "inf" and "-inf". A float32 gets the fewest digits that identify it.
     """
+    if isinstance(value, str):
+        return public(value)
     if isinstance(value, bytes):
         try:
             return value.decode()

@@ -16,8 +16,10 @@ from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
 from feedline.io.files import ByteFile, expand_paths, is_url, open_file
+from feedline.io.files.leftovers import is_bookkeeping
 from feedline.io.files.names import is_within
 from feedline.io.files.patterns import LOST_AND_FOUND
+from feedline.io.files.shard_sets import require_whole_sets
 from feedline.io.files.stand_ins import STAND_IN
 from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
@@ -111,10 +113,13 @@ class Source:
         return lengths
 
 
-def resolve(paths: Sequence[str], split: str | None = None) -> Source:
+def resolve(paths: Sequence[str], split: str | None = None, checks_shards: bool = True) -> Source:
     """The record files of `paths`, in order. There is at least one."""
-    names = expand_paths(paths)
+    names = expand_paths(paths, checks_shards)
     parts = [_of_folder(name, split) if _is_folder(name) else _of_file(name) for name in names]
+    for part in parts:
+        if checks_shards and part.folder and not part.info:
+            require_whole_sets([file.path for file in part.files])
     if split is not None and not all(part.tfds_folder for part in parts):
         raise CommandError("--split needs a TFDS folder; pick other files by name or with a glob")
     if len(parts) == 1:
@@ -149,10 +154,24 @@ def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
                 folders.clear()
                 continue
             reached.add(place)
-            folders[:] = [name for name in folders if not name.startswith(_NO_DATA)]
+            if "_temporary" in folders and "_SUCCESS" not in names:
+                _refuse_unfinished(parent)
+            folders[:] = [
+                name
+                for name in folders
+                if not name.startswith(_NO_DATA) and not is_bookkeeping(name)
+            ]
             yield parent, folders, [name for name in names if not name.startswith(".")]
             links = filter(os.path.islink, [gfile.join(parent, name) for name in folders])
             tops += [link for link in links if not is_within(folder, link)]
+
+
+def _refuse_unfinished(folder: str) -> None:
+    if any(names for _, _, names in gfile.walk(gfile.join(folder, "_temporary"))):
+        raise CommandError(
+            f"{folder} has files in _temporary and no _SUCCESS, so the job that writes it has not "
+            "finished; to read what is there, name the files with a glob"
+        )
 
 
 def _is_table(path: str, format: RecordFormat | None) -> bool:

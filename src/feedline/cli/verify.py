@@ -1,25 +1,27 @@
 """`feedline verify`."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 import typer
 
 from feedline.cli.ending import CommandError, explain
 from feedline.cli.output import JsonOption, print_json, say
+from feedline.cli.pictures import cut_picture
 from feedline.cli.salvage import Salvage
 from feedline.cli.sources import PathsArgument, RecordFile, Source, SplitOption, resolve
 from feedline.errors import DataLossError
-from feedline.io.files import is_url, open_file
+from feedline.io.files import as_path, is_url, open_file
+from feedline.io.files.patterns import is_glob
+from feedline.io.files.shard_sets import gaps, refuse_generations
 from feedline.io.progress import progress
 from feedline.io.records import Damage, TFRecordFormat, scan_damage
 from feedline.io.records.tfrecord import FRAME_BYTES
 from feedline.wording import counted
 
-_SHARD = re.compile(r"(.*-)(\d{1,6})(-of-(\d{1,6})(?:\.[^/]*)?)", re.DOTALL)
 _PIECE_BYTES = 512 << 10
 
 
@@ -48,7 +50,7 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check every checksum, and a folder's shards against its metadata."""
-    source = resolve(paths, split)
+    source = resolve(paths, split, checks_shards=False)
     salvage = None if out is None else Salvage(source, out)
     problems: list[Problem] = []
     failures = records = 0
@@ -61,7 +63,7 @@ def verify(
         else:
             say(problem.message)
 
-    for problem in _gaps(source):
+    for problem in _set_problems(source, paths):
         report(problem)
     with salvage or nullcontext(), progress("Verifying", _total_bytes(source)) as advance:
         for file in source.files:
@@ -92,20 +94,19 @@ def verify(
         raise CommandError(f"found {counted(failures, 'problem')} and {intact} in {files}")
 
 
-def _gaps(source: Source) -> Iterator[Problem]:
-    """The shards that a plain folder lacks, going by names such as `train-00001-of-00004`."""
-    if source.folder is None or source.tfds_folder is not None:
+def _set_problems(source: Source, arguments: list[str]) -> Iterator[Problem]:
+    """Of a plain folder or a glob, going by names such as `train-00001-of-00004`."""
+    if source.tfds_folder is not None:
         return
-    sets: dict[tuple[str, int, str, int], set[int]] = {}
-    for file in source.files:
-        if name := _SHARD.fullmatch(file.path):
-            key = name[1], len(name[2]), name[3], int(name[4])
-            sets.setdefault(key, set()).add(int(name[2]))
-    for (stem, width, ending, count), numbers in sets.items():
-        first = int(count in numbers)  # Some writers number their shards from 1.
-        for number in sorted(set(range(first, first + count)) - numbers):
-            path = f"{stem}{number:0{width}}{ending}"
-            yield Problem("missing", path, f"{path}: missing from its set of {count} shards")
+    paths = [file.path for file in source.files]
+    try:
+        refuse_generations(paths)
+    except DataLossError as error:
+        yield Problem("count", str(error.path), str(error))
+    patterns = ["*"] if source.folder else [as_path(each) for each in arguments if is_glob(each)]
+    for path, shards in gaps(paths):
+        if any(fnmatchcase(path, pattern) for pattern in patterns):
+            yield Problem("missing", path, f"{path}: missing from its set of {shards} shards")
 
 
 def _total_bytes(source: Source) -> int | None:
@@ -125,15 +126,21 @@ def _checked(
     file: RecordFile, advance: Callable[[int], None], report: Callable[[Problem], None]
 ) -> Iterator[list[bytes]]:
     """The intact records of a file, in pieces. Everything else is reported."""
-    count, is_damaged = 0, False
+    count, lost, is_damaged = 0, 0, False
     for found in _scan(file):
         if isinstance(found, Problem):
             is_damaged = True
+            lost += found.record is not None
             report(found)
             continue
-        count += len(found)
         advance(sum(map(len, found)) + FRAME_BYTES * len(found))
-        yield found
+        causes = list(map(cut_picture, found))
+        for place, cause in enumerate(causes) if any(causes) else ():
+            if cause:
+                message = f"{file.path}: record {count + lost + place}: {cause}"
+                report(Problem("damage", file.path, message, count + lost + place))
+        count += len(found)
+        yield [record for record, cause in zip(found, causes, strict=True) if not cause]
     if file.length not in (None, count) and (count or not is_damaged):
         held = counted(count, "intact record" if is_damaged else "record")
         message = f"{file.path}: holds {held}, but the metadata says {file.length:,}"
@@ -153,6 +160,8 @@ def _scan_frames(file: RecordFile) -> Iterator[list[bytes] | Problem]:
     size = 0
     for found in scan_damage(file.path):
         if isinstance(found, Damage):
+            yield records
+            records, size = [], 0
             yield Problem("damage", file.path, str(found), found.record, found.offset, found.size)
             continue
         records.append(found)

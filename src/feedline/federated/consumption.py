@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from feedline.federated.resumed import Resumed, SideRun, State
+from feedline.federated.resumed import Resumed, SideRun, State, draws_with
 from feedline.pipeline.context import Context, Seeds
 from feedline.pipeline.failures import is_bad_data
-from feedline.pipeline.iterator import start_run
+from feedline.pipeline.iterator import context_for
 from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
 from feedline.pipeline.stages.batching import Batch
 from feedline.pipeline.stages.combining import Zip
@@ -90,7 +90,9 @@ class Consumption:
         """
         self.had_errors, self.can_count = had_errors, can_count
         self.has_limit, self.has_grown = has_limit, has_grown
-        return self._consumed(self.root, ALL, start_run(self.root, seeds)[1])
+        return self._consumed(
+            self.root, ALL, context_for(self.root, draws_with(self.root, 0, seeds))
+        )
 
     def _consumed(self, stage: Stage, count: int, context: Context) -> int | dict[str, Cut]:
         """By the first `count` elements of the stage."""

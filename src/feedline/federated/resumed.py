@@ -10,6 +10,7 @@ from feedline.errors import CheckpointError
 from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context, Seeds
 from feedline.pipeline.cursor import Cursor
+from feedline.pipeline.epochs import Draws
 from feedline.pipeline.iterator import Iterator
 from feedline.pipeline.planner import plan
 from feedline.pipeline.stage import Fetched, Indices, Stage, Unary
@@ -80,13 +81,17 @@ class ResumedCursor(Cursor[Resumed]):
         self.forget_mark()
 
 
+def draws_with(stage: Stage, epoch: int, kept: Seeds) -> Draws:
+    """Those of an epoch, but for some stages. A client is no rank, so it has no share."""
+    return Draws([kept.get(seed, (seed.value, epoch)) for seed in stage.seeds], by_share=False)
+
+
 class SideRun(Iterator):
     """Runs a part of a round's plan by itself. Its states are those that `Resumed` takes."""
 
     def __init__(self, stage: Stage, seeds: Seeds | None = None) -> None:
-        super().__init__(stage if isinstance(stage, Resumed) else Resumed(stage), 0)
-        if seeds is not None:
-            self._seeds = {seed: seeds[seed] for seed in self._seeds}
+        stage = stage if isinstance(stage, Resumed) else Resumed(stage)
+        super().__init__(stage, draws_with(stage, 0, seeds or {}))
 
     def skipping(self, is_skipped: Callable[[Exception], bool]) -> Elements[Any]:
         """The elements, without the errors that are for a round to report or ignore."""

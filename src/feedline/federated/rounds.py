@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from feedline.errors import CheckpointError
 from feedline.federated import protos
 from feedline.federated.consumption import Consumption, Cut
-from feedline.federated.resumed import SideRun, State, pack_state, unpack_state
+from feedline.federated.resumed import SideRun, State, draws_with, pack_state, unpack_state
 from feedline.federated.selection import checksum, intact_records, refusal
 from feedline.federated.selectors import collection_name
 from feedline.federated.stores import ExampleStore, PinnedStore, pinned
@@ -44,10 +44,14 @@ class Round(Iterator):
         if stopped is not None and stopped.records_crc != self._opening_checksum():
             raise refusal(selector, _CHANGED)
         self._consumption = None if self._cut_round is None else self._resume_cuts()
-        super().__init__(self._consumption.root if self._consumption else self._written, epoch)
-        self._seeds.update(self._kept_seeds())
+        stage = self._consumption.root if self._consumption else self._written
+        super().__init__(stage, draws_with(stage, epoch, self._kept_seeds()))
         if stopped is not None:
             self.load_state_dict(self._state(stopped.state))
+
+    @property
+    def _seeds(self) -> Seeds:
+        return dict(zip(self._stage.seeds, self._draws.seeds, strict=True))
 
     def _unwrap(self, selector: Any, kind: Any) -> tuple[Any, Any]:
         """The token if it is of this kind, and a copy of the selector with the token it holds."""

@@ -13,6 +13,7 @@ from feedline.errors import CheckpointError
 from feedline.io.files import PathArg, as_path, atomic_write, open_file, read_file
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.state import check_state
+from feedline.redaction import redacted
 
 _MAGIC = b"feedline checkpoint "
 _HEADER = _MAGIC + b"1\n"
@@ -94,4 +95,5 @@ def naming(path: PathArg) -> Iterator[None]:
         yield
     except CheckpointError as error:
         error.args = (f"{as_path(path)}: {error}",)
+        redacted(error)
         raise

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from feedline.io.files.versions import Versions
 from feedline.pipeline import pool
 from feedline.pipeline.failures import Tally, fatal
 from feedline.pipeline.meter import Meter
@@ -44,6 +45,8 @@ class Run(pool.Owner):
         """How many more functions that make nested datasets a restore is to call twice."""
         self.has_seeded_nested = False
         """Whether a random stage of a nested dataset has taken its seed from its holder."""
+        self.versions: dict[Any, Versions] = {}
+        """For each stage that names files, what they were when its latest pass began."""
         self.whole_caches: dict[Any, Any] = {}
         self._resources: dict[Any, Any] = {}
         self._lock = threading.RLock()
@@ -86,6 +89,10 @@ class Context(NamedTuple):
     shares: Shares = {}  # noqa: RUF012  # Never edited.
     tally: Tally | None = None
     """Inside a nested dataset, what `ignore_errors` has met in all those of its holder."""
+
+    @property
+    def is_nested(self) -> bool:
+        return self.tally is not None
 
     def epoch(self, seed: Seed) -> int:
         epoch = self.seeds[seed][1] * self.epoch_scale + self.epoch_shift

@@ -63,7 +63,7 @@ class CsvFiles(Files):
     _lines: dict[str, LineNumbers] | None = None
 
     def open(self, context: Context) -> Cursor[Any]:
-        if context.scope and self.format.header and self.spans:
+        if context.is_nested and self.format.header and self.spans:
             seen = context.run.resource((_NestedHeaders, self.format.layout), _NestedHeaders)
             with suppress(OSError, Flaw):  # Reading the file reports it.
                 seen.check(self.format.header_of(self.spans[0].path))

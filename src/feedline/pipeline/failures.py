@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError
+from feedline.redaction import public_text, redacted
 
 _UNSKIPPABLE = "_feedline_unskippable"
 _DAMAGE = "_feedline_damage"
@@ -21,9 +22,10 @@ def annotated(error: Exception, stage: str, place: str | None) -> Exception:
         error.__cause__ = cause
     mark_damage(error)
     note = f"in stage {stage}, at {place}" if place else f"in stage {stage}"
+    note = public_text(note)
     if note not in getattr(error, "__notes__", ()):
         error.add_note(note)
-    return error
+    return redacted(error)
 
 
 def mark_damage(error: Exception) -> None:
@@ -130,7 +132,7 @@ def describe_error(error: Exception) -> dict[str, Any]:
     return {
         "module": type(error).__module__,
         "type": type(error).__name__,
-        "message": str(error),
+        "message": public_text(str(error)),
         "notes": tuple(getattr(error, "__notes__", ())),
         "fields": fields,
     }

@@ -23,6 +23,7 @@ from feedline.pipeline.shares import shares_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.with_options import options_of
+from feedline.redaction import redacted
 from feedline.values.elements import owned
 from feedline.values.inference import probing
 from feedline.values.nest import Nest
@@ -157,7 +158,8 @@ class Iterator:
                 except pool.Cancelled:
                     self._drop_cursor()
                     continue
-                except Exception:
+                except Exception as error:
+                    redacted(error)
                     raise
                 except BaseException:
                     self._drop_cursor()  # It was interrupted at an unknown point.
@@ -269,7 +271,11 @@ class Iterator:
         from feedline.pipeline.state import fingerprint
 
         if self._identity is None:
-            self._identity = fingerprint(self._stage)
+            identity = fingerprint(self._stage)
+            for versions in list(self._measured[1].run.versions.values()) if self._measured else ():
+                if path := next(filter(versions.has_changed, list(versions.known)), None):
+                    raise CheckpointError(f"{path} has changed since this epoch began")
+            self._identity = identity
         return self._identity
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ from feedline.pipeline.handle import dataset_of, stage_of
 from feedline.pipeline.stage import Stage
 from feedline.pipeline.stages.elements import Elements, FileNames
 from feedline.pipeline.stages.slices import kept
+from feedline.redaction import public_name
 from feedline.values import nest
 from feedline.values.elements import normalize
 from feedline.values.inference import probing
@@ -51,7 +52,9 @@ def file_names(patterns: PathsArg) -> FileNames:
     unseen = expand_paths(list(filterfalse(is_glob, given)))
     found = concurrently(gfile.exists, unseen, 16 if any(map(is_url, unseen)) else 1)
     if not all(found):
-        raise FileNotFoundError(errno.ENOENT, "No file matches", unseen[found.index(False)])
+        raise FileNotFoundError(
+            errno.ENOENT, "No file matches", public_name(unseen[found.index(False)])
+        )
     return FileNames(sorted(paths + unseen))
 
 

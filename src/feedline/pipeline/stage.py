@@ -185,6 +185,9 @@ class Stage:
         is_endless = self.keeps_endless and self.inputs[0].cardinality() == INFINITE_CARDINALITY
         return INFINITE_CARDINALITY if is_endless else UNKNOWN_CARDINALITY
 
+    def begin_pass(self, context: Context) -> None:
+        """Called before the first element of each pass is read, in order or by position."""
+
     def held_in_memory(self) -> Nest:
         return ()
 

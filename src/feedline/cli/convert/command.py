@@ -13,9 +13,10 @@ from feedline.cli.convert.destination import Compression, Destination, Format, d
 from feedline.cli.convert.inputs import Inputs, Kind, find_inputs
 from feedline.cli.convert.record_output import write_records
 from feedline.cli.convert.request import ReadOptions, Report, only_split
+from feedline.cli.convert.splits import chosen_splits
 from feedline.cli.ending import CommandError
 from feedline.cli.output import JsonOption, note, print_json, say
-from feedline.cli.sources import Source, resolve
+from feedline.cli.sources import RecordFile, Source, resolve
 from feedline.io.records.parquet import require_pyarrow
 from feedline.wording import counted, listing
 
@@ -59,6 +60,10 @@ def convert(
     split: Annotated[
         str | None, typer.Option(help="The split to read from a folder, or to write into one.")
     ] = None,
+    like: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IN", help="Another input to share types or labels with. Repeatable."),
+    ] = None,
     float32: Annotated[bool, typer.Option("--float32", help="Round float64 to float32.")] = False,
     encoding: Annotated[str, typer.Option(help="The encoding of a text file.")] = "utf-8",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
@@ -71,7 +76,9 @@ def convert(
     skip_line: Annotated[
         list[int] | None, _csv(help="Leave out the row on line N. Repeatable.", metavar="N")
     ] = None,
-    no_quotes: Annotated[bool, _csv("--no-quotes", help="Quotes are plain text.")] = False,
+    quotes: Annotated[
+        bool | None, _csv("--quotes/--no-quotes", help="Whether quotes enclose cells, or are text.")
+    ] = None,
     missing: Annotated[
         list[str] | None, _csv(help="A cell that means no value. Repeatable.", metavar="WORD")
     ] = None,
@@ -90,11 +97,22 @@ def convert(
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     lists = tuple(missing or ()), tuple(text or ()), tuple(number or ()), frozenset(skip_line or ())
     options = ReadOptions(
-        split, encoding, delimiter, decimal, header, skip_rows, not no_quotes, *lists
+        split,
+        encoding,
+        delimiter,
+        decimal,
+        header,
+        skip_rows,
+        quotes is not False,
+        *lists,
+        bool(quotes),
     )
     destination = destination_of(output, to, shards, compression, overwrite)
     inputs, report = find_inputs(sources, kind), Report()
     _check(options, inputs, destination)
+    if like:
+        others = find_inputs(like, inputs.kind)
+        options = replace(options, like=tuple(others.paths))
     records = _records(inputs, destination, split, report) if inputs.kind is Kind.RECORDS else None
     destination.check([file.path for file in records.files] if records else inputs.paths)
     if records and destination.format is Format.TFRECORD:
@@ -132,19 +150,21 @@ def _check(options: ReadOptions, inputs: Inputs, destination: Destination) -> No
     if for_csv and inputs.kind is not Kind.CSV:
         raise CommandError(f"an option for CSV was given, but the input is {inputs.kind}")
     has_splits = inputs.kind in (Kind.RECORDS, Kind.IMAGES) or destination.format is Format.TFDS
-    if options.split and not has_splits:
+    if options.split and not has_splits and inputs.is_listed:
         raise CommandError("--split needs a folder with splits to read, or --to tfds")
 
 
 def _records(inputs: Inputs, destination: Destination, split: str | None, report: Report) -> Source:
-    if destination.format is Format.TFDS:
-        source = resolve(inputs.paths)
-        if source.tfds_folder:
-            raise CommandError(f"{source.tfds_folder} is a TFDS folder already")
-    else:
-        source = resolve(inputs.paths, split)
+    source, is_tfds = resolve(inputs.paths), destination.format is Format.TFDS
     if source.tfds_folder:
-        only_split(list(dict.fromkeys(file.split for file in source.files)), source.tfds_folder)
+        if is_tfds:
+            raise CommandError(f"{source.tfds_folder} is a TFDS folder already")
+        source = resolve(inputs.paths, split)
+        only_split(list(dict.fromkeys(file.split for file in source.files)), inputs.paths[0])
+    else:
+        splits = chosen_splits([file.path for file in source.files], inputs, split, is_tfds)
+        files = [RecordFile(path, name) for name, paths in splits.items() for path in paths]
+        source = replace(source, files=files)
     if source.skipped:
         report.note(f"skipped what holds no records: {listing(source.skipped)}")
     return source

@@ -1,6 +1,7 @@
 """CSV files as a table: one pass finds the types, and the next converts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -16,11 +17,11 @@ from feedline.cli.convert.csv_dialect import (
     unspaced,
 )
 from feedline.cli.convert.request import ReadOptions, Report
-from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.convert.table import Tables, batch_of
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.io.tabular.arrow import pa, pc
-from feedline.io.tabular.csv_rows import cells_of, split_rows
+from feedline.io.tabular.csv_rows import cells_of, split_rows, swallows_rows
 from feedline.wording import counted, listing, quoted
 
 
@@ -32,51 +33,57 @@ class _Cells(NamedTuple):
     size: int
 
 
-def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Table:
-    dialects = [dialect_of(path, options, report) for path in paths]
-    names = dialects[0].names
-    for path, dialect in zip(paths, dialects, strict=True):
+def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Tables:
+    dialects = {path: dialect_of(path, options, report) for path in paths}
+    names = dialects[paths[0]].names
+    for path, dialect in dialects.items():
         if differing := sorted(set(names).symmetric_difference(dialect.names)):
             raise CommandError(f"{path} and {paths[0]} differ in columns {listing(differing)}")
     for name in {*options.text, *options.number}.difference(names):
         raise CommandError(f"{paths[0]} has no column {name!r}, only {listing(names, 30)}")
 
-    surveys, rows = [ColumnSurvey(name, options) for name in names], 0
-    with first_pass(paths) as advance:
-        for path, dialect in zip(paths, dialects, strict=True):
-            blank_rows, last = 0, None
-            for cells in _cells(path, dialect, options):
-                place = partial(_place, path if len(paths) > 1 else None, cells.lines, rows)
-                for survey in surveys if cells.lines else ():
-                    survey.add(cells.columns[survey.name], place)
-                rows += len(cells.lines)
+    surveys, rows = [ColumnSurvey(name, options) for name in names], dict[str, int]()
+    others = [path for path in options.like if path not in dialects]
+    with first_pass([*dialects, *others]) as advance:
+        for path in [*dialects, *others]:
+            is_own = path in dialects
+            own_options = options if is_own else replace(options, skip_lines=frozenset())
+            notes = report if is_own else Report()
+            dialect = dialects[path] if is_own else dialect_of(path, own_options, notes)
+            blank_rows, last, rows[path] = 0, None, 0
+            for cells in _cells(path, dialect, own_options):
+                shown = path if len(dialects) + len(others) > 1 else None
+                place = partial(_place, shown, cells.lines, sum(rows.values()))
+                for survey in surveys:
+                    if survey.name in cells.columns:
+                        survey.add(cells.columns[survey.name], place)
+                rows[path] += len(cells.lines)
                 blank_rows += cells.blank_rows
                 if cells.headers:
-                    report.note(f"{path}: skipped the rows that repeat the header")
+                    notes.note(f"{path}: skipped the rows that repeat the header")
                 last = cells if cells.lines else last
                 advance(cells.size)
             if last:
                 row = {name: column[-1].as_py() for name, column in last.columns.items()}
-                refuse_totals(path, last.lines[-1], row, options)
+                refuse_totals(path, last.lines[-1], row, own_options)
             if blank_rows:
-                report.note(f"{path}: skipped {counted(blank_rows, 'blank row')}")
+                notes.note(f"{path}: skipped {counted(blank_rows, 'blank row')}")
 
-    unnamed = dialects[0].unnamed
+    unnamed = dialects[paths[0]].unnamed
     surveys = [each for each in surveys if not (each.is_empty and each.name in unnamed)]
     if made_up := [each.name for each in surveys if each.name in unnamed]:
         report.note(f"columns with no name are called {listing(made_up)}")
-    types = column_types(surveys, {each.delimiter for each in dialects}, options, report)
+    types = column_types(surveys, {each.delimiter for each in dialects.values()}, options, report)
     columns = {survey.name: kind for survey, kind in zip(surveys, types, strict=True)}
     schema = pa.schema([(name, kind.type) for name, kind in columns.items()])
 
-    def batches() -> Iterator[Any]:
-        for path, dialect in zip(paths, dialects, strict=True):
-            for cells in _cells(path, dialect, options):
-                if cells.lines:
-                    arrays = [kind.convert(cells.columns[name]) for name, kind in columns.items()]
-                    yield batch_of(arrays, schema)
+    def batches(path: str) -> Iterator[Any]:
+        for cells in _cells(path, dialects[path], options):
+            if cells.lines:
+                arrays = [kind.convert(cells.columns[name]) for name, kind in columns.items()]
+                yield batch_of(arrays, schema)
 
-    return Table(schema, rows, batches)
+    return Tables(schema, rows, batches)
 
 
 def _place(path: str | None, lines: list[int], first: int, index: int) -> tuple[int, str]:
@@ -103,12 +110,26 @@ def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells
             is_data = [row != dialect.header for row in rows]
             rows, lines = list(compress(rows, is_data)), list(compress(lines, is_data))
         text = b"\n".join([b"", *rows, b""])
+        if text.count(b"\n") + text.count(b"\r") > len(rows) + 1 and not options.trusts_quotes:
+            _refuse_swallowed_rows(path, rows, lines, dialect)
         try:
             columns = _parsed(text, dialect, options) if rows else {}
         except pa.ArrowInvalid:
             _check_widths(path, rows, lines, dialect, options)
             raise
         yield _Cells(columns, lines, len(data) - len(kept), len(kept) - len(rows), len(text))
+
+
+def _refuse_swallowed_rows(
+    path: str, rows: list[bytes], lines: list[int], dialect: Dialect
+) -> None:
+    for row, line in zip(rows, lines, strict=True):
+        if swallows_rows(row, ord(dialect.delimiter), len(dialect.names), is_misquoted=False):
+            raise CommandError(
+                f"{path}, line {line}: a quote opens a cell of {len(row.splitlines())} lines, each "
+                "of which looks like a whole row; pass --no-quotes if quotes are plain text in "
+                "this file, or --quotes if it is one cell"
+            )
 
 
 def _unspaced_rows(

@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from feedline import features
 from feedline.cli.convert.inputs import IMAGE_NAME, files_under
 from feedline.cli.convert.request import ReadOptions, Report
+from feedline.cli.convert.splits import SPLITS, other_splits
 from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.ending import CommandError
 from feedline.errors import ParseError
-from feedline.io import gfile, image_info, read_file
+from feedline.io import decode_image, decode_jpeg, gfile, image_info, read_file
+from feedline.io.files.threads import concurrently
+from feedline.io.progress import progress
 from feedline.io.tabular.arrow import pa
+from feedline.pipeline.pool import CORES
 from feedline.wording import listing
 
-_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
 _BATCH_BYTES = 4 << 20
 _SCHEMA = pa.schema(
     {"image": pa.binary(), "label": pa.int64(), "label_name": pa.string(), "file": pa.string()}
@@ -30,8 +35,8 @@ def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str |
     if others := [name for name in names if not IMAGE_NAME.search(name)]:
         report.note(f"skipped what is no JPEG, PNG, GIF, BMP or WebP: {listing(others)}")
     tops = {name.partition("/")[0] for name in images if "/" in name}
-    depth = int(bool(tops) and {top.lower() for top in tops} <= _SPLITS)
-    if depth == 0 and any(top.lower() in _SPLITS for top in tops):
+    depth = int(bool(tops) and {top.lower() for top in tops} <= set(SPLITS))
+    if depth == 0 and any(top.lower() in SPLITS for top in tops):
         raise CommandError(
             f"{folder}: cannot tell splits from classes among {listing(sorted(tops))}; "
             "convert one split's folder at a time"
@@ -44,10 +49,14 @@ def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str |
                 "FOLDER/class/ or FOLDER/split/class/"
             )
         splits.setdefault(name.partition("/")[0] if depth else None, []).append(name)
-    classes = sorted({name.split("/")[depth] for name in images})
+    others = list(options.like or filter(gfile.isdir, other_splits(folder) if not depth else ()))
+    if others:
+        report.note(f"the labels also cover the classes of {listing(others)}")
+    found = {name.split("/")[depth] for name in images}
+    classes = sorted(found.union(*map(_classes_in, others)))
     report.note(f"labels count from 0 through {listing(classes)}")
     connectors = {
-        "image": features.Image(shape=(None, None, 3)),
+        "image": _connector([gfile.join(folder, name) for name in images], report),
         "label": features.ClassLabel(names=classes),
     }
     return {
@@ -62,6 +71,38 @@ def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str |
     }
 
 
+def _classes_in(folder: str) -> set[str]:
+    parts = [name.split("/") for name in files_under(folder) if IMAGE_NAME.search(name)]
+    depth = int(all(each[0].lower() in SPLITS for each in parts))
+    return {each[depth] for each in parts if len(each) > depth + 1}
+
+
+def _connector(paths: list[str], report: Report) -> features.Image:
+    """Decodes every picture, since one that is cut short would stop training hours later."""
+    with progress("Checking the pictures", len(paths), "files") as advance:
+
+        def check(path: str) -> tuple[int, int]:
+            image = read_file(path)
+            try:
+                info = image_info(image)
+                if info.format == "jpeg":
+                    decode_jpeg(image, ratio=8)
+                else:
+                    decode_image(image, expand_animations=False)
+            except ParseError as error:
+                raise CommandError(f"{path}: {error}; mend or remove it") from None
+            advance(1)
+            return info.bit_depth, info.channels
+
+        kinds = set(concurrently(check, paths, CORES))
+    if all(depth <= 8 for depth, _ in kinds):
+        return features.Image(shape=(None, None, 3))
+    if any(depth <= 8 for depth, _ in kinds):
+        report.note("some pictures have 16 bits, so a TFDS folder scales the others up to uint16")
+    channels = 1 if all(count == 1 for _, count in kinds) else 3
+    return features.Image(shape=(None, None, channels), dtype=np.uint16)
+
+
 def _hash(name: str) -> bytes:
     return hashlib.blake2b(os.fsencode(name), digest_size=8).digest()
 
@@ -73,9 +114,8 @@ def _batches(folder: str, names: list[str], classes: list[str], depth: int) -> I
         path, class_name = gfile.join(folder, name), name.split("/")[depth]
         image = read_file(path)
         try:
-            image_info(image)
             rows.append((image, labels[class_name], class_name, name.encode()))
-        except (ParseError, UnicodeEncodeError) as error:
+        except UnicodeEncodeError as error:
             raise CommandError(f"{path}: {error}") from None
         size += len(image)
         if size >= _BATCH_BYTES or count == len(names):

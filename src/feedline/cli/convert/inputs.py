@@ -12,6 +12,8 @@ from feedline.cli.ending import CommandError
 from feedline.cli.sources import format_by_content, visible_walk
 from feedline.io import gfile
 from feedline.io.files import expand_paths, is_url, open_file
+from feedline.io.files.patterns import data_among, is_glob
+from feedline.io.files.shard_sets import require_whole_sets
 from feedline.io.records import ParquetFormat, TextLineFormat
 from feedline.io.records.parquet import is_table
 from feedline.io.records.stream import Stream
@@ -41,6 +43,8 @@ class Inputs(NamedTuple):
     kind: Kind
     paths: list[str]
     """Files, or a folder of images or of records."""
+    is_listed: bool = False
+    """Whether each file was named, and not found in a folder or by a glob."""
 
 
 def suffix_of(path: str) -> str:
@@ -66,7 +70,9 @@ def find_inputs(arguments: list[str], kind: Kind | None) -> Inputs:
                 "be converted together"
             )
     kind, paths = parts[0].kind, [path for part in parts for path in part.paths]
-    return Inputs(kind, paths if kind in (Kind.IMAGES, Kind.RECORDS) else _filled_tables(paths))
+    is_listed = all(part.is_listed for part in parts) and not any(map(is_glob, arguments))
+    is_table = kind not in (Kind.IMAGES, Kind.RECORDS)
+    return Inputs(kind, _filled_tables(paths) if is_table else paths, is_listed)
 
 
 def _filled_tables(paths: list[str]) -> list[str]:
@@ -85,7 +91,7 @@ def _of_path(path: str, kind: Kind | None) -> Inputs:
         raise OSError(errno.ESPIPE, "The input is read twice, so it must be a file", path)
     if kind is Kind.IMAGES or IMAGE_NAME.search(path):
         raise CommandError(f"{path} is a file; name the folder that holds the classes' folders")
-    return Inputs(kind or _kind_of_file(path), [path])
+    return Inputs(kind or _kind_of_file(path), [path], is_listed=True)
 
 
 def _kind_of_file(path: str) -> Kind:
@@ -106,7 +112,7 @@ def _kind_of_file(path: str) -> Kind:
 
 def _of_folder(folder: str, kind: Kind | None) -> Inputs:
     names = files_under(folder)
-    if kind is Kind.RECORDS or any(name.split("/")[-1] == INFO_FILE for name in names):
+    if any(name.split("/")[-1] == INFO_FILE for name in names):
         return Inputs(Kind.RECORDS, [folder])
     by_kind: dict[Kind | None, list[str]] = {}
     for name in names:
@@ -118,18 +124,27 @@ def _of_folder(folder: str, kind: Kind | None) -> Inputs:
     if len(kinds) > 1:
         raise CommandError(f"{folder} holds {' and '.join(kinds)}; choose with --from")
     if not kinds or kinds[0] is Kind.RECORDS:
+        _refuse_partitions(folder, [gfile.join(folder, name) for name in names])
         return Inputs(Kind.RECORDS, [folder])
     if kinds[0] not in by_kind:
         raise CommandError(f"{folder} holds no {kinds[0]} files")
     if kinds[0] is Kind.IMAGES:
         return Inputs(Kind.IMAGES, [folder])
-    for path in by_kind[kinds[0]]:
+    paths = data_among(by_kind[kinds[0]], len(folder))
+    if not paths:
+        raise CommandError(f"{folder} holds no rows to convert")
+    _refuse_partitions(folder, paths)
+    require_whole_sets(paths)
+    return Inputs(kinds[0], paths)
+
+
+def _refuse_partitions(folder: str, paths: list[str]) -> None:
+    for path in paths:
         if partition := re.search(r"/([^/=]+=[^/]*)/", path[len(folder.rstrip("/")) :]):
             raise CommandError(
                 f"{folder} keeps a column in the names of its folders ({partition[1]}), which "
                 "would be lost; to convert the files without it, name them with a glob"
             )
-    return Inputs(kinds[0], by_kind[kinds[0]])
 
 
 def _kind_by_name(name: str) -> Kind | None:

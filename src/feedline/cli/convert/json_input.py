@@ -13,7 +13,7 @@ from typing import Any
 from feedline import limits
 from feedline.cli.convert.exactness import SURE_LENGTH, survives_as_float
 from feedline.cli.convert.request import ReadOptions, Report
-from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.convert.table import Tables, batch_of
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
@@ -96,10 +96,10 @@ class _Shape:
         return pa.json_()
 
 
-def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> Table:
-    shape, rows = _Shape(), 0
-    with first_pass(paths) as advance:
-        for path in paths:
+def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> Tables:
+    shape, rows, names = _Shape(), dict.fromkeys([*paths, *options.like], 0), list[str]()
+    with first_pass(list(rows)) as advance:
+        for path in rows:
             for objects, size in _objects(path, options):
                 try:
                     shape.add(objects)
@@ -107,20 +107,20 @@ def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> T
                     raise CommandError(f"{path}: {_TOO_DEEP}") from None
                 if shape.is_too_wide:
                     raise CommandError(f"{path}: the objects have over {_MOST_COLUMNS:,} keys")
-                rows += len(objects)
+                rows[path] += len(objects)
                 advance(size)
-    schema = pa.schema([(name, each.type(name, report)) for name, each in shape.fields.items()])
+            names = list(shape.fields) if path in paths else names
+    schema = pa.schema([(name, shape.fields[name].type(name, report)) for name in names])
 
-    def batches() -> Iterator[Any]:
+    def batches(path: str) -> Iterator[Any]:
         # Rows that each have few of many keys would swell into a huge batch.
         step = max(1, (1 << 20) // len(schema))
-        for path in paths:
-            for objects, _ in _objects(path, options):
-                for start in range(0, len(objects), step):
-                    rows = _array(objects[start : start + step], pa.struct(list(schema)))
-                    yield batch_of(rows.flatten(), schema)
+        for objects, _ in _objects(path, options):
+            for start in range(0, len(objects), step):
+                rows = _array(objects[start : start + step], pa.struct(list(schema)))
+                yield batch_of(rows.flatten(), schema)
 
-    return Table(schema, rows, batches)
+    return Tables(schema, rows, batches)
 
 
 _TOO_DEEP = "a value is nested deeper than feedline.limits.max_nesting"

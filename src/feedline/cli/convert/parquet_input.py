@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from feedline.cli.convert.request import ReadOptions, Report
-from feedline.cli.convert.table import Table, batch_of, stored_values
+from feedline.cli.convert.table import Tables, batch_of, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.files import open_file
 from feedline.io.records.base import Flaw
@@ -14,26 +14,24 @@ from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
 
 
-def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Table:
-    unit, schema, rows = _int96_unit(paths), None, 0
+def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Tables:
+    unit, schema, rows = _int96_unit(paths), None, {}
     for path in paths:
         with _opened(path, unit) as file:
             found = arrow.plain_schema(file.schema_arrow)
-            rows += sum(group_lengths(file.metadata))
+            rows[path] = sum(group_lengths(file.metadata))
         if len(set(found.names)) < len(found):
             raise CommandError(f"{path}: two columns have the same name, among {found.names}")
         schema = found if schema is None else _joined(schema, found, path)
 
-    def batches() -> Iterator[Any]:
-        for path in paths:
-            with _opened(path, unit) as file:
-                for group in range(file.num_row_groups):
-                    for batch in group_batches(file, group):
-                        columns = [_valid(batch[name], name, path) for name in names]
-                        yield batch_of(columns, schema)
+    def batches(path: str) -> Iterator[Any]:
+        with _opened(path, unit) as file:
+            for group in range(file.num_row_groups):
+                for batch in group_batches(file, group):
+                    yield batch_of([_valid(batch[name], name, path) for name in names], schema)
 
     names = schema.names if schema else []
-    return Table(schema, rows, batches)
+    return Tables(schema, rows, batches)
 
 
 def _valid(column: Any, name: str, path: str) -> Any:

@@ -11,7 +11,7 @@ from feedline.cli.convert import example_form
 from feedline.cli.convert.columns_file import saved_schema
 from feedline.cli.convert.example_form import EXACT, Stored
 from feedline.cli.convert.request import Report
-from feedline.cli.convert.table import Table, batch_of
+from feedline.cli.convert.table import Tables, batch_of
 from feedline.cli.ending import CommandError
 from feedline.cli.sources import RecordFile
 from feedline.errors import ParseError
@@ -42,15 +42,15 @@ def converted_blocks(
             first += len(records)
 
 
-def read_records(files: list[RecordFile], report: Report) -> Table:
+def read_records(files: list[RecordFile], report: Report) -> Tables:
     steps: dict[str, KeySummary] = {}
     if saved := saved_schema([file.path for file in files]):
         flat = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved)))
-        rows = sum(file.format.count(file.path) for file in files)
+        counts = {file.path: file.format.count(file.path) for file in files}
     else:
-        survey = _survey(files)
-        rows, steps = survey.record_types.total(), survey.feature_lists()
-        flat = _flat_schema(survey.features(), rows, report)
+        survey, counts = _survey(files)
+        steps = survey.feature_lists()
+        flat = _flat_schema(survey.features(), survey.record_types.total(), report)
     if not len(flat) and not steps:
         raise CommandError(f"{files[0].path}: the records hold no features to convert")
     schema = flat
@@ -88,11 +88,12 @@ def read_records(files: list[RecordFile], report: Report) -> Table:
         columns = example_form.decode(flat, read).columns
         return batch_of([*columns, *map(read_steps, steps)], schema)
 
-    return Table(schema, rows, lambda: converted_blocks(files, convert), may_hide_text=not saved)
+    named = {file.path: [file] for file in files}
+    return Tables(schema, counts, lambda path: converted_blocks(named[path], convert), not saved)
 
 
-def _survey(files: list[RecordFile]) -> Survey:
-    survey = Survey()
+def _survey(files: list[RecordFile]) -> tuple[Survey, dict[str, int]]:
+    survey, counts = Survey(), {}
 
     def add(records: list[bytes]) -> int:
         for index, record in enumerate(records):
@@ -102,9 +103,12 @@ def _survey(files: list[RecordFile]) -> Survey:
         return len(records)
 
     with progress("Finding the types", unit="records") as advance:
-        for count in converted_blocks(files, add):
-            advance(count)
-    return survey
+        for file in files:
+            counts[file.path] = 0
+            for count in converted_blocks([file], add):
+                counts[file.path] += count
+                advance(count)
+    return survey, counts
 
 
 def _dtype(key: str, summary: KeySummary) -> Any:

@@ -22,6 +22,9 @@ class ReadOptions:
     text: tuple[str, ...] = ()
     number: tuple[str, ...] = ()
     skip_lines: frozenset[int] = frozenset()
+    trusts_quotes: bool = False
+    like: tuple[str, ...] = ()
+    """Other inputs, which have a say in the types and the labels, but are not converted."""
 
 
 @dataclass

@@ -1,8 +1,9 @@
 """The form in which every reader hands rows to every writer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,21 @@ class Table:
     """Whether binary columns may be text, which records do not tell apart."""
     features: dict[str, Any] = field(default_factory=dict)
     """The connectors of those columns that need their own in a TFDS folder."""
+
+
+class Tables(NamedTuple):
+    """Files that have one schema."""
+
+    schema: Any
+    rows: Mapping[str, int]
+    batches: Callable[[str], Iterator[Any]]
+    may_hide_text: bool = False
+
+    def of(self, paths: list[str]) -> Table:
+        def batches() -> Iterator[Any]:
+            return chain.from_iterable(map(self.batches, paths))
+
+        return Table(self.schema, sum(self.rows[p] for p in paths), batches, self.may_hide_text)
 
 
 def batch_of(arrays: list[Any], schema: Any) -> Any:

@@ -3,6 +3,7 @@
 import base64
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from isal import igzip
@@ -18,13 +19,15 @@ from feedline.cli.convert.parquet_input import read_parquet
 from feedline.cli.convert.record_input import read_records
 from feedline.cli.convert.record_output import CHANGED, write_records
 from feedline.cli.convert.request import ReadOptions, Report, only_split
-from feedline.cli.convert.table import Table, leaf_types, narrowed, stored_form, with_text
+from feedline.cli.convert.splits import chosen_splits, other_splits
+from feedline.cli.convert.table import Table, Tables, leaf_types, narrowed, stored_form, with_text
 from feedline.cli.convert.table_output import write_json_lines, write_parquet
 from feedline.cli.convert.tfds_input import read_split
 from feedline.cli.convert.tfds_output import write_folder
 from feedline.cli.ending import CommandError
 from feedline.cli.sources import Source
 from feedline.errors import FeedlineError
+from feedline.io import gfile
 from feedline.io.files import atomic_write
 from feedline.io.progress import progress
 from feedline.io.tabular import arrow
@@ -42,7 +45,7 @@ def convert_table(
     float32: bool,
     report: Report,
 ) -> None:
-    tables = _read(inputs, records, options, report)
+    tables = _read(inputs, records, options, destination.format is Format.TFDS, report)
     if not all(table.rows and len(table.schema) for table in tables.values()):
         raise CommandError(f"{inputs.paths[0]} holds no rows to convert")
     if float32:
@@ -72,32 +75,57 @@ def convert_table(
 
 
 def _read(
-    inputs: Inputs, records: Source | None, options: ReadOptions, report: Report
+    inputs: Inputs, records: Source | None, options: ReadOptions, keeps_apart: bool, report: Report
 ) -> dict[str | None, Table]:
     if records is not None:
         return _read_records(records, report)
     if inputs.kind is not Kind.IMAGES:
-        return {None: _READERS[inputs.kind](inputs.paths, options, report)}
+        splits = chosen_splits(inputs.paths, inputs, options.split, keeps_apart)
+        chosen = [path for paths in splits.values() for path in paths]
+        alike = _read_alike(inputs, chosen, options, report)
+        return {split: alike.of(paths) for split, paths in splits.items()}
     tables = read_images(inputs.paths[0], options, report)
     if options.split is None or None in tables:
         return tables
     if options.split not in tables:
-        splits = listing([str(split) for split in tables])
-        raise CommandError(f"{inputs.paths[0]} has no split {options.split!r}, only {splits}")
+        names = listing([str(split) for split in tables])
+        raise CommandError(f"{inputs.paths[0]} has no split {options.split!r}, only {names}")
     return {options.split: tables[options.split]}
+
+
+def _read_alike(inputs: Inputs, paths: list[str], options: ReadOptions, report: Report) -> Tables:
+    """A split that is converted on its own gets the types that it would get with the others."""
+    read = _READERS[inputs.kind]
+    if options.like or inputs.kind is Kind.PARQUET:
+        return read(paths, options, report)
+    others = sorted(set(inputs.paths).difference(paths))
+    if len(inputs.paths) == 1:
+        others = [path for path in other_splits(paths[0]) if not gfile.isdir(path)]
+    if others:
+        notes = Report()
+        try:
+            tables = read(paths, replace(options, like=tuple(others)), notes)
+        except CommandError as error:
+            report.note(f"the types may differ from those of {listing(others)}: {error}")
+        else:
+            report.note(f"the types also fit {listing(others)}")
+            report.notes += notes.notes
+            return tables
+    return read(paths, options, report)
 
 
 def _read_records(source: Source, report: Report) -> dict[str | None, Table]:
     splits = defaultdict(list)
     for file in source.files:
-        splits[file.split if source.tfds_folder else None].append(file)
+        splits[file.split].append(file)
     if source.tfds_folder:
         try:
             tree = catalog.info(source.tfds_folder).features
             return {split: read_split(tree, files) for split, files in splits.items()}
         except (FeedlineError, FileNotFoundError) as error:
             report.note(f"the columns are the records' own keys, with flat lists: {error}")
-    return {split: read_records(files, report) for split, files in splits.items()}
+    alike = read_records(source.files, report)
+    return {split: alike.of([file.path for file in files]) for split, files in splits.items()}
 
 
 def _counted(table: Table, report: Report) -> Iterator[Any]:

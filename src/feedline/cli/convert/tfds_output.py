@@ -41,6 +41,7 @@ def write_folder(
         _nested(connectors),
         {split: _examples(table, gaps) for split, table in tables.items()},
         supervised_keys=("image", "label") if is_labelled else None,
+        shuffle=False,
         overwrite=overwrite,
     )
     return [shard.path for shard in info.shards]

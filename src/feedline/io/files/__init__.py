@@ -8,7 +8,6 @@ from feedline.io.files.base import ByteFile
 from feedline.io.files.contents import file_digests, open_file, read_file
 from feedline.io.files.names import PathArg, PathsArg, as_path, is_url
 from feedline.io.files.patterns import expand_paths
-from feedline.io.files.secrets import public_name, public_text
 
 __all__ = [
     "ByteFile",
@@ -21,7 +20,5 @@ __all__ = [
     "file_digests",
     "is_url",
     "open_file",
-    "public_name",
-    "public_text",
     "read_file",
 ]

@@ -4,6 +4,8 @@ import errno
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
+from feedline.redaction import public_name
+
 MAX_PIECE_BYTES = 1 << 20
 
 
@@ -47,4 +49,6 @@ class ByteFile(ABC):
         return self.pieces(offset)
 
     def _changed(self) -> OSError:
-        return OSError(errno.ESTALE, "The file changed while it was being read", self.path)
+        return OSError(
+            errno.ESTALE, "The file changed while it was being read", public_name(self.path)
+        )

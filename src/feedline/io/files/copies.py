@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from feedline.io.files.litter import new_scratch_file
 from feedline.io.files.local import LocalFile
+from feedline.redaction import public_name
 
 _KEPT_BYTES = 4 << 30
 
@@ -25,14 +26,14 @@ class TemporaryCopy(LocalFile):
 
 def recall(url: str, version: str) -> TemporaryCopy | None:
     """The copy that `remember` was given, unless newer ones have pushed it out."""
-    return _recent.get((url, version))
+    return _recent.get((public_name(url), version))
 
 
 def remember(url: str, version: str, copy: TemporaryCopy) -> None:
     """Keeps `copy` for later readers of the same version, such as the next epoch's."""
     if not version:
         return
-    _recent[url, version] = copy
+    _recent[public_name(url), version] = copy
     kept = 0
     for key, other in reversed(_recent.copy().items()):
         kept += other.size

@@ -13,9 +13,12 @@ import numpy as np
 
 from feedline.io.files import urls
 from feedline.io.files.contents import open_file
+from feedline.io.files.leftovers import DELTA_LOG, delta_files, is_bookkeeping, table_folder
 from feedline.io.files.litter import is_temporary
 from feedline.io.files.names import PathsArg, as_path, as_text, is_url
+from feedline.io.files.shard_sets import refuse_generations, require_whole_sets
 from feedline.io.files.threads import concurrently
+from feedline.redaction import public_name
 
 LOST_AND_FOUND = "lost+found"
 """At the top of most Linux disks. Only root can list it, and no data is saved there."""
@@ -27,13 +30,38 @@ _WILDCARD = re.compile(r"[*?[]")
 SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
 
 
-def expand_paths(paths: PathsArg) -> list[str]:
+def expand_paths(paths: PathsArg, checks_shards: bool = True) -> list[str]:
     """The files meant by a path, URL, glob or `name@N`, or by a list or array of them.
 
     Each glob's matches are sorted, and one that matches nothing is a `FileNotFoundError`. A plain
-    name is not looked up. Local paths come back absolute.
+    name is not looked up. Local paths come back absolute. A shard that a glob would match and does
+    not find is an error, and so are two generations of one set.
     """
-    return [as_path(name) for path in listed(paths) for name in _expand(as_text(path))]
+    names = [name for path in listed(paths) for name in _expand(as_text(path), checks_shards)]
+    if checks_shards and len(names) > 1:
+        refuse_generations(names)
+    return list(map(as_path, names))
+
+
+def data_among(paths: list[str], start: int) -> list[str]:
+    """Without what other tools leave beside their data. Names are judged from `start` on."""
+    kept = [path for path in paths if not is_bookkeeping(path[start:])]
+    tables = {table_folder(as_path(path)) for path in kept if path.endswith(".parquet")}
+    for folder in sorted(tables):
+        if not urls.is_http(folder) and (log := _delta_log(folder)):
+            live = delta_files(folder, log)
+            removed = {p for p in map(as_path, kept) if table_folder(p) == folder} - live
+            kept = [p for p in kept if as_path(p) not in removed or not p.endswith(".parquet")]
+    return kept
+
+
+def _delta_log(folder: str) -> list[str]:
+    log = f"{folder}/{DELTA_LOG}"
+    try:
+        names = urls.call(log, urls.entries) if is_url(log) else os.listdir(log)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [f"{log}/{name}" for name in names]
 
 
 def glob(pattern: str) -> list[str]:
@@ -75,7 +103,7 @@ def _has_query(name: str) -> bool:
     return urls.is_http(name) and "?" in name
 
 
-def _expand(name: str) -> list[str]:
+def _expand(name: str, checks_shards: bool) -> list[str]:
     if _has_query(name):
         return [name]
     sharded = SHARDED.fullmatch(name)
@@ -84,8 +112,13 @@ def _expand(name: str) -> list[str]:
     if sharded:
         return shard_paths(sharded[1], int(sharded[2]), sharded[3] or "")
     matches = glob(name)
+    if not is_bookkeeping(name):
+        matches = data_among(matches, len(_fixed_folder(name)))
     if not matches:
-        raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", name)
+        raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", public_name(name))
+    if checks_shards:
+        last = name.rpartition("/")[2]
+        require_whole_sets(matches, lambda path: _fits(path.rpartition("/")[2], last))
     return matches
 
 

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+from feedline.redaction import has_secret, public_name, public_text, without_secrets_of
+
 R = TypeVar("R")
 Filesystem: TypeAlias = Any
 
@@ -91,14 +93,23 @@ def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
         except Exception as error:
             number = _error_number(error)
             if number in _LASTING:
-                raise OSError(number, _describe(error, number), url) from error
+                raise _failure(number, _describe(error, number), url) from _cause(error, url)
             pause = next(pauses, None)
             if pause is None:
                 attempts = len(RETRY_PAUSES) + 1
                 message = f"Failed {attempts} times, last with: {_describe(error, errno.EIO)}"
-                raise OSError(errno.EIO, message, url) from error
+                raise _failure(errno.EIO, message, url) from _cause(error, url)
         # Spread out the ranks that all failed together, without drawing on the user's generator.
         time.sleep(pause * (0.5 + os.urandom(1)[0] / 256))
+
+
+def _failure(number: int, message: str, url: str) -> OSError:
+    return OSError(number, public_text(without_secrets_of(url, message)), public_name(url))
+
+
+def _cause(error: Exception, url: str) -> Exception | None:
+    """A client's own error shows the whole URL in a traceback."""
+    return None if has_secret(url) else error
 
 
 def _locate(url: str) -> tuple[Filesystem, str]:

@@ -12,6 +12,7 @@ from feedline.errors import DataLossError
 from feedline.io.files import ByteFile, atomic_write, read_file
 from feedline.io.files.contents import digest
 from feedline.io.records.base import Int64s
+from feedline.redaction import public_name
 
 _MAGIC = b"FLINDEX\n"
 _VERSION = 1
@@ -96,4 +97,6 @@ def cache_key(*parts: str, size: int = 16) -> bytes:
     """Names or identifies an entry of the cache folder."""
     import hashlib
 
-    return hashlib.blake2b(os.fsencode("\0".join(parts)), digest_size=size).digest()
+    return hashlib.blake2b(
+        os.fsencode("\0".join(map(public_name, parts))), digest_size=size
+    ).digest()

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from feedline.io.files import as_path, file_digests, public_name
+from feedline.io.files import as_path, file_digests
 from feedline.pipeline.file_cache import own_changes
 from feedline.pipeline.file_cache.code import CodeDigests, Variable
 from feedline.pipeline.file_cache.values import UnknownValueError, combined
@@ -15,12 +15,20 @@ from feedline.pipeline.stages.elements import FileNames
 from feedline.pipeline.stages.files import Files
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.with_options import WithOptions
+from feedline.redaction import public_name
 from feedline.values.padding import Padding
 
 _NO_SETTINGS = {
     *("inputs", "seeds", "depth", "reads_files", "needs_planning", "is_for_child", "store"),
     *("parallel", "parallel_calls", "remote", "takes_packed_batches", "title", "log_warning"),
-    *("spans", "id_start", "first_path", "follows_framework", "bucket_paddings"),
+    *(
+        "spans",
+        "id_start",
+        "first_path",
+        "follows_framework",
+        "bucket_paddings",
+        "advice_if_missing",
+    ),
 }
 """Every other attribute of a stage is part of the key, so a new one cannot be forgotten."""
 _SEED_PROGRESS = ("value", "counts", "serial", "by_share")

@@ -8,12 +8,12 @@ import stat
 import time
 from typing import Any
 
-from feedline.io.files import file_digests, is_url, litter, open_file, public_name
-from feedline.io.files.secrets import has_secret
+from feedline.io.files import file_digests, is_url, litter, open_file
 from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
 from feedline.io.records.index import cache_folder
 from feedline.pipeline.reads import Reads
+from feedline.redaction import has_secret, public_name
 from feedline.values.reach import is_installed
 
 ABSENT, UNKNOWN = "absent", "unknown"

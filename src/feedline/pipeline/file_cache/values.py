@@ -16,8 +16,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from feedline.io.files import public_name
-from feedline.io.files.secrets import has_secret
+from feedline.redaction import has_secret, public_name
 
 _PLAIN = {type(None), type(...), bool, int, float, complex, str, bytes}
 _MARSHAL_VERSION = 2

@@ -7,6 +7,7 @@ from typing import Any
 
 from feedline.errors import SpecError
 from feedline.io.files import file_digests
+from feedline.io.files.versions import Versions
 from feedline.pipeline.chunk import Chunk
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import LOOKAHEAD
@@ -58,12 +59,18 @@ def dataset_of_elements(values: list[Any], spec: Nest = None) -> Any:
 class FileNames(Elements):
     name = "list_files"
     reads_files = True
+    _versions: Versions | None = None
 
     def __init__(self, paths: list[str]) -> None:
         super().__init__([os.fsencode(path) for path in paths], TensorSpec((), bytes))
 
     def describe(self) -> str:
         return f"{self.name}(count={self.length})"
+
+    def begin_pass(self, context: Context) -> None:
+        if not context.is_nested and len(self.values) <= _MOST_FILES_TO_OPEN:
+            paths = [os.fsdecode(name) for name in self.values]
+            self._versions = context.run.versions[self] = Versions(paths, self._versions)
 
     def file_digests(self) -> list[tuple[str, bytes]]:
         import hashlib

@@ -1,15 +1,18 @@
 """The source behind every dataset of record files."""
 
+import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from feedline._native import shuffle as kernels
 from feedline.errors import DataLossError
 from feedline.io.files import file_digests
+from feedline.io.files.versions import Versions
 from feedline.io.records import RecordFormat, RecordTable
 from feedline.io.records.table import read_packed
 from feedline.pipeline.chunk import Address, Backlog, Chunk, Snapshot
@@ -29,8 +32,11 @@ from feedline.pipeline.stage import (
 )
 from feedline.pipeline.stages.cycle import CycleCursor
 from feedline.pipeline.stages.cycle_order import CycleOrder
+from feedline.redaction import public_name
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
+
+T = TypeVar("T")
 
 _PLACE = np.dtype([("span", "<u4"), ("number", "<i8"), ("offset", "<i8")])
 """A record that was read in order has these bytes as its address.
@@ -54,9 +60,11 @@ class Span(NamedTuple):
 class Files(Stage):
     reads_files = True
     share: Portion | None = None
+    advice_if_missing = ""
     _table: RecordTable | None = None
     _orders: dict[int | None, "_Order"] | None = None
     _counted = 0
+    _versions: Versions | None = None
 
     def __init__(
         self,
@@ -118,6 +126,40 @@ class Files(Stage):
 
     def open(self, context: Context) -> Cursor[Any]:
         return FilesCursor(self, context)
+
+    def begin_pass(self, context: Context) -> None:
+        if context.is_nested:
+            return  # It may be one of thousands, of a file that a function has just written.
+        earlier = self._versions
+        self._versions = Versions([span.path for span in self.spans], earlier)
+        context.run.versions[self] = self._versions
+        if earlier is not None and self._versions.differs_from(earlier):
+            self._forget_files()
+
+    def _forget_files(self) -> None:
+        self._table, self._orders, self._counted = None, None, 0
+
+    def _from_table(self, context: Context, read: Callable[[RecordTable], T]) -> T:
+        """Indexes the files again if one was touched, or has changed while no pass was at work."""
+        table = self.table
+        try:
+            return read(table)
+        except OSError as error:
+            self.add_advice(error)
+            versions = context.run.versions.get(self)
+            named = [span.path for span in self.spans if public_name(span.path) == error.filename]
+            if error.errno != errno.ESTALE or (versions and any(map(versions.has_changed, named))):
+                raise
+            if self._table is table:
+                self._table = None
+            if self.table.lengths != table.lengths:
+                self._forget_files()
+                raise
+        return read(self.table)
+
+    def add_advice(self, error: OSError) -> None:
+        if isinstance(error, FileNotFoundError) and self.advice_if_missing:
+            error.add_note(self.advice_if_missing)
 
     def span_order(self, context: Context) -> Indices:
         order = np.arange(len(self.spans))
@@ -181,7 +223,9 @@ class Files(Stage):
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         by_number = bool(addresses) and isinstance(addresses[0], int)
         with reading():
-            yield from (self._fetch_numbered if by_number else self._fetch_placed)(addresses)
+            yield from (self._fetch_numbered if by_number else self._fetch_placed)(
+                context, addresses
+            )
 
     def fetch_packed(self, context: Context, addresses: Sequence[Address]) -> list[Any]:
         records: Any = None
@@ -189,20 +233,22 @@ class Files(Stage):
             numbers = np.array(addresses, np.int64)
             with reading():
                 saved_number(int(numbers.max()), len(self.table) - 1)
-                records = read_packed(self.table, numbers)
+                records = self._from_table(context, lambda table: read_packed(table, numbers))
         return records or self.fetch_all(context, addresses)
 
-    def _fetch_numbered(self, numbers: Sequence[int]) -> Fetched:
+    def _fetch_numbered(self, context: Context, numbers: Sequence[int]) -> Fetched:
         saved_number(max(numbers), len(self.table) - 1)
         for start in range(0, len(numbers), _FETCHED_RECORDS):
             part = numbers[start : start + _FETCHED_RECORDS]
-            values: list[Any] = self.table.read(np.array(part, np.int64))
+            values: list[Any] = self._from_table(
+                context, methodcaller("read", np.array(part, np.int64))
+            )
             if self.with_ids:
                 places = zip(map(self.table.locate, part), values, strict=True)
                 values = [self.elements(at[0], [at[1]], [record])[0] for at, record in places]
             yield range(start, start + len(part)), values
 
-    def _fetch_placed(self, addresses: Sequence[bytes]) -> Fetched:
+    def _fetch_placed(self, context: Context, addresses: Sequence[bytes]) -> Fetched:
         places = np.frombuffer(b"".join(addresses), _PLACE)
         order = np.lexsort((places["offset"], places["span"]))
         ordered = places[order]
@@ -238,10 +284,17 @@ class _Order(NamedTuple):
 class FilesCursor(CycleCursor):
     saved = ("opened",)
     opened = 0
+    has_begun = False
 
     def __init__(self, stage: Files, context: Context) -> None:
         super().__init__(stage, context, stage.cycle_length, stage.block_length, stage.parallel)
         self.order: list[int] = stage.span_order(context).tolist()
+
+    def produce(self, limit: int) -> Chunk:
+        if not self.has_begun:
+            self.stage.begin_pass(self.context)
+            self.has_begun = True
+        return super().produce(limit)
 
     def next_source(self) -> tuple[Any, Cursor[Any]] | None:
         if self.opened >= len(self.order):
@@ -262,7 +315,8 @@ class SpanCursor(Cursor[Files]):
         self.span = stage.spans[number]
         self.reader = stage.format.open(self.span.path)
         self.block = Backlog()
-        self.finished = False
+        self.finished = self.is_checked = False
+        self.versions: Versions | None = None
 
     def produce(self, limit: int) -> Chunk:
         while not self.block.entries:
@@ -270,8 +324,9 @@ class SpanCursor(Cursor[Files]):
                 return Chunk([], [])
             try:
                 with reading():
-                    self._read_block()
-            except (FileNotFoundError, IsADirectoryError, PermissionError):
+                    self._read_unchanged()
+            except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+                self.stage.add_advice(error)
                 self.finished = True  # Unlike other failures to read, these would only recur.
                 raise
             except DataLossError as error:
@@ -280,6 +335,23 @@ class SpanCursor(Cursor[Files]):
                 if self.finished or self.reader.number > self.span.start:
                     raise annotated(error, self.stage.name, None) from None
         return self.block.pop(limit)
+
+    def _read_unchanged(self) -> None:
+        path, reader = self.span.path, self.reader
+        if not self.is_checked:
+            # In a nested dataset, it may be one of the files that an outer stage has listed.
+            listed = (each for each in list(self.run.versions.values()) if path in each.known)
+            self.versions = self.run.versions.get(self.stage) or next(listed, None)
+            if self.versions is not None:
+                self.versions.require_unchanged(path)
+            self.is_checked = True
+        versions = self.versions
+        try:
+            self._read_block()
+        except OSError as error:
+            if error.errno != errno.ESTALE or not (versions and versions.is_only_touched(path)):
+                raise
+            self.reader = self.stage.format.open(path, reader.number, reader.offset)
 
     def _read_block(self) -> None:
         path, start, stop, length = self.span

@@ -58,7 +58,7 @@ class IgnoreErrorsCursor(UnaryCursor[IgnoreErrors]):
             if chunk.values:
                 self.tally.note_element()
                 self.failed_reads.clear()
-            elif self.context.tally is None:
+            elif not self.context.is_nested:
                 self.tally.refuse_only_errors()
             return chunk
 

@@ -46,8 +46,12 @@ class Indexed(Stage):
 class IndexedCursor(Cursor[Indexed]):
     saved = ("position",)
     position = 0
+    has_begun = False
 
     def produce(self, limit: int) -> Chunk:
+        if not self.has_begun:
+            self.has_begun = True
+            self.stage.begin_pass(self.context)
         positions = self._advance(limit)
         if not positions:
             return Chunk([], [])

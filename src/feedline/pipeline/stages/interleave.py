@@ -127,7 +127,7 @@ class InterleaveCursor(CycleCursor):
 
     def produce(self, limit: int) -> Chunk:
         chunk = self._read_nested(limit)
-        if not chunk.values and self.context.tally is None and self.slot_context.tally:
+        if not chunk.values and not self.context.is_nested and self.slot_context.tally:
             self.slot_context.tally.refuse_only_errors()
         return chunk
 

@@ -163,6 +163,9 @@ class Permutation(Unary):
             self._length = known_length(self.input)
         return self._length
 
+    def begin_pass(self, context: Context) -> None:
+        self._length = None  # Its files may have changed since the last.
+
     def open(self, context: Context) -> Cursor[Any]:
         return PermutationCursor(self, context)
 
@@ -183,9 +186,17 @@ class Permutation(Unary):
 class PermutationCursor(Cursor[Permutation]):
     saved = ("position",)
     position = 0
+    has_begun = False
+
+    def _begin(self) -> None:
+        if not self.has_begun:
+            for stage in self.stage.walk():
+                stage.begin_pass(self.context)
+            self.has_begun = True
 
     def produce(self, limit: int) -> Chunk:
         with unskippable():
+            self._begin()
             positions = np.arange(self.position, min(self.position + limit, self.stage.length))
             addresses = self.stage.addresses_at(self.context, positions) if len(positions) else []
         self.position += len(addresses)
@@ -195,6 +206,7 @@ class PermutationCursor(Cursor[Permutation]):
         if self._front:
             return super().discard(count)
         with unskippable():
+            self._begin()
             count = min(count, self.stage.length - self.position)
         self.position += count
         return count

@@ -1,0 +1,56 @@
+"""What Spark, Beam and Delta Lake keep among their data files, and is no data."""
+
+import json
+import re
+from urllib.parse import unquote
+
+from feedline.errors import DataLossError
+from feedline.io.files.contents import read_file
+
+_BOOKKEEPING = re.compile(
+    r"(?:^|/)(?:_temporary|beam-temp-[^/]*|_delta_log|_change_data|_spark_metadata|_SUCCESS"
+    r"|_(?:common_)?metadata|_(?:started|committed)_\w+)(?:/|$)"
+)
+DELTA_LOG = "_delta_log"
+_COMMIT = re.compile(r"/(\d{20})\.json$")
+_PARTITION = re.compile(r"(?:/[^/=]+=[^/]*)*/[^/]*$")
+
+
+def is_bookkeeping(relative_path: str) -> bool:
+    return _BOOKKEEPING.search(relative_path) is not None
+
+
+def table_folder(path: str) -> str:
+    """The folder above a file and its partitions, such as `year=2020`."""
+    return _PARTITION.sub("", path)
+
+
+def delta_files(folder: str, log: list[str]) -> set[str]:
+    """The files that a Delta table consists of now. `log` is the files of its log."""
+    commits = {int(found[1]): path for path in log if (found := _COMMIT.search(path))}
+    if sorted(commits) != list(range(len(commits) or 1)):
+        raise _unreadable(folder, "its first commits have been cleaned up")
+    live: dict[str, object] = {}
+    for _, path in sorted(commits.items()):
+        try:
+            actions = [json.loads(line) for line in read_file(path).splitlines() if line.strip()]
+            for action in actions:  # A commit may remove a file and add it again.
+                live.pop(action.get("remove", {}).get("path"), None)
+            live |= {
+                a["add"]["path"]: a["add"].get("deletionVector") for a in actions if "add" in a
+            }
+        except (ValueError, KeyError, AttributeError, TypeError) as error:
+            raise DataLossError(f"{path} is not a Delta commit: {error}", path=path) from None
+    if any(live.values()):
+        raise _unreadable(folder, "it deletes single rows of its files")
+    if any("://" in name or name.startswith("/") for name in live):
+        raise _unreadable(folder, "it has files in other folders")
+    return {f"{folder}/{unquote(name)}" for name in live}
+
+
+def _unreadable(folder: str, cause: str) -> DataLossError:
+    return DataLossError(
+        f"{folder}/{DELTA_LOG} cannot be followed, as {cause}, and the table's folder holds rows "
+        "that were removed: export the table with Spark or the deltalake package",
+        path=folder,
+    )
