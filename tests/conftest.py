@@ -1,8 +1,10 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.clock import CLOCK
 
 # The peers and cloud clients call out by default.
 os.environ.update(
@@ -38,3 +40,9 @@ def private_cache_folder(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("FEEDLINE_CACHE_DIR", raising=False)
         yield
+
+
+@pytest.fixture
+def made_up_time(monkeypatch):
+    monkeypatch.setattr(time, "perf_counter", CLOCK.now)
+    monkeypatch.setattr(time, "thread_time", lambda: 0.0)

@@ -109,4 +109,4 @@ def test_shuffling_takes_little_memory(tmp_path):
     megabytes, *lengths = map(float, run_measured(program, tmp_path).split())
     gfile.rmtree(tmp_path / "data")
     assert lengths == [50] * 4
-    assert megabytes < 100
+    assert megabytes < 150  # Of 400: the sort holds 32, and each core may encode 32 ahead.

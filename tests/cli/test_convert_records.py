@@ -163,7 +163,7 @@ def test_a_link_into_a_hidden_folder_is_followed(tmp_path):
     written(tmp_path / "in" / "a.tfrecord", [b"own"])
     written(tmp_path / "in" / ".store" / "v1" / "a.tfrecord", [b"linked"])
     written(tmp_path / "in" / ".store" / "v0" / "a.tfrecord", [b"hidden"])
-    (tmp_path / "in" / "train").symlink_to(".store/v1")
+    (tmp_path / "in" / "latest").symlink_to(".store/v1")
     facts("convert", tmp_path / "in", tmp_path / "out.tfrecord")
     assert list(fl.TFRecordDataset(tmp_path / "out.tfrecord")) == [b"own", b"linked"]
 

@@ -4,6 +4,7 @@ Each case prepares a call, which is repeated until the signal comes. `scale` siz
 """
 
 import itertools
+import os
 import random
 import select
 import shutil
@@ -11,7 +12,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+import traceback
 from contextlib import redirect_stdout
 from functools import partial
 
@@ -190,6 +193,19 @@ CALLS = {
 }
 
 
+def interrupt_outside_imports(number, frame):
+    """An interrupted import may turn into any error, or none, in Python and other libraries."""
+    if not any("importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+        raise KeyboardInterrupt
+    os.write(1, b"again\n")
+
+
+def announce_request():
+    announce_request.connection, _ = stalled_url.server.accept()
+    announce_request.connection.recv(1)
+    os.write(1, b"ready\n")
+
+
 def block(folder, name, scale):
     def report(unraisable):
         """Python drops an exception that is raised in a finalizer."""
@@ -197,9 +213,13 @@ def block(folder, name, scale):
         print("again" if is_ctrl_c else repr(unraisable.exc_value), file=sys.__stdout__)
 
     sys.unraisablehook = report
+    signal.signal(signal.SIGINT, interrupt_outside_imports)
     call = CALLS[name](folder, scale)
     try:
-        print("ready")
+        if name.startswith("http"):
+            threading.Thread(target=announce_request, daemon=True).start()
+        else:
+            print("ready")
         while True:
             call()
     except KeyboardInterrupt:
@@ -211,9 +231,9 @@ def interrupt(folder, name, scale, delay):
     """The seconds from the signal until the call has returned, and until the process has ended."""
     with children.started(block, folder, name, scale, stderr=subprocess.PIPE) as child:
         assert child.stdout.readline() == "ready\n", child.stderr.read()
-        time.sleep(delay)
         answer = "again\n"
         while answer == "again\n":
+            time.sleep(delay)
             start = time.monotonic()
             child.send_signal(signal.SIGINT)
             assert select.select([child.stdout], [], [], PATIENCE)[0], "the call did not return"

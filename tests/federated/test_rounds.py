@@ -267,4 +267,5 @@ def test_late_rounds_read_no_more_than_early_ones(tmp_path, monkeypatch, kind, f
     monkeypatch.setattr(cursor, "produce", counting)
     found = joined(rounds(store, function, 20, between=lambda _: reads.append(0), **options))
     assert len(set(found)) == len(found) == 20 * options.get("steps", 100)
-    assert 0 < max(reads[16:20]) <= 1.1 * max(reads[2:6])
+    # Two restores may each replay up to a round's records, and 1,400 more have been passed.
+    assert 0 < max(reads[16:20]) <= max(reads[2:6]) + 200

@@ -2,7 +2,7 @@
 
 import pytest
 
-from feedline.io.files import public_name, public_text
+from feedline.redaction import public_name, public_text, without_secrets_of
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,6 @@ def test_parameters_that_choose_the_file_keep_names_apart():
 def test_public_text():
     url = "https://host/a?sig=SECRET%2F1"
     text = f"403, url='{url}': bad signature SECRET/1. See ftp://me:pass@host/b."
-    assert public_text(text, url) == (
+    assert public_text(without_secrets_of(url, text)) == (
         "403, url='https://host/a': bad signature .... See ftp://me@host/b."
     )

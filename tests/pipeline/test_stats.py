@@ -1,11 +1,14 @@
 import json
-import time
 
 import pytest
+from support.clock import CLOCK
 from support.pipelines import SPEC, plain, write_shards
 
 import feedline as fl
 from feedline import Dataset
+from feedline.pipeline.pool import Task
+
+pytestmark = pytest.mark.usefixtures("made_up_time")
 
 
 def before(x):
@@ -13,7 +16,7 @@ def before(x):
 
 
 def sleepy(x):
-    time.sleep(0.005)
+    CLOCK.spend(0.005)
     return x
 
 
@@ -45,7 +48,9 @@ def test_the_report_names_the_slow_stage(calls):
     assert marked.startswith("map(sleepy)")
 
 
-def test_waiting_for_a_parallel_map_is_not_blamed_on_the_next_stage():
+def test_waiting_for_a_parallel_map_is_not_blamed_on_the_next_stage(monkeypatch):
+    result = Task.result
+    monkeypatch.setattr(Task, "result", lambda task: CLOCK.spend(0.005) or result(task))
     iterator = iter(Dataset.range(200).map(sleepy, 2).map(after).batch(4))
     plain(iterator)
     *_, slow, quick, batch = iterator.stats()

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from support.clock import CLOCK
 from support.pipelines import (
     eventually,
     failing_at,
@@ -61,7 +62,7 @@ def test_calls_overlap_up_to_the_number_given():
     assert max(most) == 4
 
 
-def test_autotune_runs_a_cheap_function_inline_and_a_slow_one_on_threads():
+def test_autotune_runs_a_cheap_function_inline_and_a_slow_one_on_threads(made_up_time):
     def threads_of(function, count):
         ds = Dataset.range(count).map(
             lambda x: function(x) * 0 + threading.get_ident(), fl.AUTOTUNE
@@ -69,7 +70,15 @@ def test_autotune_runs_a_cheap_function_inline_and_a_slow_one_on_threads():
         return plain(ds)
 
     assert threads_of(abs, 5000).count(threading.get_ident()) > 4000
-    assert len(set(threads_of(lambda x: time.sleep(0.002) or x, 40))) > 2
+    together = threading.Barrier(3, timeout=20)
+
+    def waiting(x):
+        CLOCK.spend(0.002)
+        if 20 <= x < 23:
+            together.wait()
+        return x
+
+    assert len(set(threads_of(waiting, 40))) > 2
 
 
 def test_autotune_does_not_take_a_busy_machine_for_a_function_that_waits():

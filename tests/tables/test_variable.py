@@ -2,14 +2,19 @@ import itertools
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.clock import CLOCK
 
 from feedline.errors import SpecError
 from feedline.tables import TensibleVariable, TensorGenerator
+
+
+@pytest.fixture(autouse=True)
+def patience(made_up_time, monkeypatch):
+    monkeypatch.setattr("feedline.tables.generator._REFILL_TIMEOUT_SECONDS", 60)
 
 
 class Counting:
@@ -58,7 +63,7 @@ def test_a_quick_generator_is_refilled_on_return_despite_a_hiccup():
 
     def held_up_once():
         if produce.calls == 7:
-            time.sleep(0.05)
+            CLOCK.spend(0.05)
         return produce()
 
     counting_variable(held_up_once, prefetch=5).resize(23)
@@ -134,7 +139,7 @@ def test_prefetched_segments_are_taken_without_waiting_for_new_ones(
 
     def gated():
         allowed.acquire()
-        time.sleep(seconds_a_call)
+        CLOCK.spend(seconds_a_call)
         return produce()
 
     variable = counting_variable(gated, prefetch=2)

@@ -19,7 +19,8 @@ def cut_picture(record: bytes) -> str | None:
         # Only one that does not end as it should is decoded, as that costs far more than reading.
         if value.startswith((JPEG_START, PNG_START)) and not value.endswith(_ENDINGS):
             with suppress(ParseError):  # Without a header, it is other data with the same start.
-                image_info(value)
+                if not value.startswith(PNG_START):  # Those eight bytes are proof enough.
+                    image_info(value)
                 try:
                     decode_image(value)
                 except ParseError as error:

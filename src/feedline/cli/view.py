@@ -7,7 +7,7 @@ import typer
 from rich.filesize import decimal
 
 from feedline.cli.ending import CommandError
-from feedline.cli.output import JsonOption, print_json, public, say
+from feedline.cli.output import JsonOption, print_json, say
 from feedline.cli.profile import Profile
 from feedline.cli.report.hints import hints_of
 from feedline.cli.report.scenes import Scenes, file_name
@@ -41,7 +41,7 @@ def view(
     hints = hints_of(source.info)
     scenes = Scenes(images, hints)
     profile = Profile(Sample(source.files, sample, everything), scenes.watch)
-    name = file_name(public(source.folder or paths[0]))
+    name = file_name(source.folder or paths[0])
     title = hints.title or name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
     page = render(title, source, profile, scenes.chosen(), images, hints)
     if out == "-":

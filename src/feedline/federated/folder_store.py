@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from feedline.federated.stores import ExampleStore, UnknownCollectionError, unknown
 from feedline.io.files import PathArg, as_path
+from feedline.io.files.leftovers import is_bookkeeping
 from feedline.io.files.names import is_within
+from feedline.io.files.shard_sets import require_whole_sets
 from feedline.io.records import TFRecordFormat
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.handle import dataset_of
@@ -34,7 +36,9 @@ class FolderStore(ExampleStore):
             paths = self._find(part, paths, f"collection {name!r}")
         if split is not None:
             paths = self._find(split, paths, f"split {split!r} of {name!r}")
-        spans = [Span(file) for file in self._files(paths, set())]
+        files = list(self._files(paths, set()))
+        require_whole_sets(files)
+        spans = list(map(Span, files))
         records: Dataset = dataset_of(Files("TFRecordDataset", TFRecordFormat(None), spans))
         return records
 
@@ -64,8 +68,12 @@ class FolderStore(ExampleStore):
 
 def _listed(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        visible = [entry for entry in entries if not entry.name.startswith(".")]
+        visible = [entry for entry in entries if not _is_hidden(entry.name)]
     return sorted(visible, key=lambda entry: entry.name)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or is_bookkeeping(name)
 
 
 def _stem(entry: os.DirEntry[str]) -> str:

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from feedline._native.tables import Rule
 from feedline.tables.checks import real_number
@@ -100,3 +100,14 @@ class FTRL(Optimizer):
 
     def constants(self, update: int) -> tuple[float, float, float, float]:
         return self.learning_rate, self.l1, 2 * self.l2 + self.beta / self.learning_rate, 0
+
+
+class Step(NamedTuple):
+    """One update as another library's optimizer would make it, on the rows that have a gradient."""
+
+    rule: Optimizer
+    sign: int = 1
+    l2: float = 0.0
+    """The multiple of each row that is added to its gradient."""
+    shrink: float = 1.0
+    """What each row is multiplied by first."""

@@ -51,6 +51,8 @@ class Settings:
     init_scale: float
     optimizer: Optimizer
     admission: CountAdmission | BloomAdmission | None
+    follows: bool = False
+    """Whether `optimizer` is only that of the latest step, since the table was given none."""
 
     def __post_init__(self) -> None:
         self.dim = whole_number("dim", self.dim, 1, _MAX_DIM)
@@ -73,7 +75,8 @@ class Settings:
         return self.key_dtype == "bytes"
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {
+        fields = {name: value for name, value in vars(self).items() if name != "follows" or value}
+        return fields | {
             "optimizer": _to_json(self.optimizer, _OPTIMIZERS),
             "admission": self.admission and _to_json(self.admission, _ADMISSIONS),
         }

@@ -2,7 +2,8 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,11 +64,18 @@ def check_version(header: dict[str, Any]) -> None:
         )
 
 
-def tensors_of(store: Store, only_changed: bool) -> dict[str, Tensor]:
+def tensors_of(store: Store, only_changed: bool, by_key: bool = False) -> dict[str, Tensor]:
     """Describes the store's tensors. Their chunks are read from it as they are consumed."""
     tensors: dict[str, Tensor] = {}
     for prefix, index, variables in _indexes(store):
-        tensors |= _index_tensors(prefix, index, variables, _chunk_size(store), only_changed)
+        chunks: Callable[[], Iterable[Int64s]]
+        if by_key:
+            rows, size = index.rows(), _chunk_size(store)
+            rows = rows[np.argsort(index.keys(rows))]
+            chunks = np.split(rows, range(size, len(rows), size)).copy
+        else:
+            chunks = partial(index.row_chunks, _chunk_size(store), only_changed)
+        tensors |= _index_tensors(prefix, index, variables, chunks)
         if only_changed:
             tensors |= _key_tensors(f"{prefix}removed.", index.strings, index.removed)
     if bloom := store.bloom:
@@ -83,7 +91,8 @@ def adopt_header(store: Store | None, header: dict[str, Any]) -> Store:
     """Returns `store`, or a new one, with the header's settings and counters."""
     settings = Settings.from_json(header["settings"])
     store = store or Store(settings)
-    store.settings.optimizer = settings.optimizer
+    store.use(settings.optimizer)
+    store.settings.follows = settings.follows
     store.clock = whole_number("clock", header["clock"], most=_MOST_STEPS)
     store.updates = whole_number("updates", header["updates"], most=_MOST_STEPS)
     return store
@@ -114,11 +123,12 @@ def restore(store: Store, stored: Stored, shards: Shards, only_changed: bool) ->
 
 
 def to_arrays(store: Store, shards: Shards) -> dict[str, NDArray[Any]]:
+    """In order of keys, so that the arrays of tables with the same keys can be averaged."""
     header = header_of(store) | {"shard": [shards.rank, shards.count]}
     arrays: dict[str, NDArray[Any]] = {
         "header": np.frombuffer(bytearray(json.dumps(header).encode()), np.uint8)
     }
-    for name, tensor in tensors_of(store, only_changed=False).items():
+    for name, tensor in tensors_of(store, only_changed=False, by_key=True).items():
         arrays[name] = array = np.empty(tensor.shape, DTYPES[tensor.dtype])
         start = 0
         for chunk in tensor.chunks:
@@ -127,21 +137,29 @@ def to_arrays(store: Store, shards: Shards) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def from_arrays(state: Mapping[str, ArrayLike], shards: Shards) -> Store:
+def from_arrays(states: Sequence[Mapping[str, ArrayLike]], shards: Shards) -> Store:
+    """From this shard's own state, or from those of all the shards of any number of ranks."""
     with loading("the table's state"):
-        arrays = {name: np.asarray(value) for name, value in state.items()}
-        if "header" not in arrays:
-            raise CheckpointError("the tensor 'header' is missing")
-        header = json.loads(arrays["header"].tobytes())
-        check_version(header)
-        rank, count = header["shard"]
-        if count != 1 and (rank, count) != (shards.rank, shards.count):
+        parts = {}
+        for state in states:
+            arrays = {name: np.asarray(value) for name, value in state.items()}
+            if "header" not in arrays:
+                raise CheckpointError("the tensor 'header' is missing")
+            header = json.loads(arrays["header"].tobytes())
+            check_version(header)
+            rank, count = header["shard"]
+            parts[rank, count] = StoredArrays(header, arrays)
+        is_whole = len(parts) == count and set(parts) == {(each, count) for each in range(count)}
+        if own := parts.get((shards.rank, shards.count)):
+            parts = {(shards.rank, shards.count): own}
+        elif not is_whole:
             raise CheckpointError(
                 f"it holds shard {rank} of {count}, and this is shard {shards.rank} of "
                 f"{shards.count}; use save and load to move a table between ranks"
             )
         store = adopt_header(None, header)
-        restore(store, StoredArrays(header, arrays), shards, only_changed=False)
+        for part in parts.values():
+            restore(store, part, shards, only_changed=False)
     return store
 
 
@@ -162,13 +180,12 @@ def _index_tensors(
     prefix: str,
     index: KeyIndex,
     variables: dict[str, TensibleVariable],
-    size: int,
-    only_changed: bool,
+    chunks: Callable[[], Iterable[Int64s]],
 ) -> dict[str, Tensor]:
     def column(read: Callable[[Int64s], NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        return map(read, index.row_chunks(size, only_changed))
+        return map(read, chunks())
 
-    count = sum(map(len, index.row_chunks(size, only_changed)))
+    count = sum(map(len, chunks()))
     tensors = _key_tensors(prefix, index.strings, lambda: column(index.keys))
     tensors[f"{prefix}counts"] = Tensor("I64", (count,), column(index.counts))
     tensors[f"{prefix}last_seen"] = Tensor("I64", (count,), column(index.last_seen))

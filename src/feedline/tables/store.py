@@ -10,6 +10,7 @@ from feedline._native import tables as native
 from feedline.tables.bloom import BloomFilter
 from feedline.tables.generator import TensorGenerator
 from feedline.tables.keys import Int64s, KeyIndex, Keys, recycled_rows
+from feedline.tables.optimizers import Optimizer, Step
 from feedline.tables.settings import BloomAdmission, Settings
 from feedline.tables.variable import TensibleVariable
 
@@ -17,6 +18,7 @@ Floats = NDArray[np.float32]
 
 # From this size on, blocks come straight from the system, so only the part in use takes memory.
 _SEGMENT_BYTES = 2**25
+_FILLED_VALUES = 2**20
 
 
 class Store:
@@ -34,15 +36,49 @@ class Store:
         if isinstance(settings.admission, BloomAdmission):
             self.bloom = BloomFilter(settings.admission.capacity)
         self.rows = _variable(settings.dim)
-        self.slots = {name: _variable(settings.dim) for name in settings.optimizer.slots()}
-        self._variables = [self.rows, *self.slots.values()]
-        self._segments = [variable.native for variable in self._variables]
-        self._fills = [0.0, *settings.optimizer.slots().values()]
+        self._make_slots()
         self.clock = 0
         self.updates = 0
         self.saves: list[str] = []
         """The digests of the last full save and of the incremental ones after it."""
         self.extra: Any = None
+
+    def _make_slots(self) -> None:
+        fills = self.settings.optimizer.slots()
+        self.slots = {name: _variable(self.settings.dim) for name in fills}
+        self._variables = [self.rows, *self.slots.values()]
+        self._segments = [variable.native for variable in self._variables]
+        self._fills = [0.0, *fills.values()]
+
+    def use(self, optimizer: Optimizer) -> None:
+        """An optimizer of another kind starts afresh."""
+        earlier, self.settings.optimizer = self.settings.optimizer, optimizer
+        if type(earlier) is type(optimizer):
+            return
+        self._make_slots()
+        self.updates = 0
+        for slot in self.slots.values():
+            slot.resize(self.rows.size, initialize=False)
+        for rows in self.index.row_chunks(_FILLED_VALUES // self.settings.dim + 1, False):
+            self.index.native.mark_changed(rows)
+            for name, fill in optimizer.slots().items():
+                if fill:
+                    values = np.full((len(rows), self.settings.dim), fill, np.float32)
+                    self.slots[name].scatter(rows, values)
+
+    def take_step(self, keys: Keys, gradients: Floats, step: Step) -> None:
+        """The keys are distinct."""
+        self.use(step.rule)
+        gradients = gradients if step.sign == 1 else -gradients
+        if step.l2 or step.shrink != 1:
+            rows = self.index.find(keys)
+            keys, gradients, rows = keys[rows >= 0], gradients[rows >= 0], rows[rows >= 0]
+            values = self.rows.gather(rows)
+            if step.l2:
+                gradients += np.float32(step.l2) * values
+            if step.shrink != 1:
+                self.rows.scatter(rows, values * np.float32(step.shrink))
+        self.apply_gradients(keys, gradients)
 
     def lookup(self, keys: Keys, insert: bool) -> Floats:
         admission = self.settings.admission

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from feedline.tables import checkpoint, eviction, snapshot
 from feedline.tables.bags import Bags, check_same_layout, flat_values, with_outer_rows
 from feedline.tables.checks import whole_number
 from feedline.tables.keys import Int64s, Keys, as_keys, sum_by_key
-from feedline.tables.optimizers import SGD, Optimizer
+from feedline.tables.optimizers import SGD, Optimizer, Step
 from feedline.tables.settings import BloomAdmission, CountAdmission, Settings
 from feedline.tables.shards import Shards
 from feedline.tables.store import Floats, Store
+from feedline.values.inference import probing
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
@@ -39,8 +40,9 @@ class EmbeddingTable:
     """A row of `dim` float32 values for every distinct key, added when the key is first seen.
 
     A new row is uniform in `[-init_scale, init_scale)` and depends only on `seed` and its key.
-    Keys are `np.int64` or `bytes`. `optimizer` defaults to `SGD()`. With `admission`, a key gets
-    its row only once it has been seen often enough. Each method is atomic between threads.
+    Keys are `np.int64` or `bytes`. With no `optimizer`, it follows the PyTorch optimizer that holds
+    its module, and otherwise steps by `SGD()`. With `admission`, a key gets its row only once it
+    has been seen often enough. Each method is atomic between threads.
     """
 
     def __init__(
@@ -55,8 +57,9 @@ class EmbeddingTable:
     ) -> None:
         kind = np.dtype(key_dtype)
         name = "bytes" if kind.kind in "OSU" else kind.name
-        optimizer = SGD() if optimizer is None else optimizer
-        self._start(Store(Settings(dim, name, seed, init_scale, optimizer, admission)), Shards())
+        rule = SGD() if optimizer is None else optimizer
+        settings = Settings(dim, name, seed, init_scale, rule, admission, optimizer is None)
+        self._start(Store(settings), Shards())
 
     def _start(self, store: Store, shards: Shards) -> None:
         self._store = store
@@ -75,18 +78,26 @@ class EmbeddingTable:
 
     @property
     def optimizer(self) -> Optimizer:
-        """The update rule."""
+        """The update rule. Assign another, or None to follow a PyTorch optimizer."""
         return self._store.settings.optimizer
+
+    @optimizer.setter
+    def optimizer(self, optimizer: Optimizer | None) -> None:
+        with self._lock:
+            if optimizer is not None:
+                checked = dataclasses.replace(self._store.settings, optimizer=optimizer)
+                self._store.use(checked.optimizer)
+            self._store.settings.follows = optimizer is None
 
     @property
     def learning_rate(self) -> float:
-        """The optimizer's learning rate. Assign to it to follow a schedule."""
+        """The optimizer's learning rate. Once you assign to it, PyTorch's no longer applies."""
         return self.optimizer.learning_rate
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         with self._lock:
-            self._store.settings.optimizer = dataclasses.replace(self.optimizer, learning_rate=rate)
+            self.optimizer = dataclasses.replace(self.optimizer, learning_rate=rate)
 
     @property
     def clock(self) -> int:
@@ -245,7 +256,10 @@ class EmbeddingTable:
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Replaces the state and settings. `dim` and `key_dtype` must match, or nothing changes."""
-        store = snapshot.from_arrays(state, self._shards)
+        self._load_states([state])
+
+    def _load_states(self, states: Sequence[Mapping[str, ArrayLike]]) -> None:
+        store = snapshot.from_arrays(states, self._shards)
         found, own = store.settings, self._store.settings
         if (found.dim, found.key_dtype) != (own.dim, own.key_dtype):
             raise CheckpointError(
@@ -259,7 +273,7 @@ class EmbeddingTable:
         return self.state_dict(), self._shards
 
     def __setstate__(self, state: tuple[dict[str, NDArray[Any]], Shards]) -> None:
-        self._start(snapshot.from_arrays(*state), state[1])
+        self._start(snapshot.from_arrays([state[0]], state[1]), state[1])
 
     def _keys(self, ids: Any) -> Keys:
         return as_keys(ids, self._store.settings.strings)
@@ -278,13 +292,24 @@ class EmbeddingTable:
     def _lookup(self, keys: Keys, insert: bool) -> Floats:
         with self._lock:
             route = self._shards.route(keys.ravel())
-            rows = route.to_callers(self._store.lookup(route.keys, insert))
+            rows = route.to_callers(self._store.lookup(route.keys, insert and not probing()))
         return rows.reshape(*keys.shape, self.dim)
 
     def _apply(self, keys: Keys, gradients: Floats) -> None:
         with self._lock:
             route = self._shards.route(keys)
             self._store.apply_gradients(route.keys, route.to_owners(gradients))
+
+    def _step(
+        self, keys: Keys, sums: Floats, like: Callable[[int, Optimizer], Step] | None
+    ) -> None:
+        """Applies this shard's sums. `like` gives the step that PyTorch would take."""
+        with self._lock:
+            store = self._store
+            if like is not None and store.settings.follows:
+                store.take_step(keys, sums, like(store.updates + 1, self.optimizer))
+            else:
+                store.apply_gradients(keys, sums)
 
     def _sum_gradients(
         self, keys: Keys, gradients: Floats, average: bool

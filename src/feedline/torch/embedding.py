@@ -1,8 +1,11 @@
 """PyTorch modules over a growing embedding table."""
 
+import copy
 import functools
+import re
+import weakref
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, Self
 
 import numpy as np
 import torch
@@ -11,12 +14,15 @@ import torch.distributed as dist
 from feedline.tables.bags import Bags, check_combiner, check_same_layout
 from feedline.tables.keys import Keys, as_keys
 from feedline.tables.table import Combiner, EmbeddingTable
-from feedline.torch.embedding_gradients import Gradients, Lookup
+from feedline.torch.embedding_gradients import Gradients, Lookup, current_pass, step_tables
 from feedline.torch.tensors import Ragged, jagged
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
 P = ParamSpec("P")
+
+_origins: "weakref.WeakKeyDictionary[Any, tuple[Any, int, int]]" = weakref.WeakKeyDictionary()
+"""For a copied module: the original's table, and its own steps and handle's version back then."""
 
 
 def _never_compiled(method: Callable[P, torch.Tensor]) -> Callable[P, torch.Tensor]:
@@ -44,14 +50,17 @@ class _TableModule(torch.nn.Module):
 
     def step(self) -> None:
         """Applies the table's gradients now, for a loop that has no PyTorch optimizer."""
-        self._gradients.apply()
+        step_tables([(self._gradients, None)])
 
     def extra_repr(self) -> str:
         return repr(self.table)
 
     def _lookup(self, keys: Keys, insert: bool | None) -> torch.Tensor:
-        if insert is None:
-            insert = self.training and torch.is_grad_enabled() and self.handle.requires_grad
+        self._refuse_stale_average()
+        if current_pass() >= 0:
+            insert = False  # `torch.utils.checkpoint` repeats a lookup that has been counted.
+        elif insert is None:
+            insert = self.training and self.handle.requires_grad and _will_be_differentiated()
         if insert and self._table_is_implied and dist.is_available() and dist.is_initialized():
             _refuse_diverging_copies()
         if self._gradients.table is not self.table or self._gradients.handle is not self.handle:
@@ -60,23 +69,45 @@ class _TableModule(torch.nn.Module):
         rows: torch.Tensor = Lookup.apply(self.handle, self._gradients, keys.flatten(), insert)  # type: ignore[no-untyped-call]
         return rows
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
+        _origins[twin] = weakref.ref(self.table), twin.table._store.updates, twin.handle._version
+        return twin
+
+    def _refuse_stale_average(self) -> None:
+        """A moving average of the parameters writes to a copy's handle, and not to its table."""
+        if found := _origins.get(self):
+            origin, updates, version = found[0](), *found[1:]
+            is_behind = (
+                origin is not None and self.table._store.updates == updates < origin._store.updates
+            )
+            if is_behind and self.handle._version != version:
+                raise RuntimeError(
+                    "this copy's parameters follow a model that is being trained, but its table "
+                    "cannot be averaged: share the trained one, with copy.table = model.table"
+                )
+
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        # A distributed checkpoint keeps one tensor for each name, from whichever rank it chooses.
+        shards = self.table._shards
+        shard = f"shard_{shards.rank}_of_{shards.count}." if shards.count > 1 else ""
         for name, array in self.table.state_dict().items():
-            destination[f"{prefix}table.{name}"] = torch.from_numpy(array)
+            destination[f"{prefix}table.{shard}{name}"] = torch.from_numpy(array)
 
     def _load_from_state_dict(
         self, state: Any, prefix: str, metadata: Any, strict: bool, missing: list[str], *rest: Any
     ) -> None:
         start = f"{prefix}table."
-        arrays = {
-            name.removeprefix(start): value.numpy(force=True)
-            for name, value in state.items()
-            if name.startswith(start)
-        }
-        if arrays:
-            self.table.load_state_dict(arrays)
+        shards: dict[str, dict[str, Any]] = {}
+        for name, value in state.items():
+            if found := re.fullmatch(rf"{re.escape(start)}(shard_\d+_of_\d+\.|)(.*)", name):
+                shards.setdefault(found[1], {})[found[2]] = value.numpy(force=True)
+        if shards:
+            self.table._load_states(list(shards.values()))
             self._gradients.clear()
+            _origins.pop(self, None)
         else:
             missing.append(f"{start}header")
         others = {name: value for name, value in state.items() if not name.startswith(start)}
@@ -86,9 +117,10 @@ class _TableModule(torch.nn.Module):
 class Embedding(_TableModule):
     """Like `torch.nn.Embedding`, for ids with no known vocabulary.
 
-    Pass `dim` and the options of `EmbeddingTable`, or a table. The table steps, by its own
-    optimizer, whenever a PyTorch optimizer that holds this module's parameters does. It grows only
-    in training mode with gradients enabled, unless a call passes `insert`.
+    Pass `dim` and the options of `EmbeddingTable`, or a table. The table steps whenever a PyTorch
+    optimizer that holds this module's parameters does, and as it does unless the table has an
+    optimizer of its own. It grows only in training mode with gradients enabled, unless a call
+    passes `insert`.
     """
 
     @_never_compiled
@@ -158,6 +190,12 @@ class EmbeddingBag(_TableModule):
         totals = terms.new_zeros(len(bags.splits) - 1).index_add(0, bag, terms)[bag]
         divisors = totals.where(totals != 0, 1)
         return factors * (totals != 0) / (divisors if self.mode == "mean" else divisors.sqrt())
+
+
+def _will_be_differentiated() -> bool:
+    """Reentrant `torch.utils.checkpoint` turns off both kinds of gradients, and `no_grad` one."""
+    is_checkpointed = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+    return torch.is_grad_enabled() or is_checkpointed
 
 
 def _to_numpy(value: Any) -> Any:

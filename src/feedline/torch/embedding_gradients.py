@@ -16,12 +16,15 @@ import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from feedline.tables.keys import Keys, recycled_rows
+from feedline.tables.keys import Keys, recycled_rows, sum_by_key
 from feedline.tables.store import Floats
 from feedline.tables.table import EmbeddingTable
+from feedline.torch.following import step_like
 
 _NORMS = ("norm", "linalg_norm", "linalg_vector_norm", "_foreach_norm")
 _NOT_SCALING = ("add", "sub", "clamp", "clamp_min", "clamp_max", "clip", "sign", "nan_to_num")
+
+_OVERWRITING = ("copy_", "_foreach_copy_", "fill_", "set_", "__setitem__")
 
 _Part = tuple[Keys, Floats]
 
@@ -39,6 +42,8 @@ class _Sums(NamedTuple):
 class HandleGradient(torch.Tensor):
     """The norm of a table's gradients. It refuses what cannot be passed on to them."""
 
+    is_overwritten = False
+
     @classmethod
     def __torch_function__(
         cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -54,10 +59,18 @@ class HandleGradient(torch.Tensor):
                     "the gradient of an embedding's handle is the 2-norm of the table's gradients "
                     f"and may only be scaled or zeroed: leave the handle out of this {name}"
                 )
+        if name in _OVERWRITING or func == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
+            for each in subjects:
+                if isinstance(each, cls):
+                    vars(each).get("original", each).is_overwritten = True
         with torch._C.DisableTorchFunctionSubclass():
             result = func(*args, **kwargs)
         is_alias = name == "detach" or func == torch.Tensor.data.__get__  # type: ignore[attr-defined]
-        return result.as_subclass(cls) if is_alias else result
+        if not is_alias:
+            return result
+        alias = result.as_subclass(cls)
+        alias.original = vars(first).get("original", first)
+        return alias
 
     # PyTorch does these two for its own class alone.
     def __format__(self, spec: str) -> str:
@@ -77,6 +90,8 @@ class Gradients:
         self._by_pass: dict[int, list[_Part]] = {}
         self._kept: _Sums | None = None
         self._latest: _Sums | None = None
+        self._has_dropped = False
+        """Whether a pass since the last step is no part of those two."""
         self._scale_before_pass = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -94,13 +109,24 @@ class Gradients:
         _watch_optimizers()
 
     def add(self, keys: Keys, gradients: Floats) -> None:
-        self._by_pass.setdefault(_current_pass(), []).append((keys, gradients))
+        self._by_pass.setdefault(current_pass(), []).append((keys, gradients))
 
-    def apply(self, loss_scale: float = 1.0) -> None:
+    def pending(self, loss_scale: float) -> _Part | None:
         # The caller may have assigned the result of `torch.autograd.grad` to the handle.
-        sums = self._kept or self._latest
-        if sums and (scale := self._scale(sums) / loss_scale):
-            self.table.apply_gradients(*_scaled(sums, scale))
+        sums, grad = self._kept or self._latest, self.handle.grad
+        if not sums or not (scale := self._scale(sums)):
+            return None
+        is_ours = isinstance(grad, HandleGradient) and not grad.is_overwritten
+        has_others = self._has_dropped or (self._kept and self._latest)
+        if has_others and scale != 1 and not is_ours:
+            raise RuntimeError(
+                "the gradient of an embedding's handle was put together from several passes, but "
+                "it only stands for the table's gradients, which cannot be combined that way: "
+                "weigh the losses and call backward on their sum, or on each in turn"
+            )
+        return _scaled(sums, scale / loss_scale)
+
+    def finish(self) -> None:
         self.clear()
         self._by_pass.clear()
         self.handle.grad = None
@@ -108,14 +134,16 @@ class Gradients:
 
     def clear(self) -> None:
         self._kept = self._latest = None
+        self._has_dropped = False
 
     def _end_pass(self, gradient: torch.Tensor) -> torch.Tensor:
         """Runs when `backward` or `torch.autograd.grad` has reached all the table's lookups."""
         self._scale_before_pass = self._scale(self._kept) if self._kept else 0.0
+        self._has_dropped |= bool(self._latest or (self._kept and not self._scale_before_pass))
         if not self._scale_before_pass:
             self._kept = None
         # There are none if only a penalty on all parameters has reached the handle.
-        parts = self._by_pass.pop(_current_pass(), None)
+        parts = self._by_pass.pop(current_pass(), None)
         self._latest = self._summed(parts, average=True) if parts else None
         _unapplied[id(self.handle)] = self
         return torch.full_like(gradient, self._latest.norm if self._latest else 0)
@@ -188,7 +216,7 @@ def _weakly(method: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], A
     return lambda tensor: (live := weak()) and live(tensor)
 
 
-def _current_pass() -> int:
+def current_pass() -> int:
     # Passes nest, and one that fails never ends, so each keeps its gradients apart.
     return torch._C._current_graph_task_id()
 
@@ -227,7 +255,24 @@ def _step_tables(optimizer: torch.optim.Optimizer) -> None:
     if getattr(optimizer, "found_inf", False):
         return
     loss_scale = getattr(optimizer, "grad_scale", None)
-    for group in optimizer.param_groups:
-        for parameter in group["params"]:
-            if gradients := _unapplied.get(id(parameter)):
-                gradients.apply(1.0 if loss_scale is None else float(loss_scale))
+    held = [
+        (gradients, functools.partial(step_like, optimizer, group))
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+        if (gradients := _unapplied.get(id(parameter)))
+    ]
+    step_tables(held, 1.0 if loss_scale is None else float(loss_scale))
+
+
+def step_tables(held: list[tuple[Gradients, Any]], loss_scale: float = 1.0) -> None:
+    """Modules that share a table make one step of it, like the first one's optimizer."""
+    by_table: dict[EmbeddingTable, tuple[Any, list[_Part]]] = {}
+    for gradients, like in held:
+        if part := gradients.pending(loss_scale):
+            by_table.setdefault(gradients.table, (like, []))[1].append(part)
+    for table, (like, parts) in by_table.items():
+        joined = map(np.concatenate, zip(*parts, strict=True))
+        keys, sums = sum_by_key(*joined) if parts[1:] else parts[0]
+        table._step(keys, sums, like)
+    for gradients, _ in held:
+        gradients.finish()

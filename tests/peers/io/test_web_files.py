@@ -1,11 +1,15 @@
 import contextlib
 import gc
 import gzip
+import os
+import traceback
 
 import pytest
+from support.command import feedline
 from support.records import addresses, drain, in_fork, random_records, written
 from support.web_server import WebServer, serving
 
+import feedline as fl
 from feedline.io import gfile
 from feedline.io.files import expand_paths, file_digests, read_file, urls
 from feedline.io.records import RecordTable, TextLineFormat, TFRecordFormat
@@ -131,3 +135,28 @@ def test_a_fork_leaves_the_parents_connections_working(server, url, monkeypatch)
     data = read_file(url)
     assert in_fork(lambda: gc.collect() >= 0)
     assert read_file(url) == data
+
+
+def test_a_signature_is_shown_nowhere_and_is_no_part_of_a_key(server, url, tmp_path):
+    signed, shown = f"{url}?X-Amz-Signature=HIDDENMARK", []
+    len(fl.TFRecordDataset(signed))
+    indexes = set(os.listdir(f"{os.environ['FEEDLINE_CACHE_DIR']}/indexes"))
+    len(fl.TFRecordDataset(signed.replace("MARK", "AGAIN")))
+    assert set(os.listdir(f"{os.environ['FEEDLINE_CACHE_DIR']}/indexes")) == indexes
+
+    missing = signed.replace("?", "-gone?")
+    for dataset in (
+        fl.TFRecordDataset(missing),
+        fl.TFRecordDataset(signed).map(lambda record: 1 / 0),
+        fl.TFRecordDataset(signed, "GZIP"),
+        fl.CsvDataset(signed, [0]),
+        fl.Dataset.from_tensors(missing).map(fl.io.read_file),
+    ):
+        with pytest.raises((OSError, ArithmeticError, fl.FeedlineError)) as caught:
+            next(iter(dataset))
+        shown += [*traceback.format_exception(caught.value), repr(vars(caught.value))]
+    for command in "inspect", "verify", "index":
+        shown += [feedline(command, signed, *flag).output for flag in ([], ["--json"])]
+        shown.append(feedline(command, missing, status=1).output)
+    shown.append(feedline("view", signed, "-o", "-").output)
+    assert not [text for text in shown if "HIDDENMARK" in text]

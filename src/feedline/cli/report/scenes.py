@@ -14,7 +14,7 @@ from feedline.cli.report.hints import Hints
 from feedline.cli.sampling import Record
 from feedline.cli.values import as_image, as_text
 from feedline.io.codecs.headers import JPEG_START, PNG_START
-from feedline.io.files.urls import is_http
+from feedline.redaction import public_name
 from feedline.values.arrays import Array
 from feedline.wording import shortened
 
@@ -81,7 +81,7 @@ class Scenes:
 
 def file_name(path: str) -> str:
     """The page gets passed around, so it shows no folders, and no signature of a URL."""
-    return (path.partition("?")[0] if is_http(path) else path).rstrip("/").rpartition("/")[2]
+    return public_name(path).rstrip("/").rpartition("/")[2]
 
 
 def _scene(place: str, features: Features, lists: FeatureLists, hints: Hints) -> Scene | None:

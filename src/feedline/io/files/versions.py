@@ -83,7 +83,9 @@ class Versions:
 
     def require_unchanged(self, path: str) -> None:
         if self.has_changed(path):
-            raise OSError(errno.ESTALE, "The file has changed since this epoch began", public_name(path))
+            raise OSError(
+                errno.ESTALE, "The file has changed since this epoch began", public_name(path)
+            )
 
     def is_only_touched(self, path: str) -> bool:
         known = self.known.get(path)
