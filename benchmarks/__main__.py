@@ -11,6 +11,7 @@ parser = argparse.ArgumentParser(description="Measures feedline beside TensorFlo
 parser.add_argument("workloads", nargs="*", help=f"by default all: {', '.join(names)}")
 parser.add_argument("--data", type=Path, default=harness.ROOT / "build" / "benchmarks")
 parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--runs", type=int, default=3, help="of each race; the lowest ratio counts")
 parser.add_argument("--scale", type=int, default=1, help="multiply the data of each race")
 parser.add_argument("--alone", action="store_true", help="leave the peers out")
 parser.add_argument("--others", action="store_true", help="add Grain and the tfrecord package")
@@ -27,10 +28,11 @@ for name in arguments.workloads or names:
         lines = harness.in_process(name, "report", str(folder))
     else:
         peers = [] if arguments.alone else harness.peers_of(name, arguments.others)
-        results = harness.race(name, folder, arguments.repeats, peers)
+        runs = [harness.race(name, folder, arguments.repeats, peers) for _ in range(arguments.runs)]
+        results, *_ = runs = sorted(runs, key=harness.ratio)
         rates[name] = {library: result["rate"] for library, result in results.items()}
         line, is_met = harness.verdict(name, results)
-        lines = [line]
+        lines = [f"{line}; all runs: {', '.join(f'{harness.ratio(run):,.1f}' for run in runs)}"]
         missed += [name] * (not is_met)
     print("\n".join(f"{name}: {line}" for line in lines), flush=True)
 if arguments.chart:

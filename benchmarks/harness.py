@@ -9,11 +9,17 @@ that it shares with the workload named by `DATA`, if it sets that), and then one
   `checksum(output)`, a number whose sum over a pass must agree within `TOLERANCE` (relative, 0
   unless set). `PEER` names another function to race against, and `MEMORY_MB` caps feedline's peak.
 
+Further parameters of a peer's function name `SETTINGS`. Every combination of them is tried, and the
+fastest races.
+
 A library is imported only inside its own function. A first, untimed pass takes the checksum; the
 rate is that of the best of the timed passes, which include starting the iterator.
 """
 
+import functools
 import importlib
+import inspect
+import itertools
 import json
 import os
 import resource
@@ -26,6 +32,10 @@ from benchmarks import others
 
 ROOT = Path(__file__).resolve().parent.parent
 OTHERS = ("grain", "tfrecord")
+AUTOTUNE = -1
+SETTINGS = {"reads": [None, 2, AUTOTUNE], "calls": [None, AUTOTUNE], "ahead": [0, AUTOTUNE]}
+"""tf.data's `num_parallel_reads`, `num_parallel_calls` and `prefetch`."""
+TRIAL_SECONDS = 1.5
 
 
 def load(name):
@@ -33,7 +43,7 @@ def load(name):
 
 
 def in_process(name, function, *arguments):
-    """Calls a function of a workload, or `measure`, in a new process. JSON goes in and out."""
+    """Calls a function of a workload, or of this module, in a new process. JSON goes in and out."""
     quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_GCE_CHECK": "true"}
     command = [sys.executable, "-m", "benchmarks.harness", name, function, json.dumps(arguments)]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | quiet, capture_output=True, text=True)
@@ -66,11 +76,43 @@ def peers_of(name, with_others):
     return [getattr(load(name), "PEER", "tensorflow"), *(able if with_others else [])]
 
 
-def measure(name, folder, library, repeats):
+@functools.cache
+def best_form(name, folder, library):
+    """Found in a process of its own, so that slower forms do not add to the peak memory."""
+    if library in OTHERS or not _settings_of(getattr(load(name), library)):
+        return {}
+    return in_process(name, "try_forms", str(folder), library)
+
+
+def _settings_of(function):
+    return [name for name in inspect.signature(function).parameters if name in SETTINGS]
+
+
+def try_forms(name, folder, library):
+    workload = load(name)
+    function = getattr(workload, library)
+
+    def rate(form):
+        start_pass, rates = function(folder, **form), []
+        for _ in range(2):
+            count, start = 0, time.perf_counter()
+            for output in start_pass():
+                count += workload.count(output)
+                if (seconds := time.perf_counter() - start) > TRIAL_SECONDS:
+                    break
+            rates.append(count / seconds)
+        return max(rates)
+
+    names = _settings_of(function)
+    choices = itertools.product(*(SETTINGS[name] for name in names))
+    return max((dict(zip(names, values, strict=True)) for values in choices), key=rate)
+
+
+def measure(name, folder, library, repeats, form):
     workload = load(name)
     if library in OTHERS:
         return time_passes(workload, getattr(other_library(library), name)(folder), repeats)
-    return time_passes(workload, getattr(workload, library)(folder), repeats)
+    return time_passes(workload, getattr(workload, library)(folder, **form), repeats)
 
 
 def time_passes(workload, start_pass, repeats):
@@ -92,7 +134,9 @@ def race(name, folder, repeats, peers):
     """What `measure` finds for feedline and for each peer, whose outputs must agree."""
     results = {}
     for library in ["feedline", *peers]:
-        theirs = results[library] = in_process(name, "measure", str(folder), library, repeats)
+        form = best_form(name, folder, library)
+        theirs = in_process(name, "measure", str(folder), library, repeats, form)
+        results[library] = {**theirs, "form": form}
         ours, tolerance = results["feedline"], getattr(load(name), "TOLERANCE", 0)
         if tolerance and library in OTHERS:
             tolerance = others.PIXEL_TOLERANCE
@@ -100,6 +144,12 @@ def race(name, folder, repeats, peers):
         if ours["count"] != theirs["count"] or error > tolerance * abs(theirs["checksum"]):
             raise RuntimeError(f"{name}: the outputs differ: feedline {ours}, {library} {theirs}")
     return results
+
+
+def ratio(results):
+    """To the first peer, or feedline's own rate if it ran alone."""
+    ours, *theirs = (each["rate"] for each in results.values())
+    return ours / theirs[0] if theirs else ours
 
 
 def verdict(name, results):
@@ -114,13 +164,14 @@ def verdict(name, results):
             line += f": {ratio:.2f}x"
         else:
             line += f" in {theirs['mb']:.0f} MB: {ratio:.2f}x (target {workload.TARGET}x)"
+            line += f", with {theirs['form']}" * bool(theirs["form"])
             is_met &= ratio >= workload.TARGET
     return line, is_met
 
 
 if __name__ == "__main__":
     name, function, (path, *rest) = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
-    if function == "measure":
-        print(json.dumps(measure(name, Path(path), *rest)))
+    if function in ("measure", "try_forms"):
+        print(json.dumps(globals()[function](name, Path(path), *rest)))
     else:
         print(json.dumps(getattr(load(name), function)(Path(path), *rest)))

@@ -19,8 +19,8 @@ def spin(seconds):
         sum(range(1000))
 
 
-def step_seconds(folder, name, library):
-    start_pass = getattr(harness.load(name), library)(folder)
+def step_seconds(folder, name, library, form):
+    start_pass = getattr(harness.load(name), library)(folder, **form)
     steps, durations = CASES[name]
 
     def timed(duration):
@@ -36,9 +36,10 @@ def report(folder):
     lines = []
     for name, (_, durations) in CASES.items():
         data = str(harness.prepared(name, folder.parent))
+        best = harness.best_form(name, data, "tensorflow")
         ours, theirs = (
-            harness.in_process("busy_consumer", "step_seconds", data, name, library)
-            for library in ("feedline", "tensorflow")
+            harness.in_process("busy_consumer", "step_seconds", data, name, library, form)
+            for library, form in [("feedline", {}), ("tensorflow", best)]
         )
         lines += [
             f"{name}, a step of {own * 1e3:.0f} ms takes {first * 1e3:.1f} ms with feedline and "

@@ -49,13 +49,13 @@ def feedline(folder):
     return lambda: ds
 
 
-def tensorflow(folder):
+def tensorflow(folder, reads, calls, ahead):
     import tensorflow as tf
 
-    spec, auto = features(tf.io, tf.int64, tf.float32), tf.data.AUTOTUNE
-    ds = tf.data.TFRecordDataset(files(folder), num_parallel_reads=auto)
+    spec = features(tf.io, tf.int64, tf.float32)
+    ds = tf.data.TFRecordDataset(files(folder), num_parallel_reads=reads)
     ds = ds.shuffle(10_000, seed=0).batch(1024)
-    ds = ds.map(lambda records: tf.io.parse_example(records, spec), auto).prefetch(auto)
+    ds = ds.map(lambda records: tf.io.parse_example(records, spec), calls).prefetch(ahead)
     return lambda: ds
 
 

@@ -17,11 +17,11 @@ def feedline(folder):
     return lambda: ds
 
 
-def tensorflow(folder):
+def tensorflow(folder, reads, calls, ahead):
     import tensorflow as tf
 
-    spec, auto = clicks.features(tf.io, tf.int64, tf.float32), tf.data.AUTOTUNE
-    ds = tf.data.TFRecordDataset(clicks.files(folder), num_parallel_reads=auto)
-    ds = ds.map(lambda record: tf.io.parse_single_example(record, spec), auto)
-    ds = ds.shuffle(10_000, seed=0).batch(1024).prefetch(auto)
+    spec = clicks.features(tf.io, tf.int64, tf.float32)
+    ds = tf.data.TFRecordDataset(clicks.files(folder), num_parallel_reads=reads)
+    ds = ds.map(lambda record: tf.io.parse_single_example(record, spec), calls)
+    ds = ds.shuffle(10_000, seed=0).batch(1024).prefetch(ahead)
     return lambda: ds

@@ -21,11 +21,11 @@ def feedline(folder):
     return lambda: ds
 
 
-def tensorflow(folder):
+def tensorflow(folder, ahead):
     import tensorflow as tf
 
     ds = tf.data.experimental.CsvDataset(path(folder), DEFAULTS, header=True)
-    ds = ds.batch(1024).prefetch(tf.data.AUTOTUNE)
+    ds = ds.batch(1024).prefetch(ahead)
     return lambda: ds
 
 

@@ -51,25 +51,24 @@ def prepare(folder):
     )
 
 
-def pipeline(episodes, autotune):
-    steps = episodes.interleave(lambda episode: episode["steps"], num_parallel_calls=autotune)
-    return steps.shuffle(2_000, seed=0).batch(128).prefetch(autotune).__iter__
+def pipeline(episodes, calls, ahead):
+    steps = episodes.interleave(lambda episode: episode["steps"], num_parallel_calls=calls)
+    return steps.shuffle(2_000, seed=0).batch(128).prefetch(ahead).__iter__
 
 
 def feedline(folder):
     import feedline as fl
 
-    return pipeline(fl.load(folder / FOLDER, split="train"), fl.AUTOTUNE)
+    return pipeline(fl.load(folder / FOLDER, split="train"), fl.AUTOTUNE, fl.AUTOTUNE)
 
 
-def tensorflow(folder):
-    import tensorflow as tf
+def tensorflow(folder, calls, ahead):
     import tensorflow_datasets as tfds
 
     # TFDS would keep a folder this small in memory, which it cannot do with real ones.
     config = tfds.ReadConfig(try_autocache=False)
     builder = tfds.builder_from_directory(folder / FOLDER)
-    return pipeline(builder.as_dataset("train", read_config=config), tf.data.AUTOTUNE)
+    return pipeline(builder.as_dataset("train", read_config=config), calls, ahead)
 
 
 def count(batch):

@@ -30,7 +30,7 @@ def report(folder):
     lines = []
     for count in COUNTS:
         data = str(folder / str(count))
-        found = harness.in_process("clicks", "measure", data, "feedline", 3)
+        found = harness.in_process("clicks", "measure", data, "feedline", 3, {})
         size, saving, restoring = harness.in_process("many_files", "resume", data)
         lines.append(
             f"{count:,} files: {found['rate']:,.0f} records/s in {found['mb']:.0f} MB; a state of "

@@ -32,7 +32,7 @@ def files(folder):
     return sorted(map(str, folder.glob("photos-*")))
 
 
-def pipeline(records, io, image, string, int64, autotune):
+def pipeline(records, io, image, string, int64, calls, ahead):
     spec = {"image": io.FixedLenFeature([], string), "label": io.FixedLenFeature([], int64)}
 
     def load(record):
@@ -40,21 +40,21 @@ def pipeline(records, io, image, string, int64, autotune):
         pixels = io.decode_jpeg(example["image"], channels=3)
         return image.resize(pixels, (224, 224)), example["label"]
 
-    return records.map(load, autotune).batch(64).prefetch(autotune).__iter__
+    return records.map(load, calls).batch(64).prefetch(ahead).__iter__
 
 
 def feedline(folder):
     import feedline as fl
 
     records = fl.TFRecordDataset(files(folder))
-    return pipeline(records, fl.io, fl.image, bytes, np.int64, fl.AUTOTUNE)
+    return pipeline(records, fl.io, fl.image, bytes, np.int64, fl.AUTOTUNE, fl.AUTOTUNE)
 
 
-def tensorflow(folder):
+def tensorflow(folder, reads, calls, ahead):
     import tensorflow as tf
 
-    records = tf.data.TFRecordDataset(files(folder))
-    return pipeline(records, tf.io, tf.image, tf.string, tf.int64, tf.data.AUTOTUNE)
+    records = tf.data.TFRecordDataset(files(folder), num_parallel_reads=reads)
+    return pipeline(records, tf.io, tf.image, tf.string, tf.int64, calls, ahead)
 
 
 def count(batch):

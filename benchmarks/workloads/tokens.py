@@ -28,14 +28,14 @@ def feedline(folder):
     return ds.prefetch().__iter__
 
 
-def tensorflow(folder):
+def tensorflow(folder, calls, ahead):
     import tensorflow as tf
 
     spec = {"tokens": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)}
     ds = tf.data.TFRecordDataset(str(folder / "tokens")).shuffle(10_000, seed=0)
-    ds = ds.map(lambda record: tf.io.parse_single_example(record, spec), tf.data.AUTOTUNE)
+    ds = ds.map(lambda record: tf.io.parse_single_example(record, spec), calls)
     ds = ds.bucket_by_sequence_length(lambda x: tf.shape(x["tokens"])[0], BOUNDARIES, BATCH_SIZES)
-    return ds.prefetch(tf.data.AUTOTUNE).__iter__
+    return ds.prefetch(ahead).__iter__
 
 
 def count(batch):

@@ -24,10 +24,10 @@ def feedline(folder):
     return grouped(fl.Dataset).prefetch().__iter__
 
 
-def tensorflow(folder):
+def tensorflow(folder, ahead):
     import tensorflow as tf
 
-    return grouped(tf.data.Dataset).prefetch(tf.data.AUTOTUNE).__iter__
+    return grouped(tf.data.Dataset).prefetch(ahead).__iter__
 
 
 def count(batch):

@@ -150,18 +150,20 @@ class Build(Job):
 
 
 class Cache(Job):
-    def dataset(self, function):
-        return fl.Dataset.range(COUNT).map(function).cache(self.output / "examples")
+    def dataset(self):
+        made = list(examples(0))
+        return fl.Dataset.range(COUNT).map(lambda n: made[n]).cache(self.output / "examples")
 
     def work(self, attempt):
-        made = list(examples(0))
-        assert attempt_of(self.dataset(lambda n: made[n])) == 0
+        assert attempt_of(self.dataset()) == 0
         print(0)
 
     def check(self):
         if not self.visible("*.json"):
             return None
-        return attempt_of(self.dataset(lambda n: {"id": n, "attempt": "it was not read"}))
+        shards, attempt = self.visible("*.tfrecord"), attempt_of(self.dataset())
+        assert self.visible("*.tfrecord") == shards, "the cache was filled again"
+        return attempt
 
 
 class Save(Job):

@@ -16,6 +16,7 @@ from feedline import CheckpointError, DataLossError, ParseError, SpecError, tabl
 from feedline.features.columns import UnequalItemsError
 from feedline.io.records import RecordTable, TextLineFormat, TFRecordFormat
 from feedline.io.records.table import read_packed
+from feedline.pipeline.stages.stored import _checksum
 from feedline.values.codec import decode_value, encode_value
 from fuzz.harness import drain, pick, scratch_folder, target
 from fuzz.mutation import pack, unpack
@@ -84,8 +85,10 @@ def _store_seeds():
     shards = [{"suffix": "a", "length": 3}, {"suffix": "b", "length": 1}]
     spec = encode_value({"a": fl.TensorSpec((2, 2), np.float64)}).hex()
     manifest = {"format": "feedline.elements", "version": 1, "shards": shards}
+    manifest["sources"] = {"files": [["/no such file", "absent", ""]], "folder": "/", "unread": ""}
     for cached in 0, 1:
-        for document in (manifest := manifest | {"content": "", "spec": spec}), _as_json(manifest):
+        manifest = with_checksum(manifest | {"content": "", "spec": spec})
+        for document in manifest, _as_json(manifest):
             yield {"manifests": [document], "element": values[cached], "cached": cached}
 
 
@@ -97,7 +100,7 @@ def saved_elements(manifests, element, cached):
         else:
             fl.Dataset.range(4).save(folder)
         (path,) = folder.glob("*.json")
-        path.write_bytes(b"".join(map(_as_json, manifests)))
+        path.write_bytes(b"".join(_as_json(with_checksum(each)) for each in manifests))
         sound = encode_value(np.int64(0))
         records.saved(folder / f"{path.stem}-a", records.framed([sound, element, sound]))
         records.saved(folder / f"{path.stem}-b", records.framed([sound]))
@@ -295,3 +298,11 @@ def tfds_info(documents):
                     continue
                 drain(dataset, *_FOLDER_ERRORS)
                 drain(dataset.take(4).global_shuffle(0), *_FOLDER_ERRORS)
+
+
+def with_checksum(manifest):
+    """So that damage reaches the code behind it."""
+    try:
+        return manifest | {"checksum": _checksum(manifest)}
+    except (TypeError, LookupError, ValueError, RecursionError):
+        return manifest

@@ -15,6 +15,7 @@ from support.stage_cases import PIPELINES
 import feedline as fl
 from feedline import features as F
 from fuzz import mutation
+from fuzz.loaders import with_checksum
 from fuzz.states import position_of, state_after, with_position
 from fuzz.targets import TARGETS, low_limits
 
@@ -85,16 +86,15 @@ def test_a_record_number_in_a_buffer_is_checked(tmp_path, address):
         iterator.load_state_dict(state)
         list(iterator)
 
-    with pytest.raises(fl.CheckpointError, match="damaged"):
+    with pytest.raises(fl.CheckpointError, match=r"does not fit: .*number"):
         resume()
 
 
 def with_manifest(folder, **changes):
     (path,) = folder.glob("*.json")
     manifest = json.loads(path.read_text())
-    del manifest["checksum"]  # Which would refuse every change.
     manifest["shards"][0] |= changes.pop("shard", {})
-    path.write_text(json.dumps(manifest | changes))
+    path.write_text(json.dumps(with_checksum(manifest | changes)))
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,9 @@ def with_manifest(folder, **changes):
 def test_a_damaged_manifest_is_named(tmp_path, changes):
     fl.Dataset.range(3).save(tmp_path)
     with_manifest(tmp_path, **changes)
-    with pytest.raises(fl.DataLossError, match=r"json is not a manifest"):
+    with pytest.raises(fl.DataLossError, match=r"json is not a manifest") as caught:
         fl.Dataset.load(tmp_path)
+    assert "checksum" not in str(caught.value)
 
 
 def test_a_saved_element_that_cannot_be_decoded_is_data_loss(tmp_path):

@@ -137,12 +137,13 @@ def test_a_fork_leaves_the_parents_connections_working(server, url, monkeypatch)
     assert read_file(url) == data
 
 
-def test_a_signature_is_shown_nowhere_and_is_no_part_of_a_key(server, url, tmp_path):
+def test_a_signature_is_shown_nowhere_and_is_no_part_of_a_key(url, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path))
     signed, shown = f"{url}?X-Amz-Signature=HIDDENMARK", []
     len(fl.TFRecordDataset(signed))
-    indexes = set(os.listdir(f"{os.environ['FEEDLINE_CACHE_DIR']}/indexes"))
+    indexes = os.listdir(tmp_path / "indexes")
     len(fl.TFRecordDataset(signed.replace("MARK", "AGAIN")))
-    assert set(os.listdir(f"{os.environ['FEEDLINE_CACHE_DIR']}/indexes")) == indexes
+    assert os.listdir(tmp_path / "indexes") == indexes
 
     missing = signed.replace("?", "-gone?")
     for dataset in (

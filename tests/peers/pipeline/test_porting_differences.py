@@ -32,7 +32,12 @@ def nested_shuffles_agree(data):
 
 def both_uses_agree(data):
     ds = data.Dataset.range(20).shuffle(20, 1)
-    return all(left == right for left, right in read(data.Dataset.zip(ds, ds)))
+    return all(left == right for left, right in read(data.Dataset.zip(ds, ds.map(abs))))
+
+
+def shards_draw_alike(data):
+    even, odd = (read(data.Dataset.range(40).shard(2, n).shuffle(20, 1)) for n in (0, 1))
+    return [n + 1 for n in even] == odd
 
 
 def unseeded_epochs_agree(data):
@@ -41,9 +46,11 @@ def unseeded_epochs_agree(data):
     return [read(ds) == read(ds) for ds in (numbers, mixed)]
 
 
-def slices_of_an_edited_array(data):
+def slices_of_an_edited_array(data, is_read_only=False):
     array = np.arange(2)
+    array.flags.writeable = not is_read_only
     ds = data.Dataset.from_tensor_slices(array)
+    array.flags.writeable = True
     array[0] = 9
     return read(ds)
 
@@ -94,7 +101,9 @@ def resampling_repeats(data):
         (nested_shuffles_agree, True, False),
         (both_uses_agree, False, True),
         (unseeded_epochs_agree, [True, True], [False, False]),
-        (slices_of_an_edited_array, [0, 1], [9, 1]),
+        (slices_of_an_edited_array, [0, 1], [0, 1]),
+        (lambda data: slices_of_an_edited_array(data, is_read_only=True), [0, 1], [9, 1]),
+        (shards_draw_alike, True, False),
         (batches_around_an_error, ["error", [3, 4, 5]], ["error", [0, 1, 3], [4, 5]]),
         (cache_holds_the_first_epoch, False, True),
         (second_plan_on_one_cache, [0], [0, 1]),

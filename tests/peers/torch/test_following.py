@@ -165,8 +165,11 @@ def test_a_distributed_checkpoint_holds_every_shard(tmp_path):
         "dcp.save({'model': model}, checkpoint_id=f'{folder}/saved')\n"
         "dcp.load({'model': model}, checkpoint_id=f'{folder}/saved')\n"
         "assert model.table.total_size() == 50\n"
+        "dist.barrier()\n"
+        "dist.destroy_process_group()\n"
     )
-    assert [status for _, status in on_two_ranks(tmp_path, code)] == [0, 0]
+    for errors, status in on_two_ranks(tmp_path, code):
+        assert status == 0, errors
     dcp_to_torch_save(tmp_path / "saved", tmp_path / "whole.pt")
     module = fl.torch.Embedding(2)
     module.load_state_dict(torch.load(tmp_path / "whole.pt")["model"])

@@ -46,7 +46,11 @@ class CacheFiles:
             if manifest is None or manifest.sources is None:
                 return None
             current = copy.deepcopy(manifest.sources)
-            reads = sources.check(current, self.key.named, self.key.is_given)
+            try:
+                reads = sources.check(current, self.key.named, self.key.is_given)
+            except (TypeError, ValueError, LookupError, AttributeError) as error:
+                path = f"{self.prefix}.json"
+                raise DataLossError(f"{path} lists no sources: {error!r}", path=path) from None
             if reads is None:
                 return None
             if current != manifest.sources:
