@@ -103,6 +103,17 @@ def test_new_arrays_and_inputs_are_not_copied():
     assert element["x"].ctypes.data == element["at"]
 
 
+def test_a_resized_image_is_not_copied():
+    addresses = []
+
+    def resize(_):
+        image = fl.image.resize(np.zeros((4, 4, 3), np.uint8), (224, 224))
+        addresses.append(image.ctypes.data)
+        return image
+
+    assert [image.ctypes.data for image in fl.Dataset.range(1).map(resize)] == addresses
+
+
 def test_later_edits_of_a_source_do_not_reach_the_dataset():
     source = np.arange(3)
     datasets = Dataset.from_tensor_slices(source), Dataset.from_tensors(source).unbatch()

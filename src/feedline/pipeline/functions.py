@@ -33,14 +33,16 @@ def consult(function: Function, element: Nest) -> Any:
     return function(*element) if type(element) is tuple else function(element)
 
 
-def consultations(function: Function, elements: list[Nest]) -> tuple[Function, Iterable[Nest]]:
+def consultations(
+    function: Function, elements: list[Nest], protect: Function = shared
+) -> tuple[Function, Iterable[Nest]]:
     """`consult` for each element, as a function and its arguments. Scalars need no protection."""
     kinds = set(map(type, elements))
     if function is len or all(issubclass(kind, np.generic | bytes) for kind in kinds):
         return (partial(consult, function) if tuple in kinds else function), elements
     if tuple in kinds:
         return partial(consult, function), elements
-    return function, map(shared, elements)
+    return function, map(protect, elements)
 
 
 def infer(

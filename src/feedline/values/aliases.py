@@ -25,7 +25,7 @@ def detached(box: list[Nest], argument: Nest = None) -> Nest:
         return box[0]
     leaves: list[Any] = []
     _collect(box[0], leaves)
-    doubtful = [leaf for leaf, count in _counted(leaves) if count > _ALONE or not _is_new(leaf)]
+    doubtful = _not_new(leaves)
     if not doubtful:
         return box[0]
     given: list[Any] = []
@@ -56,15 +56,19 @@ def _collect(value: Nest, leaves: list[Any]) -> None:
         leaves.append(value)
 
 
-def _counted(leaves: list[Any]) -> list[tuple[Any, int]]:
-    return list(zip(leaves, list(map(getrefcount, leaves)), strict=True))
+def _not_new(leaves: list[Any]) -> list[Any]:
+    found = []
+    for place in range(len(leaves)):
+        if getrefcount(leaves[place]) > _ALONE or not _is_new(leaves[place]):
+            found.append(leaves[place])
+    return found
 
 
 def _references_if_alone() -> tuple[int, int]:
     """Measured, since they differ between Python's versions."""
     box, leaves = [np.empty(2)[1:]], list[Any]()
     _collect(box[0], leaves)
-    return _counted(leaves)[0][1], getrefcount(leaves[0].base)
+    return getrefcount(leaves[0]), getrefcount(leaves[0].base)
 
 
 _ALONE, _BASE_ALONE = _references_if_alone()
@@ -75,8 +79,7 @@ def _is_new(leaf: Any) -> bool:
     if type(leaf) is not _ndarray:
         if type(leaf) not in (RaggedTensor, SparseTensor):
             return False
-        parts = _parts(leaf)
-        return all(count <= _ALONE and _is_new(part) for part, count in _counted(parts))
+        return not _not_new(_parts(leaf))
     if leaf.dtype.hasobject and holds_objects(leaf):
         return False
     if leaf.base is None:
@@ -86,6 +89,8 @@ def _is_new(leaf: Any) -> bool:
         if not isinstance(view.base, bytes) and getrefcount(view.base) > _BASE_ALONE:
             return False
         view = view.base
+    if type(view) is memoryview:
+        return type(view.obj) is bytes or type(view.obj).__name__ in _NATIVE_OWNERS
     return type(view) in (_ndarray, bytes) or type(view).__name__ in _NATIVE_OWNERS
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from feedline.values import nest
 from feedline.values.arrays import (
     NUMBERS,
+    OBJECT,
     Array,
     as_bytes,
     bytes_array,
@@ -113,6 +114,18 @@ def shared(value: Nest) -> Nest:
         view.setflags(False)  # type: ignore[call-arg]  # Twice as quick as by keyword.
         return view
     return _map_parts(shared, value, copy_of)
+
+
+def frozen(value: Nest) -> Nest:
+    """A quicker `shared`, for an element whose arrays will only be read from now on."""
+    if type(value) is not dict:
+        return shared(value)
+    for child in value.values():
+        if type(child) is _ndarray and child.dtype is not OBJECT:
+            child.setflags(False)  # type: ignore[call-arg]
+        elif type(child) not in IMMUTABLE:
+            return shared(value)
+    return value.copy()
 
 
 def owned(value: Nest) -> Nest:

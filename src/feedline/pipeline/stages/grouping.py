@@ -22,6 +22,7 @@ from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_gr
 from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.values import nest
 from feedline.values.batching import batch_spec, stack
+from feedline.values.elements import frozen, shared
 from feedline.values.nest import Nest
 from feedline.values.padding import Padding
 from feedline.values.specs import DatasetSpec, TensorSpec
@@ -39,6 +40,7 @@ class Grouping(Unary):
     key_function: Function
     keeps_endless = True
     key_argument: ClassVar[str]
+    protect = staticmethod(shared)
     boundaries: list[int] | None = None
     """If given, a key is the number of them at or below what `key_function` returns."""
     max_open_groups: int | None = None
@@ -101,7 +103,7 @@ class GroupingCursor(UnaryCursor[Grouping]):
     def _sort(self, chunk: Chunk, pieces: list[Piece]) -> None:
         stage, groups, index = self.stage, self.groups, operator.index
         boundaries = stage.boundaries
-        function, inputs = consultations(stage.key_function, chunk.values)
+        function, inputs = consultations(stage.key_function, chunk.values, stage.protect)
         for value, address, argument in zip(chunk.values, chunk.addresses, inputs, strict=True):
             try:
                 result = function(argument)
@@ -197,6 +199,7 @@ class Windows(Grouping):
 class Buckets(Grouping):
     name = "bucket_by_sequence_length"
     key_argument = "element_length_func"
+    protect = staticmethod(frozen)  # Padding copies the arrays.
     boundaries: list[int]
     shown = ("boundaries", "sizes", "padding", "to_boundary", "drop_remainder")
 
