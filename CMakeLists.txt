@@ -4,7 +4,8 @@ project(feedline LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
 # For `make fuzz`, with Clang. The sanitizer's runtime is not linked in: Python preloads it.
@@ -15,10 +16,12 @@ if(FEEDLINE_SANITIZE)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+# nanobind takes the stable ABI from Python 3.12 on, except where there is no GIL.
+nanobind_add_module(_native NOMINSIZE STABLE_ABI FREE_THREADED NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE native)
 target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 # No fused multiply-add: results must be the same bits on every processor.
-target_compile_options(_native PRIVATE -Wall -Wextra -ffp-contract=off)
+# No errno from a square root, which would keep its loop from using vectors.
+target_compile_options(_native PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
 
 install(TARGETS _native LIBRARY DESTINATION feedline)

@@ -7,10 +7,9 @@ FUZZ_SECONDS ?= 120
 PIP = -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find native -type f)
 SOURCE := $(shell find src -type f -not -name '*.pyc' -not -name '*.so')
-# What leans most on other libraries also runs on the oldest releases that pyproject.toml allows.
-OLDEST_TESTS = tests/cli tests/federated tests/io tests/pipeline/test_checkpoints.py
+BUILD_INPUTS = pyproject.toml CMakeLists.txt $(NATIVE)
 
-.PHONY: demo test test-peers fuzz fuzz-short drill soak lint format bench wheel clean
+.PHONY: demo test test-peers fuzz fuzz-short drill soak lint format bench clean
 
 demo: .venv/feedline
 	.venv/bin/python examples/resume_demo.py
@@ -19,11 +18,10 @@ test: .venv/feedline .venv/test.installed
 	$(WRAP) .venv/bin/python -m pytest --ignore=tests/peers $(ARGS)
 
 # Beam and Flower each pin libraries below TensorFlow's, so they cannot share its environment.
-test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline .venv-oldest/feedline
+test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline
 	$(WRAP) .venv-peers/bin/python -m pytest tests/peers --ignore=tests/peers/beam --ignore=tests/peers/flower $(ARGS)
 	$(WRAP) .venv-beam/bin/python -m pytest tests/peers/beam
 	$(WRAP) .venv-flower/bin/python -m pytest tests/peers/flower
-	$(WRAP) .venv-oldest/bin/python -m pytest $(OLDEST_TESTS)
 
 fuzz: FUZZ_TIME = --seconds $(FUZZ_SECONDS)
 fuzz fuzz-short: .venv/feedline .venv/test.installed .venv/fuzz.installed build/address/built build/thread/built
@@ -55,8 +53,6 @@ bench: .venv-peers/feedline .venv-peers/bench.installed
 	.venv-peers/bin/python $(PIP) -r $<
 	touch $@
 
-wheel: dist/built
-
 clean:
 	rm -rf .venv .venv-* build dist
 
@@ -68,13 +64,13 @@ clean:
 	touch $@
 
 # Without build isolation, a change to one C++ file recompiles only that file.
-.venv/feedline: .venv/build.installed pyproject.toml CMakeLists.txt $(NATIVE) $(filter %/__init__.py,$(SOURCE))
+.venv/feedline: .venv/build.installed $(BUILD_INPUTS) $(filter %/__init__.py,$(SOURCE))
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python $(PIP) --no-build-isolation --editable .
 	touch $@
 
-dist/built: .venv/build.installed pyproject.toml CMakeLists.txt $(NATIVE) $(SOURCE)
-	rm -rf dist
-	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
+build/wheels/own/built: .venv/build.installed $(BUILD_INPUTS) $(SOURCE)
+	rm -rf $(@D)
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir $(@D) .
 	touch $@
 
 build/address/built: SANITIZE = address,undefined,fuzzer-no-link
@@ -95,7 +91,9 @@ build/%/built: .venv/build.installed CMakeLists.txt $(NATIVE)
 	$(if $(wildcard requirements/$*-no-deps.txt),.venv-$*/bin/python $(PIP) --no-deps -r requirements/$*-no-deps.txt)
 	touch $@
 
-.venv-%/feedline: .venv-%/installed dist/built
-	.venv-$*/bin/python $(PIP) --force-reinstall --no-deps dist/*.whl
-	.venv-$*/bin/python $(PIP) dist/*.whl
+.venv-%/feedline: .venv-%/installed build/wheels/own/built
+	.venv-$*/bin/python $(PIP) --force-reinstall --no-deps build/wheels/own/*.whl
+	.venv-$*/bin/python $(PIP) build/wheels/own/*.whl
 	touch $@
+
+include platforms.mk

@@ -28,8 +28,12 @@ for name in arguments.workloads or names:
         lines = harness.in_process(name, "report", str(folder))
     else:
         peers = [] if arguments.alone else harness.peers_of(name, arguments.others)
-        runs = [harness.race(name, folder, arguments.repeats, peers) for _ in range(arguments.runs)]
+        runs = [
+            harness.race(name, folder, arguments.repeats, peers[:1]) for _ in range(arguments.runs)
+        ]
         results, *_ = runs = sorted(runs, key=harness.ratio)
+        if peers[1:]:  # They are too far behind for more runs to matter.
+            results = results | harness.race(name, folder, 1, peers[1:]) | results
         rates[name] = {library: result["rate"] for library, result in results.items()}
         line, is_met = harness.verdict(name, results)
         lines = [f"{line}; all runs: {', '.join(f'{harness.ratio(run):,.1f}' for run in runs)}"]

@@ -5,7 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_24_API_VERSION  // One build serves that and all later ones.
 #define PY_ARRAY_UNIQUE_SYMBOL feedline_numpy_api
 #ifndef FEEDLINE_LOADS_NUMPY
 #define NO_IMPORT_ARRAY

@@ -1,12 +1,13 @@
 #include <nanobind/nanobind.h>
 
 #include <cstring>
-#include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "csv/fields.h"
 #include "gil.h"
 #include "module.h"
+#include "objects.h"
 
 namespace nb = nanobind;
 
@@ -16,32 +17,20 @@ namespace {
 constexpr size_t kReleaseBytes = 16 << 10;
 constexpr size_t kItemBytes[kTypeCount] = {4, 8, 4, 8, sizeof(PyObject*)};
 
-using View = std::unique_ptr<Py_buffer, void (*)(Py_buffer*)>;
-
-View view_of(nb::handle object, Py_buffer& buffer, int flags) {
-  if (PyObject_GetBuffer(object.ptr(), &buffer, flags) != 0) throw nb::python_error();
-  return View(&buffer, PyBuffer_Release);
-}
-
 std::string_view text_of(nb::handle bytes) {
-  if (!PyBytes_Check(bytes.ptr())) {
-    const std::string found = Py_TYPE(bytes.ptr())->tp_name;
-    throw nb::type_error(("A CSV record is bytes, not " + found).c_str());
-  }
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  if (is_bytes(bytes)) return view_of(bytes);
+  nb::raise_type_error("A CSV record is bytes, not %s", nb::inst_name(bytes).c_str());
 }
 
 nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 nb::tuple split(nb::handle data, uint8_t delimiter, bool quotes, bool is_last, bool skip_empty,
                 size_t max_rows) {
-  Py_buffer buffer;
-  const View view = view_of(data, buffer, PyBUF_SIMPLE);
-  const std::string_view text(static_cast<const char*>(buffer.buf), buffer.len);
+  const Buffer buffer(data);
+  const std::string_view text = buffer.view();
   Rows found;
   {
-    std::optional<GilRelease> unlocked;
-    if (text.size() >= 8 * kReleaseBytes && max_rows > 2) unlocked.emplace();
+    const ReleaseIf release(text.size() >= 8 * kReleaseBytes && max_rows > 2);
     found = split_rows(text, {static_cast<char>(delimiter), quotes}, is_last, skip_empty, max_rows);
   }
   nb::list rows, misquoted;
@@ -86,17 +75,16 @@ class Parser {
     size_t work = 0;
     for (nb::handle record : records) work += text_of(record).size();
     Output output{{}, count, {}};
-    Py_buffer buffers[kTypeCount];
-    std::vector<View> views;
+    std::optional<Buffer> buffers[kTypeCount];
     for (size_t type = 0; type < kTypeCount; ++type) {
       if (!slots_[type]) continue;
-      Py_buffer& buffer = buffers[type];
-      views.push_back(view_of(matrices[type], buffer, PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_ND));
-      if (static_cast<size_t>(buffer.len) != slots_[type] * count * kItemBytes[type] ||
-          (std::strcmp(buffer.format, "O") == 0) != (type == kText)) {
+      auto& buffer =
+          buffers[type].emplace(matrices[type], PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_ND);
+      if (buffer.size() != slots_[type] * count * kItemBytes[type] ||
+          (std::strcmp(buffer->format, "O") == 0) != (type == kText)) {
         throw std::invalid_argument("bad output matrix");
       }
-      output.matrices[type] = buffer.buf;
+      output.matrices[type] = buffer->buf;
     }
     auto** objects = static_cast<PyObject**>(output.matrices[kText]);
     std::vector<std::string_view> texts(slots_[kText] * count);
@@ -104,20 +92,17 @@ class Parser {
     std::optional<Refusal> refusal;
     size_t index = 0;
     {
-      std::optional<GilRelease> unlocked;
-      if (work >= kReleaseBytes) unlocked.emplace();
+      const ReleaseIf release(work >= kReleaseBytes);
       for (; index < count && !refusal; ++index) {
         refusal =
-            parse_row(layout_, text_of(PyTuple_GET_ITEM(records.ptr(), index)), index, output);
+            parse_row(layout_, view_of(NB_TUPLE_GET_ITEM(records.ptr(), index)), index, output);
       }
     }
     if (refusal) {
       return nb::make_tuple(refusal->reason, index - 1, refusal->field, bytes_of(refusal->text));
     }
     for (size_t i = 0; i < texts.size(); ++i) {
-      PyObject* text = PyBytes_FromStringAndSize(texts[i].data(), texts[i].size());
-      if (!text) throw nb::python_error();
-      Py_XSETREF(objects[i], text);
+      nb::steal(std::exchange(objects[i], bytes_of(texts[i]).release().ptr()));
     }
     return nb::none();
   }

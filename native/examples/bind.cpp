@@ -2,6 +2,7 @@
 
 #include "module.h"
 #include "numpy_api.h"
+#include "prefetch.h"
 
 namespace feedline::examples {
 namespace {
@@ -25,17 +26,28 @@ Submodule examples("examples", bind);
 
 }  // namespace
 
-std::pair<PyObject* const*, size_t> items_of(nb::handle sequence) {
+std::vector<records::PackedEntry> items_of(nb::handle sequence) {
   PyObject* const object = sequence.ptr();
+  std::vector<records::PackedEntry> held;
   if (PyList_Check(object) || PyTuple_Check(object)) {
-    return {PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object)};
+    const nb::tuple items(sequence);  // No other thread can edit this.
+    held.reserve(items.size());
+    for (const nb::handle item : items) held.push_back({nb::borrow(item)});
+    return held;
   }
   auto* const array = reinterpret_cast<PyArrayObject*>(object);
   if (!PyArray_Check(object) || PyArray_TYPE(array) != NPY_OBJECT || PyArray_NDIM(array) != 1 ||
       !PyArray_ISCARRAY_RO(array)) {
     throw nb::type_error("expected a list, a tuple or a contiguous vector of objects");
   }
-  return {static_cast<PyObject**>(PyArray_DATA(array)), PyArray_DIM(array, 0)};
+  auto** const items = static_cast<PyObject**>(PyArray_DATA(array));
+  const size_t count = PyArray_DIM(array, 0);
+  held.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    prefetch_later_object(items, i, count);
+    held.push_back({nb::borrow(items[i] ? items[i] : Py_None)});
+  }
+  return held;
 }
 
 Array::Array(Kind kind, nb::handle shape) {

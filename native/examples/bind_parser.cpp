@@ -23,9 +23,9 @@ struct Layout {
 nb::tuple prepend(size_t size, const nb::tuple& shape) {
   const size_t rank = shape.size();
   nb::object longer = own(PyTuple_New(rank + 1));
-  PyTuple_SET_ITEM(longer.ptr(), 0, nb::int_(size).release().ptr());
+  NB_TUPLE_SET_ITEM(longer.ptr(), 0, nb::int_(size).release().ptr());
   for (size_t i = 0; i < rank; ++i) {
-    PyTuple_SET_ITEM(longer.ptr(), i + 1, Py_NewRef(PyTuple_GET_ITEM(shape.ptr(), i)));
+    NB_TUPLE_SET_ITEM(longer.ptr(), i + 1, Py_NewRef(NB_TUPLE_GET_ITEM(shape.ptr(), i)));
   }
   return nb::steal<nb::tuple>(longer.release());
 }
@@ -40,20 +40,12 @@ struct Records {
   std::vector<Bytes> views;
 
   explicit Records(nb::handle sequence) {
-    if (nb::isinstance<records::PackedRecords>(sequence)) {
-      held = nb::cast<const records::PackedRecords&>(sequence).entries;
-    } else {
-      const auto [items, count] = items_of(sequence);
-      held.reserve(count);
-      for (size_t i = 0; i < count; ++i) {
-        prefetch_later_object(items, i, count);
-        held.push_back({nb::borrow(items[i] ? items[i] : Py_None)});
-      }
-    }
+    held = nb::isinstance<records::PackedRecords>(sequence)
+               ? nb::cast<const records::PackedRecords&>(sequence).entries
+               : items_of(sequence);
     views.reserve(held.size());
     for (records::PackedEntry& entry : held) {
-      if (!entry.data && !PyBytes_Check(entry.owner.ptr()))
-        entry.owner = copy_of_buffer(entry.owner);
+      if (!entry.data && !is_bytes(entry.owner)) entry.owner = copy_of_buffer(entry.owner);
       views.push_back(entry.data ? entry.view() : view(entry.owner));
     }
   }
@@ -61,7 +53,7 @@ struct Records {
   nb::object copy_of_buffer(nb::handle record) const {
     if (!PyByteArray_Check(record.ptr()) && !PyMemoryView_Check(record.ptr())) {
       nb::raise_type_error("A serialized record is bytes, but item %zu of the batch is %s.",
-                           views.size(), Py_TYPE(record.ptr())->tp_name);
+                           views.size(), nb::inst_name(record).c_str());
     }
     return own(PyBytes_FromObject(record.ptr()));
   }
@@ -324,7 +316,7 @@ class Parser {
   // Sets the slots as the constructor would, which takes longer than parsing a short list.
   nb::object sparse(nb::handle indices, nb::handle values, nb::handle dense_shape) const {
     auto* type = reinterpret_cast<PyTypeObject*>(sparse_type_.ptr());
-    nb::object tensor = own(type->tp_alloc(type, 0));
+    nb::object tensor = own(PyType_GenericAlloc(type, 0));
     nb::setattr(tensor, sparse_slots_[0], indices);
     nb::setattr(tensor, sparse_slots_[1], values);
     nb::setattr(tensor, sparse_slots_[2], dense_shape);

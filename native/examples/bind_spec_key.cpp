@@ -1,5 +1,7 @@
 // The cache key of a parsing spec. A map function looks its parser up once a record, and walking
 // the spec in Python would cost more than the parsing.
+#include <atomic>
+
 #include "examples/bind.h"
 #include "examples/writer.h"
 
@@ -27,7 +29,7 @@ class SpecKey {
     if (PyTuple_Check(value)) return add_type(Py_TYPE(value)) && add_items('(', value, depth);
     if (PyType_Check(value)) return add_tag('T') && add_type(value);
     if (PyBytes_CheckExact(value)) return add_string('b', view(value));
-    if (PyFloat_CheckExact(value)) return add_word('f', PyFloat_AS_DOUBLE(value));
+    if (PyFloat_CheckExact(value)) return add_word('f', PyFloat_AsDouble(value));
     if (PyLong_CheckExact(value) || PyBool_Check(value)) {
       int overflow;
       const int64_t integer = PyLong_AsLongLongAndOverflow(value, &overflow);
@@ -35,10 +37,10 @@ class SpecKey {
     }
     if (PyDict_CheckExact(value)) {
       add_tag('{');
+      const nb::object copy = own(PyDict_Copy(value));  // Another thread may edit the spec.
       PyObject *key, *item;
-      for (Py_ssize_t at = 0; PyDict_Next(value, &at, &key, &item);) {
-        const nb::object held = nb::borrow(item);
-        if (!add(nb::borrow(key).ptr(), depth + 1) || !add(item, depth + 1)) return false;
+      for (Py_ssize_t at = 0; PyDict_Next(copy.ptr(), &at, &key, &item);) {
+        if (!add(key, depth + 1) || !add(item, depth + 1)) return false;
       }
       return add_tag(')');
     }
@@ -73,9 +75,10 @@ class SpecKey {
   // Types are numbered as they are first seen, and kept, so that no other takes their address.
   bool add_type(void* type) {
     constexpr uint8_t kMostTypes = 64;
-    static void* known[kMostTypes];
+    static std::atomic<void*> known[kMostTypes];
     for (uint8_t i = 0; i < kMostTypes; ++i) {
-      if (!known[i]) known[i] = Py_NewRef(static_cast<PyObject*>(type));
+      void* none = nullptr;
+      if (!known[i] && known[i].compare_exchange_strong(none, type)) Py_IncRef((PyObject*)type);
       if (known[i] == type) return add_word('t', i);
     }
     return false;
@@ -84,8 +87,9 @@ class SpecKey {
   // `describe_` runs Python code, during which another thread may change a list.
   bool add_items(char tag, PyObject* sequence, int depth) {
     add_tag(tag);
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(sequence); ++i) {
-      if (!add(nb::borrow(PySequence_Fast_GET_ITEM(sequence, i)).ptr(), depth + 1)) return false;
+    const nb::tuple items = tag == '(' ? nb::borrow<nb::tuple>(sequence) : nb::tuple(sequence);
+    for (const nb::handle item : items) {
+      if (!add(item.ptr(), depth + 1)) return false;
     }
     return add_tag(')');
   }

@@ -9,23 +9,6 @@
 namespace feedline::examples {
 namespace {
 
-// The memory of a contiguous array, held for as long as this lives.
-class Borrowed {
- public:
-  explicit Borrowed(nb::handle array) {
-    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS)) throw nb::python_error();
-  }
-  Borrowed(const Borrowed&) = delete;
-  ~Borrowed() { PyBuffer_Release(&buffer_); }
-
-  Bytes bytes() const {
-    return {static_cast<char*>(buffer_.buf), static_cast<size_t>(buffer_.len)};
-  }
-
- private:
-  Py_buffer buffer_;
-};
-
 // Reads a list of (key, kind, values, splits, kindless) and keeps alive what it points into.
 class Sources {
  public:
@@ -40,7 +23,7 @@ class Sources {
       if (source.kind > Kind::kInt64) throw nb::value_error("unknown kind");
       divide(source, read_values(source, column[2], lone_[i]), column[3], rows);
       if (!column[4].is_none()) {
-        source.kindless = borrowed_.emplace_front(column[4]).bytes();
+        source.kindless = borrowed_.emplace_front(column[4], PyBUF_C_CONTIGUOUS).view();
         if (source.kindless.size() != source.rows) throw nb::value_error("a mask has a wrong size");
       }
     }
@@ -69,7 +52,7 @@ class Sources {
       source.numbers = reinterpret_cast<const char*>(&lone);
       return 1;
     }
-    const Bytes memory = borrowed_.emplace_front(values).bytes();
+    const Bytes memory = borrowed_.emplace_front(values, PyBUF_C_CONTIGUOUS).view();
     source.numbers = memory.data();
     bytes += memory.size();
     return memory.size() / number_size(source.kind);
@@ -83,10 +66,10 @@ class Sources {
       return;
     }
     // A copy, so that what is checked here cannot change later.
-    const Borrowed borrowed(splits);
+    const Buffer borrowed(splits, PyBUF_C_CONTIGUOUS);
     std::vector<int64_t>& copy = source.splits;
-    copy.resize(borrowed.bytes().size() / 8);
-    if (!copy.empty()) std::memcpy(copy.data(), borrowed.bytes().data(), 8 * copy.size());
+    copy.resize(borrowed.size() / 8);
+    if (!copy.empty()) std::memcpy(copy.data(), borrowed->buf, 8 * copy.size());
     if (copy.empty() || copy.front() != 0 || copy.back() != static_cast<int64_t>(total) ||
         !std::is_sorted(copy.begin(), copy.end())) {
       throw nb::value_error("row splits must ascend from 0 to the number of values");
@@ -96,7 +79,7 @@ class Sources {
 
   std::vector<int64_t> lone_;
   std::vector<nb::tuple> held_;
-  std::forward_list<Borrowed> borrowed_;
+  std::forward_list<Buffer> borrowed_;
 };
 
 void expect_rows(const Sources& sources, size_t rows) {
@@ -109,8 +92,8 @@ void expect_rows(const Sources& sources, size_t rows) {
 nb::object join(std::initializer_list<Bytes> pieces) {
   size_t size = 0;
   for (const Bytes piece : pieces) size += piece.size();
-  nb::object joined = own(PyBytes_FromStringAndSize(nullptr, size));
-  char* at = PyBytes_AS_STRING(joined.ptr());
+  nb::object joined = blank_bytes(size);
+  char* at = data_of(joined);
   for (const Bytes piece : pieces) at = std::copy(piece.begin(), piece.end(), at);
   return joined;
 }

@@ -2,11 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/portable.h"
-
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
+#include "cpu/lanes.h"
 
 namespace feedline::examples {
 namespace {
@@ -15,12 +11,12 @@ constexpr size_t kBlock = 64;
 // A varint that starts in a block is loaded as two words, whatever its length.
 constexpr size_t kBlockReach = kBlock + 16;
 
-// Bit i is set if byte i of the block ends a varint.
-uint64_t final_bytes(const char* block) {
+// Bit i is set if byte i of the block does not end a varint.
+uint64_t continued_bytes(const char* block) {
   uint64_t bits = 0;
   for (int i = 0; i < 8; ++i) {
-    const uint64_t finals = ~load_word(block + 8 * i) & kContinuationBits;
-    bits |= (finals * 0x0002040810204081 >> 56) << 8 * i;
+    const uint64_t tops = load_word(block + 8 * i) & kContinuationBits;
+    bits |= (tops * 0x0002040810204081 >> 56) << 8 * i;
   }
   return bits;
 }
@@ -47,20 +43,30 @@ size_t decode_block(const char* block, uint64_t finals, int64_t*& out) {
   return start;
 }
 
-int64_t* decode_varints_portably(Bytes run, int64_t* out) {
+template <uint64_t (*continued)(const char*)>
+__attribute__((always_inline)) inline int64_t* decode_blocks(Bytes run, int64_t* out) {
   while (run.size() >= kBlockReach) {
-    run.remove_prefix(decode_block(run.data(), final_bytes(run.data()), out));
+    run.remove_prefix(decode_block(run.data(), ~continued(run.data()), out));
   }
   while (!run.empty()) {
     char padded[kBlockReach] = {};
     const size_t size = std::min(run.size(), kBlock);
     std::memcpy(padded, run.data(), size);
     const uint64_t present = ~uint64_t{0} >> (kBlock - size);
-    run.remove_prefix(decode_block(padded, final_bytes(padded) & present, out));
+    run.remove_prefix(decode_block(padded, ~continued(padded) & present, out));
   }
   return out;
 }
 
+#ifdef VECTOR_CODE
+VECTOR_CODE uint64_t continued_lanes(const char* block) { return cpu::lanes::top_bits(block); }
+
+VECTOR_CODE __attribute__((flatten)) int64_t* decode_with_vectors(Bytes run, int64_t* out) {
+  return decode_blocks<continued_lanes>(run, out);
+}
+#endif
+
+// Only AVX-512 can pack the bytes of a vector that a mask chooses, which this kernel is built on.
 #if defined(__x86_64__)
 
 #define FEEDLINE_AVX512 \
@@ -145,7 +151,10 @@ int64_t* decode_varints(Bytes run, int64_t* out) {
                                  __builtin_cpu_supports("avx512bw");
   if (has_avx512 && cpu::extensions_allowed()) return decode_varints_avx512(run, out);
 #endif
-  return decode_varints_portably(run, out);
+#ifdef VECTOR_CODE
+  if (cpu::has_vectors()) return decode_with_vectors(run, out);
+#endif
+  return decode_blocks<continued_bytes>(run, out);
 }
 
 }  // namespace feedline::examples

@@ -2,15 +2,13 @@
 #include <cmath>
 #include <type_traits>
 
+#include "cpu/lanes.h"
 #include "image/resize.h"
-#include "image/vectors.h"
-
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
 
 namespace feedline::image {
 namespace {
+
+using namespace cpu;
 
 template <typename Value, typename Fraction>
 Value lerp(Value from, Value to, Fraction fraction) {
@@ -22,8 +20,46 @@ void blend_rows(const float* top, const float* bottom, float fraction, size_t si
 #pragma GCC unroll 4
     for (size_t i = 0; i < size; ++i) out[i] = lerp(top[i], bottom[i], fraction);
   };
-  has_fast_avx2_floats() ? vectorized(blend) : blend();
+  has_fast_wide_floats() ? vectorized(blend) : blend();
 }
+
+#ifdef VECTOR_CODE
+// Stretches RGB pixels from `x` on, in groups that make three vectors of `kBytes`, and returns
+// where it stopped. The eight bytes at each offset hold a pixel and the one after it.
+template <size_t kBytes>
+VECTOR_CODE size_t stretch_rgb(const uint8_t* row, const size_t* offsets, const float* fractions,
+                               size_t x, size_t count, float* out) {
+  using namespace lanes;
+  using Longs = Vector<uint64_t, kBytes>;
+  using Ints = Vector<int32_t, kBytes>;
+  using Floats = Vector<float, kBytes>;
+  using Bytes = Vector<uint8_t, kBytes>;
+  // A part's four samples belong to two pixels, whose bytes it holds.
+  static constexpr uint64_t kPixelOfLane[] = {0, 1, 1, 2, 2, 3, 4, 5, 5, 6, 6, 7};
+  static constexpr int32_t kPlaces[] = {0, 1, 2, 8, 1, 2, 8, 9, 2, 8, 9, 10,
+                                        0, 1, 2, 8, 1, 2, 8, 9, 2, 8, 9, 10};
+  constexpr size_t kPixels = kBytes / 4, kLongs = kBytes / 8;
+  for (; x + kPixels <= count; x += kPixels) {
+    Longs pixels[kPixels];
+    for (size_t i = 0; i < kPixels; ++i) pixels[i] = Longs{} + load<uint64_t>(row + offsets[x + i]);
+#pragma GCC unroll 3
+    for (size_t i = 0; i < 3; ++i) {
+      const uint64_t* owners = kPixelOfLane + kLongs * i;
+      Longs bytes = pixels[owners[0]];
+      for (uint64_t pixel = owners[0] + 1; pixel <= owners[kLongs - 1]; ++pixel) {
+        bytes = load<Longs>(owners) == pixel ? pixels[pixel] : bytes;
+      }
+      const Ints places = load<Ints>(kPlaces + kPixels * i) | int32_t(0x80808000);
+      const auto left = __builtin_convertvector(Ints(pick(Bytes(bytes), Bytes(places))), Floats);
+      const auto right =
+          __builtin_convertvector(Ints(pick(Bytes(bytes), Bytes(places + 3))), Floats);
+      const size_t at = 3 * x + kPixels * i;
+      store(out + at, left + (right - left) * load<Floats>(fractions + at));
+    }
+  }
+  return x;
+}
+#endif
 
 // Stretches rows of the input to the width of the output.
 template <typename Sample>
@@ -34,10 +70,8 @@ class RowStretcher {
 
   RowStretcher(const Picture<const Sample>& in, const Positions& columns)
       : channels_(in.channels), columns_(columns) {
-#if defined(__x86_64__)
-    if (std::is_same_v<Sample, uint8_t> && channels_ == 3 && has_avx2()) {
-      plan_rgb(in.row_size());
-    }
+#ifdef VECTOR_CODE
+    if (std::is_same_v<Sample, uint8_t> && channels_ == 3 && has_vectors()) plan_rgb(in.row_size());
 #endif
     first_sample_ = in.row_size();
     for (size_t x = rgb_offsets_.size(); x < columns.size(); ++x) {
@@ -48,9 +82,15 @@ class RowStretcher {
   }
 
   void operator()(const Sample* __restrict row, float* __restrict out) {
-#if defined(__x86_64__)
+#ifdef VECTOR_CODE
     if constexpr (std::is_same_v<Sample, uint8_t>) {
-      if (!rgb_offsets_.empty()) stretch_rgb(row, out);
+      const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size();
+      const float* fractions = rgb_fractions_.data();
+      size_t x = 0;
+      if (count && has_fast_wide_floats()) {
+        x = stretch_rgb<lanes::kVectorBytes>(row, offsets, fractions, x, count, out);
+      }
+      if (x < count) stretch_rgb<16>(row, offsets, fractions, x, count, out);
     }
 #endif
     float* __restrict floats = floats_.data();
@@ -67,65 +107,15 @@ class RowStretcher {
   }
 
  private:
-#if defined(__x86_64__)
-  // Eight bytes hold a pixel and the one after it. The columns near the row's end have no eight.
+  // Takes columns in fours, but not those near the row's end, which have no eight bytes.
   void plan_rgb(size_t row_size) {
     for (size_t x = 0; x < columns_.size() && columns_.low[x] * 3 + 8 <= row_size; ++x) {
       rgb_offsets_.push_back(columns_.low[x] * 3);
       const bool between = columns_.high[x] != columns_.low[x];
       rgb_fractions_.insert(rgb_fractions_.end(), 3, between ? columns_.fraction[x] : 0.f);
     }
-    rgb_fractions_.push_back(0);
+    rgb_offsets_.resize(rgb_offsets_.size() / 4 * 4);
   }
-
-  static __m128i load8(const uint8_t* from) {
-    return _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
-  }
-
-  // Eight pixels at a time, in three vectors. Returns how many it did.
-  __attribute__((target("avx2"))) size_t stretch_rgb_wide(const uint8_t* row, float* out) const {
-    const __m256i kZeroExtend = _mm256_set1_epi32(0x80808000);
-    const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size() / 8 * 8;
-    const float* fractions = rgb_fractions_.data();
-    for (size_t x = 0; x < count; x += 8) {
-      __m256i pixels[8];
-      for (int i = 0; i < 8; ++i) pixels[i] = _mm256_broadcastq_epi64(load8(row + offsets[x + i]));
-      // Each half of a vector holds the two pixels that its four samples belong to.
-      const __m256i bytes[3] = {
-          _mm256_blend_epi32(_mm256_blend_epi32(pixels[0], pixels[1], 0x3C), pixels[2], 0xC0),
-          _mm256_blend_epi32(_mm256_blend_epi32(pixels[2], pixels[3], 0x0C),
-                             _mm256_blend_epi32(pixels[4], pixels[5], 0xC0), 0xF0),
-          _mm256_blend_epi32(_mm256_blend_epi32(pixels[5], pixels[6], 0x3C), pixels[7], 0xC0)};
-      const __m256i places[3] = {kZeroExtend | _mm256_setr_epi32(0, 1, 2, 8, 1, 2, 8, 9),
-                                 kZeroExtend | _mm256_setr_epi32(2, 8, 9, 10, 0, 1, 2, 8),
-                                 kZeroExtend | _mm256_setr_epi32(1, 2, 8, 9, 2, 8, 9, 10)};
-      for (int i = 0; i < 3; ++i) {
-        const __m256 left = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes[i], places[i]));
-        const __m256 right = _mm256_cvtepi32_ps(
-            _mm256_shuffle_epi8(bytes[i], _mm256_add_epi32(places[i], _mm256_set1_epi32(3))));
-        const size_t at = 3 * x + 8 * i;
-        _mm256_storeu_ps(out + at, left + (right - left) * _mm256_loadu_ps(fractions + at));
-      }
-    }
-    return count;
-  }
-
-  __attribute__((target("avx"))) void stretch_rgb(const uint8_t* row, float* out) const {
-    constexpr int kZeroExtend = int(0x80808000);
-    const __m128i lefts = _mm_or_si128(_mm_set1_epi32(kZeroExtend), _mm_setr_epi32(0, 1, 2, 2));
-    const __m128i rights = _mm_add_epi32(lefts, _mm_set1_epi32(3));
-    const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size();
-    const float* fractions = rgb_fractions_.data();
-    const size_t done = has_fast_avx2_floats() ? stretch_rgb_wide(row, out) : 0;
-#pragma GCC unroll 4
-    for (size_t x = done; x < count; ++x) {
-      const __m128i bytes = load8(row + offsets[x]);
-      const Float4 left = _mm_cvtepi32_ps(_mm_shuffle_epi8(bytes, lefts));
-      const Float4 right = _mm_cvtepi32_ps(_mm_shuffle_epi8(bytes, rights));
-      store4(out + 3 * x, lerp(left, right, load4(fractions + 3 * x)));
-    }
-  }
-#endif
 
   const size_t channels_;
   const Positions& columns_;

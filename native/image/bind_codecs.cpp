@@ -6,6 +6,7 @@
 #include "image/jpeg.h"
 #include "image/jpeg_baseline.h"
 #include "image/png.h"
+#include "objects.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -15,12 +16,7 @@ namespace {
 
 std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-// Bytes that nobody else has seen, and so may still be written.
-std::pair<nb::bytes, uint8_t*> blank_bytes(size_t size) {
-  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, size);
-  if (!bytes) throw nb::python_error();
-  return {nb::steal<nb::bytes>(bytes), reinterpret_cast<uint8_t*>(PyBytes_AsString(bytes))};
-}
+uint8_t* samples_of(nb::handle blank) { return reinterpret_cast<uint8_t*>(data_of(blank)); }
 
 bool decode_jpeg_window(const nb::bytes& file, size_t top, size_t left,
                         const Array<uint8_t, 3>& out) {
@@ -57,7 +53,8 @@ nb::tuple compressed_png(const nb::bytes& file) {
   const auto pieces = png_stream(header);
   size_t size = 0;
   for (const auto piece : pieces) size += piece.size();
-  auto [stream, out] = blank_bytes(size);
+  const nb::object stream = blank_bytes(size);
+  uint8_t* out = samples_of(stream);
   {
     const Unlocked unlocked(size / 16);
     for (const auto piece : pieces) {
@@ -80,9 +77,10 @@ void png_pixels(const nb::bytes& file, const nb::bytes& scanlines, const Array<S
   decode_png_scanlines(header, inflated, channels, out.data());
 }
 
-nb::bytes png_scanlines(const Array<const uint8_t, 3>& pixels) {
+nb::object png_scanlines(const Array<const uint8_t, 3>& pixels) {
   if (!pixels.size()) throw std::invalid_argument("the image is empty");
-  auto [scanlines, out] = blank_bytes(pixels.size() + pixels.shape(0));
+  const nb::object scanlines = blank_bytes(pixels.size() + pixels.shape(0));
+  uint8_t* out = samples_of(scanlines);
   {
     const Unlocked unlocked(pixels.size());
     filter_rows(pixels.data(), pixels.shape(0), pixels.shape(1) * pixels.shape(2), pixels.shape(2),
@@ -98,6 +96,9 @@ void bind_codecs(nb::module_& module) {
     const JpegHeader header = read_jpeg_header(view(file));
     return nb::make_tuple(header.height, header.width, header.components, header.bit_depth,
                           header.adobe);
+  });
+  module.def("jpeg_is_baseline", [](const nb::bytes& file) {
+    return can_decode_baseline_jpeg() && read_baseline_jpeg(view(file));
   });
   module.def("jpeg_is_complete",
              [](const nb::bytes& file) { return jpeg_is_complete(view(file)); });

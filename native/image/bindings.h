@@ -4,8 +4,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include <optional>
-
 #include "gil.h"
 
 namespace feedline::image {
@@ -15,14 +13,8 @@ using Array =
     nanobind::ndarray<Sample, nanobind::ndim<Rank>, nanobind::c_contig, nanobind::device::cpu>;
 
 // Releases the GIL, unless the work is over sooner than taking it back would be.
-class Unlocked {
- public:
-  explicit Unlocked(size_t samples) {
-    if (samples > 16384) release_.emplace();
-  }
-
- private:
-  std::optional<GilRelease> release_;
+struct Unlocked : ReleaseIf {
+  explicit Unlocked(size_t samples) : ReleaseIf(samples > 16384) {}
 };
 
 void bind_codecs(nanobind::module_& module);

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <vector>
 
-#include "image/vectors.h"
+#include "cpu/vectors.h"
 
 namespace feedline::image {
 namespace {
+
+using namespace cpu;
 
 constexpr Float4 kZero = {}, kOne = {1, 1, 1, 1};
 

@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "cpu/vectors.h"
 #include "image/resize.h"
-#include "image/vectors.h"
 
 namespace feedline::image {
 namespace {
+
+using namespace cpu;
 
 template <typename Sample>
 void mix_rows(const Picture<const Sample>& in, size_t start, const float* weights, size_t count,

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "cpu/vectors.h"
 #include "image/jpeg_huffman.h"
 #include "image/jpeg_pixels.h"
-#include "image/vectors.h"
 
 namespace feedline::image {
 
-#if defined(__x86_64__)
+#ifdef VECTOR_CODE
 namespace {
 
 // The last two MCU rows of one component: upsampling looks one sample up and down.
@@ -176,16 +176,24 @@ class Decoder {
 
 }  // namespace
 
+bool can_decode_baseline_jpeg() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("bmi2")) return false;
+#endif
+  return cpu::has_vectors();
+}
+
 bool decode_baseline_jpeg(const BaselineJpeg& jpeg, size_t top, size_t left,
                           const Picture<uint8_t>& out) {
   const auto fits = [](size_t start, size_t size, size_t whole) {
     return size > 0 && start < whole && size <= whole - start;
   };
-  return has_avx2() && __builtin_cpu_supports("bmi2") && (out.channels == 1 || out.channels == 3) &&
+  return can_decode_baseline_jpeg() && (out.channels == 1 || out.channels == 3) &&
          fits(top, out.height, jpeg.height) && fits(left, out.width, jpeg.width) &&
          Decoder(jpeg, top, left, out).run();
 }
 #else
+bool can_decode_baseline_jpeg() { return false; }
 bool decode_baseline_jpeg(const BaselineJpeg&, size_t, size_t, const Picture<uint8_t>&) {
   return false;
 }

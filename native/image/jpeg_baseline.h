@@ -42,8 +42,10 @@ struct BaselineJpeg {
 
 std::optional<BaselineJpeg> read_baseline_jpeg(std::string_view file);
 
+bool can_decode_baseline_jpeg();
+
 // Decodes the window of `out`'s size whose corner is (top, left), to 1 or 3 channels. Returns
-// false, with `out` in any state, if it declines the file or the processor lacks AVX2.
+// false, with `out` in any state, if it declines the file or the processor lacks vectors.
 bool decode_baseline_jpeg(const BaselineJpeg& jpeg, size_t top, size_t left,
                           const Picture<uint8_t>& out);
 

@@ -1,13 +1,12 @@
-// From coefficients to RGB with AVX2. Every shift, rounding and overflow is the one that
-// libjpeg-turbo makes on x86-64, since TensorFlow's pixels are the ones that models were trained
-// on.
+// From coefficients to RGB, with vectors. Every shift, rounding and overflow is the one that
+// libjpeg-turbo makes on x86-64, since models were trained on TensorFlow's pixels.
 #pragma once
 
 #include "image/jpeg_huffman.h"
 
 namespace feedline::image {
 
-// Rows are read in steps of this many pixels, and up to a step beyond either end.
+// Rows are read in steps of at most this many pixels, and up to a step beyond either end.
 constexpr size_t kPixelStep = 32;
 
 // A quantization table with the scale factors of the Arai-Agui-Nakajima DCT folded in.

@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "cpu/vectors.h"
 #include "image/resize.h"
-#include "image/vectors.h"
 
 namespace feedline::image {
 
@@ -13,7 +13,7 @@ void warp(const Picture<const Sample>& in, const float* t, bool nearest, const S
     const bool inside = y >= 0 && x >= 0 && y < double(in.height) && x < double(in.width);
     return inside ? in.row(int64_t(y)) + int64_t(x) * channels : outside;
   };
-  vectorized([&] {
+  cpu::vectorized([&] {
     for (int64_t row = 0; row < int64_t(out.height); ++row) {
       Sample* to = out.row(row);
       for (int64_t column = 0; column < int64_t(out.width); ++column, to += channels) {

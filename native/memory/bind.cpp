@@ -8,6 +8,7 @@
 #include "memory/pool.h"
 #include "module.h"
 #include "numpy_api.h"
+#include "objects.h"
 
 namespace nb = nanobind;
 
@@ -72,8 +73,8 @@ Lent lend_about(size_t size) {
   constexpr size_t kStep = 256 << 10;
   if (size > kStep / 2) return lend((size + kStep - 1) / kStep * kStep);
   // malloc reuses small blocks by itself. Python shares the bytes objects of size zero and one.
-  const nb::bytes block(static_cast<const void*>(nullptr), size + 2);
-  return {block, PyBytes_AS_STRING(block.ptr())};
+  const nb::object block = blank_bytes(size + 2);
+  return {block, data_of(block)};
 }
 
 }  // namespace feedline::memory

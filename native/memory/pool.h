@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <list>
+#include <mutex>
 #include <new>
 
 namespace feedline::memory {
@@ -29,13 +30,14 @@ class Block {
   std::align_val_t alignment() const { return std::align_val_t(size >= kHugeFrom ? 4096 : 64); }
 };
 
-// Used only with the GIL, which also keeps it whole across a fork.
+// Used only by threads that Python runs, which it holds still for a fork.
 class Pool {
  public:
   // A list of one block, so that giving it back allocates nothing and cannot fail.
   using Loan = std::list<Block>;
 
   Loan take(size_t size) {
+    const std::lock_guard lock(mutex_);
     Loan loan;
     const auto fits = [&](const Block& block) { return block.size == size; };
     if (const auto block = std::find_if(idle_.begin(), idle_.end(), fits); block != idle_.end()) {
@@ -50,6 +52,7 @@ class Pool {
   }
 
   void give_back(Loan& loan) noexcept {
+    const std::lock_guard lock(mutex_);
     lent_bytes_ -= loan.front().size;
     idle_bytes_ += loan.front().size;
     idle_.splice(idle_.begin(), loan);
@@ -64,6 +67,7 @@ class Pool {
     for (; idle_bytes_ > bytes; idle_.pop_back()) idle_bytes_ -= idle_.back().size;
   }
 
+  std::mutex mutex_;
   std::list<Block> idle_;  // The most recently used first.
   size_t idle_bytes_ = 0, lent_bytes_ = 0;
 };

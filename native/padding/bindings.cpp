@@ -62,20 +62,22 @@ nb::object vector_of_bytes(nb::list items) {
   nb::object array = nb::steal(PyArray_SimpleNew(1, &count, NPY_OBJECT));
   if (!array.is_valid()) throw nb::python_error();
   if (items.size() != size_t(count)) return nb::none();
-  PyObject** const from = PySequence_Fast_ITEMS(items.ptr());
   auto** to = static_cast<PyObject**>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
   for (npy_intp i = 0; i < count; ++i) {
-    prefetch_later_object(from, i, count);
-    if (!PyBytes_CheckExact(from[i])) return nb::none();
-    to[i] = Py_NewRef(from[i]);
+    to[i] = NB_LIST_GET_ITEM(items.ptr(), i);
   }
-  return array;
+  bool are_bytes = true;
+  for (npy_intp i = 0; i < count; ++i) {
+    prefetch_later_object(to, i, count);
+    are_bytes &= PyBytes_CheckExact(Py_NewRef(to[i]));
+  }
+  return are_bytes ? array : nb::none();
 }
 
 void bind(nb::module_& module) {
-  module.def("vector_of_bytes", &vector_of_bytes);
-  module.def("longest_vector", &longest_vector);
-  module.def("copy_vectors", &copy_vectors);
+  module.def("vector_of_bytes", &vector_of_bytes, nb::arg("items").lock());
+  module.def("longest_vector", &longest_vector, nb::arg("rows").lock());
+  module.def("copy_vectors", &copy_vectors, nb::arg("rows").lock(), nb::arg(), nb::arg());
 }
 
 Submodule submodule("padding", bind);

@@ -20,21 +20,6 @@ namespace {
 
 using Int64s = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-class Buffer {
- public:
-  explicit Buffer(nb::handle object) {
-    if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_SIMPLE) != 0) throw nb::python_error();
-  }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { PyBuffer_Release(&buffer_); }
-
-  size_t size() const { return buffer_.len; }
-  std::string_view view() const { return {static_cast<const char*>(buffer_.buf), size()}; }
-
- private:
-  Py_buffer buffer_;
-};
-
 nb::bytes offset_bytes(std::vector<int64_t>& values, int64_t base = 0) {
   for (int64_t& value : values) value += base;
   return nb::bytes(values.data(), values.size() * sizeof(int64_t));
@@ -173,21 +158,16 @@ nb::tuple frame(nb::list records, size_t first, size_t max_bytes, uint64_t max_l
   std::vector<nb::object> held;
   size_t total = 0;
   for (size_t i = first; i < records.size() && total < max_bytes; ++i) {
-    PyObject* record = PyList_GET_ITEM(records.ptr(), i);
-    if (!PyBytes_Check(record) || static_cast<uint64_t>(PyBytes_GET_SIZE(record)) > max_length) {
-      break;
-    }
-    held.push_back(nb::borrow(record));
-    total += PyBytes_GET_SIZE(record) + kFrameBytes;
+    nb::object record = records[i];
+    if (!is_bytes(record) || view_of(record).size() > max_length) break;
+    total += view_of(record).size() + kFrameBytes;
+    held.push_back(std::move(record));
   }
-  nb::object frames = nb::steal(checked(PyBytes_FromStringAndSize(nullptr, total)));
+  nb::object frames = blank_bytes(total);
   {
     ReleaseIf release(total >= kReleaseBytes);
-    char* out = PyBytes_AS_STRING(frames.ptr());
-    for (const nb::object& record : held) {
-      const size_t size = PyBytes_GET_SIZE(record.ptr());
-      out = write_frame({PyBytes_AS_STRING(record.ptr()), size}, out);
-    }
+    char* out = data_of(frames);
+    for (const nb::object& record : held) out = write_frame(view_of(record), out);
   }
   return nb::make_tuple(frames, held.size());
 }

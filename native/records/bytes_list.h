@@ -7,26 +7,22 @@
 #include <vector>
 
 #include "gil.h"
+#include "objects.h"
 #include "prefetch.h"
 
 namespace feedline::records {
 
-inline PyObject* checked(PyObject* object) {
-  if (!object) throw nanobind::python_error();
-  return object;
-}
-
 // The copies are of memory that is not in the cache, and take long enough to give up the GIL for.
 template <typename Record>
 nanobind::object bytes_list(size_t count, Record record) {
-  nanobind::object list = nanobind::steal(checked(PyList_New(count)));
+  nanobind::object list = own(PyList_New(count));
   std::vector<std::pair<char*, std::string_view>> copies(count);
   size_t total = 0;
   for (size_t i = 0; i < count; ++i) {
     const std::string_view view = record(i);
-    PyObject* bytes = checked(PyBytes_FromStringAndSize(nullptr, view.size()));
-    PyList_SET_ITEM(list.ptr(), i, bytes);
-    copies[i] = {PyBytes_AS_STRING(bytes), view};
+    const nanobind::handle bytes = blank_bytes(view.size()).release();
+    NB_LIST_SET_ITEM(list.ptr(), i, bytes.ptr());
+    copies[i] = {data_of(bytes), view};
     total += view.size();
   }
   ReleaseIf release(total >= kReleaseBytes);

@@ -23,8 +23,7 @@ void grow_older(PackedRecords& records, uint32_t most_age) {
 size_t record_bytes(const PackedRecords& records) {
   size_t total = 0;
   for (const PackedEntry& entry : records.entries) {
-    PyObject* const owner = entry.owner.ptr();
-    total += !entry.data && PyBytes_Check(owner) ? PyBytes_GET_SIZE(owner) : entry.size;
+    total += !entry.data && is_bytes(entry.owner) ? view_of(entry.owner).size() : entry.size;
   }
   return total;
 }

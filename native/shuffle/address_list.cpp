@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "objects.h"
 #include "records/little_endian.h"
 
 namespace nb = nanobind;
@@ -51,13 +52,13 @@ bool has_none(const AddressList& list) {
 nb::object AddressEntry::object() const {
   if (number < 0) return shared;
   PyObject* parts = shared.ptr();
-  Py_ssize_t labels = PyTuple_GET_SIZE(parts) - 1;
-  const auto prefix = nb::borrow<nb::bytes>(PyTuple_GET_ITEM(parts, labels));
-  nb::object address = nb::bytes(static_cast<const void*>(nullptr), prefix.size() + 16);
-  char* const place = std::copy_n(prefix.c_str(), prefix.size(), PyBytes_AS_STRING(address.ptr()));
+  Py_ssize_t labels = NB_TUPLE_GET_SIZE(parts) - 1;
+  const auto prefix = nb::borrow<nb::bytes>(NB_TUPLE_GET_ITEM(parts, labels));
+  nb::object address = blank_bytes(prefix.size() + 16);
+  char* const place = std::copy_n(prefix.c_str(), prefix.size(), data_of(address));
   records::store<int64_t>(place, number);
   records::store<int64_t>(place + 8, offset);
-  while (labels--) address = nb::make_tuple(nb::handle(PyTuple_GET_ITEM(parts, labels)), address);
+  while (labels--) address = nb::make_tuple(nb::handle(NB_TUPLE_GET_ITEM(parts, labels)), address);
   return address;
 }
 

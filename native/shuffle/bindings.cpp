@@ -31,12 +31,20 @@ void permute(uint64_t key, uint64_t size, Vector<int64_t> indices) {
   }
 }
 
-// The items of any kind of list. Exchanging two leaves every reference count as it was.
-PyObject** items_of(nb::list& list) { return PySequence_Fast_ITEMS(list.ptr()); }
+// Exchanges two items of any kind of list. Only one thread at a time has a buffer's lists.
+void swap_items(nb::list& one, size_t i, nb::list& other, size_t j) {
+#ifdef Py_LIMITED_API
+  const nb::object first = one[i], second = other[j];
+  one[i] = second, other[j] = first;
+#else
+  std::swap(PySequence_Fast_ITEMS(one.ptr())[i], PySequence_Fast_ITEMS(other.ptr())[j]);
+#endif
+}
 size_t size_of(const nb::list& list) { return list.size(); }
+
 template <typename Entry>
-Entry* items_of(EntryList<Entry>& list) {
-  return list.entries.data();
+void swap_items(EntryList<Entry>& one, size_t i, EntryList<Entry>& other, size_t j) {
+  std::swap(one.entries[i], other.entries[j]);
 }
 template <typename Entry>
 size_t size_of(const EntryList<Entry>& list) {
@@ -48,7 +56,7 @@ void exchange(uint64_t key, uint64_t position, List held, List passing) {
   const size_t held_count = size_of(held), passing_count = size_of(passing);
   for (size_t i = 0; i < passing_count; ++i) {
     const size_t place = below(fold(key, position + i), held_count + 1);
-    if (place < held_count) std::swap(items_of(held)[place], items_of(passing)[i]);
+    if (place < held_count) swap_items(held, place, passing, i);
   }
 }
 
@@ -58,7 +66,7 @@ void draw_to_end(uint64_t key, uint64_t position, List held, size_t count) {
   if (count > remaining) throw nb::value_error("more draws than items");
   for (size_t i = 0; i < count; ++i, --remaining) {
     const size_t place = below(fold(key, position + i), remaining);
-    std::swap(items_of(held)[place], items_of(held)[remaining - 1]);
+    swap_items(held, place, held, remaining - 1);
   }
 }
 

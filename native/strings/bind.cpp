@@ -1,11 +1,10 @@
 #include <nanobind/ndarray.h>
 
-#include <optional>
 #include <stdexcept>
-#include <string>
 
 #include "gil.h"
 #include "module.h"
+#include "objects.h"
 #include "strings/hashes.h"
 
 namespace nb = nanobind;
@@ -23,17 +22,13 @@ void fill_buckets(const nb::tuple& strings, uint64_t count, const Buckets& out, 
   const size_t size = out.size();
   size_t work = 0;
   for (const nb::handle item : strings) {
-    if (!PyBytes_Check(item.ptr())) {
-      throw nb::type_error(
-          (std::string("Expected bytes, not ") + Py_TYPE(item.ptr())->tp_name).c_str());
-    }
-    work += 32 + PyBytes_GET_SIZE(item.ptr());
+    if (!is_bytes(item))
+      nb::raise_type_error("Expected bytes, not %s", nb::inst_name(item).c_str());
+    work += 32 + view_of(item).size();
   }
-  std::optional<GilRelease> unlocked;
-  if (work > 1 << 17) unlocked.emplace();
+  const ReleaseIf release(work > kReleaseBytes);
   for (size_t i = 0; i < size; ++i) {
-    PyObject* item = PyTuple_GET_ITEM(strings.ptr(), i);
-    out(i) = hash(std::string_view(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))) % count;
+    out(i) = hash(view_of(NB_TUPLE_GET_ITEM(strings.ptr(), i))) % count;
   }
 }
 

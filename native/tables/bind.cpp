@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <optional>
 #include <shared_mutex>
 #include <stdexcept>
 
@@ -30,14 +29,8 @@ void require(bool holds, const char* message) {
 }
 
 // Releases the GIL for all but small jobs, where taking it back would cost more than the work.
-class Unlocked {
- public:
-  explicit Unlocked(size_t rows, size_t bytes = 0) {
-    if (rows >= 256 || bytes >= 65536) released_.emplace();
-  }
-
- private:
-  std::optional<GilRelease> released_;
+struct Unlocked : ReleaseIf {
+  explicit Unlocked(size_t rows, size_t bytes = 0) : ReleaseIf(rows >= 256 || bytes >= 65536) {}
 };
 
 // Keys, and the buffers that they point into.
@@ -70,9 +63,9 @@ struct SharedSegments {
       require(block.size() == segments.segment_bytes(), "a segment has the wrong size");
       starts.push_back(block.data());
     }
-    owners.insert(owners.end(), blocks.begin(), blocks.end());
     // Readers give up the lock before they ask for the GIL, so waiting here is safe.
     const std::unique_lock lock(growth);
+    owners.insert(owners.end(), blocks.begin(), blocks.end());
     segments.extend(starts);
   }
 
@@ -134,7 +127,11 @@ auto column(Read read) {
 void bind_segments(nb::module_& module) {
   nb::class_<SharedSegments>(module, "Segments")
       .def(nb::init<size_t, size_t>())
-      .def("__len__", [](const SharedSegments& self) { return self.segments.size(); })
+      .def("__len__",
+           [](SharedSegments& self) {
+             const std::shared_lock lock(self.growth);
+             return self.segments.size();
+           })
       .def("extend", &SharedSegments::extend, "blocks"_a.noconvert())
       .def(
           "gather",

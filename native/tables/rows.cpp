@@ -7,65 +7,49 @@
 #include "cpu/portable.h"
 #include "tables/keys.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 namespace feedline::tables {
 namespace {
 
 constexpr size_t kNone = SIZE_MAX;
 constexpr size_t kRowsAhead = 6;
 
-// Compilers do not vectorize std::sqrt, since it may set errno. Both paths round correctly.
-void square_roots(const float* values, size_t count, float* out) {
-  size_t i = 0;
-#ifdef __SSE2__
-  for (; i + 4 <= count; i += 4) _mm_storeu_ps(out + i, _mm_sqrt_ps(_mm_loadu_ps(values + i)));
-#endif
-  for (; i < count; ++i) out[i] = std::sqrt(values[i]);
-}
-
-// One row's step. `scratch` has room for two rows.
+// One row's step. The compiler makes vectors of these loops.
 struct Step {
   Constants constants;
   size_t dim;
   const float* gradient;
-  float* scratch;
 
-  void sgd(float* weight) const {
+  void sgd(float* __restrict weight) const {
     const float rate = constants[0];
     for (size_t j = 0; j < dim; ++j) weight[j] -= rate * gradient[j];
   }
 
-  void adagrad(float* weight, float* accumulator) const {
+  void adagrad(float* __restrict weight, float* __restrict accumulator) const {
     const float rate = constants[0], epsilon = constants[1];
-    for (size_t j = 0; j < dim; ++j) accumulator[j] += gradient[j] * gradient[j];
-    square_roots(accumulator, dim, scratch);
-    for (size_t j = 0; j < dim; ++j) weight[j] -= rate * (gradient[j] / (scratch[j] + epsilon));
+    for (size_t j = 0; j < dim; ++j) {
+      accumulator[j] += gradient[j] * gradient[j];
+      weight[j] -= rate * (gradient[j] / (std::sqrt(accumulator[j]) + epsilon));
+    }
   }
 
-  void adam(float* weight, float* mean, float* variance) const {
+  void adam(float* __restrict weight, float* __restrict mean, float* __restrict variance) const {
     const auto [rate, mean_share, variance_share, epsilon] = constants;
     for (size_t j = 0; j < dim; ++j) {
       mean[j] += (gradient[j] - mean[j]) * mean_share;
       variance[j] += (gradient[j] * gradient[j] - variance[j]) * variance_share;
+      weight[j] -= rate * (mean[j] / (std::sqrt(variance[j]) + epsilon));
     }
-    square_roots(variance, dim, scratch);
-    for (size_t j = 0; j < dim; ++j) weight[j] -= rate * (mean[j] / (scratch[j] + epsilon));
   }
 
-  void ftrl(float* weight, float* accumulator, float* linear) const {
+  void ftrl(float* __restrict weight, float* __restrict accumulator,
+            float* __restrict linear) const {
     const float rate = constants[0], l1 = constants[1], ridge = constants[2];
-    float* old_root = scratch;
-    float* root = scratch + dim;
-    square_roots(accumulator, dim, old_root);
-    for (size_t j = 0; j < dim; ++j) accumulator[j] += gradient[j] * gradient[j];
-    square_roots(accumulator, dim, root);
     for (size_t j = 0; j < dim; ++j) {
-      linear[j] += gradient[j] - (root[j] - old_root[j]) / rate * weight[j];
+      const float old_root = std::sqrt(accumulator[j]);
+      const float root = std::sqrt(accumulator[j] += gradient[j] * gradient[j]);
+      linear[j] += gradient[j] - (root - old_root) / rate * weight[j];
       const float clipped = std::min(std::max(linear[j], -l1), l1);
-      weight[j] = (clipped - linear[j]) / (root[j] / rate + ridge);
+      weight[j] = (clipped - linear[j]) / (root / rate + ridge);
     }
   }
 };
@@ -167,9 +151,9 @@ void apply_gradients(Rule rule, const Constants& constants,
     if (variable->row_bytes() != dim * sizeof(float)) throw std::invalid_argument("wrong row size");
     for (const size_t i : groups.first) variable->checked(rows[i]);
   }
-  std::vector<float> buffer(3 * dim);
+  std::vector<float> buffer(dim);
   float* sum = buffer.data();
-  const Step step{constants, dim, sum, sum + dim};
+  const Step step{constants, dim, sum};
   for (size_t group = 0; group < groups.first.size(); ++group) {
     if (group + kRowsAhead < groups.first.size()) {
       const int64_t coming = rows[groups.first[group + kRowsAhead]];

@@ -136,7 +136,7 @@ def test_a_generator_may_reuse_what_it_yields(tmp_path):
         assert [example["id"], *images, *ids(example["steps"])] == [number] * 6
 
 
-@pytest.mark.skipif(fl.pipeline.pool.CORES < 2, reason="needs two cores")
+@pytest.mark.skipif(fl.machine.cores.cores() < 2, reason="needs two cores")
 def test_encoding_is_parallel_but_the_generator_stays_on_its_thread(tmp_path):
     encoders, producers = set(), set()
 
@@ -315,7 +315,7 @@ def test_a_killed_build_is_no_dataset_and_is_cleared_away(tmp_path):
 
 def test_a_gigabyte_of_episodes_is_written_in_little_memory(tmp_path):
     program = """
-        fl.pipeline.pool.CORES = 2
+        fl.pipeline.context.cores = lambda: 2
         steps = fl.features.Dataset({"blob": fl.features.Tensor(shape=(), dtype=bytes)})
         def episodes(count):
             for number in range(count):

@@ -208,11 +208,32 @@ def test_a_pipeline_built_before_its_process_group_does_not_give_every_rank_ever
     assert plain(Dataset.range(8).distribute(4)) == [[2, 3], [6, 7]]
 
 
+def join_jax(monkeypatch):
+    """As process 1 of 2, with a backend that must not be asked."""
+    state = types.SimpleNamespace(client=object(), process_id=1, num_processes=2)
+    modules = {
+        "jax": object(),
+        "jax._src.xla_bridge": types.SimpleNamespace(backends_are_initialized=lambda: False),
+        "jax._src.distributed": types.SimpleNamespace(global_state=state),
+    }
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+
+
+def test_nor_does_a_split_made_before_jax_s_processes_join(monkeypatch, tmp_path):
+    monkeypatch.setattr("feedline.pipeline.ranks._split_alone", False)
+    fl.build(tmp_path, {"n": np.int64}, {"train": [{"n": n} for n in range(4)]})
+    early = fl.load(tmp_path, split=fl.split_for_jax_process("train"))
+    assert len(list(early)) == 4
+    join_jax(monkeypatch)
+    with pytest.raises(RuntimeError, match=r"jax\.distributed\.initialize"):
+        list(early)
+    assert plain(fl.load(tmp_path, split=fl.split_for_jax_process("train"))) == [{"n": 2}, {"n": 3}]
+
+
 def test_nor_does_one_built_before_jax_s_processes_join(monkeypatch):
     early = Dataset.range(8).distribute(4)
-    jax = types.SimpleNamespace(process_index=lambda: 1, process_count=lambda: 2)
-    jax.distributed = types.SimpleNamespace(is_initialized=lambda: True)
-    monkeypatch.setitem(sys.modules, "jax", jax)
+    join_jax(monkeypatch)
     with pytest.raises(RuntimeError, match=r"jax\.distributed\.initialize"):
         list(early)
     assert plain(Dataset.range(8).distribute(4)) == [[2, 3], [6, 7]]

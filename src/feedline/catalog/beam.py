@@ -16,6 +16,7 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
+from feedline.backports import add_note
 from feedline.catalog.documents import read_json, write_json
 from feedline.catalog.ordering import NO_KEY, KeyOrder, key_and_example, mixed_keys, shard_count
 from feedline.catalog.shard_writing import DEFAULT_SHARD_BYTES, Layout, WrittenShard, write_shards
@@ -94,7 +95,7 @@ def _encode(item: Any, features: Any, order: KeyOrder) -> _Keyed:
     try:
         record: bytes = features.serialize_example(example)
     except Exception as error:
-        error.add_note(f"in an example of the split {order.split!r}")
+        add_note(error, f"in an example of the split {order.split!r}")
         raise
     return b"" if key is NO_KEY else order.sort_key(key), record
 
@@ -152,5 +153,5 @@ def _read_list(path: str) -> list[WrittenShard]:
     try:
         return [WrittenShard(*shard) for shard in read_json(path)]
     except FileNotFoundError as error:
-        error.add_note("The pipeline left no result: do its workers see the same folder?")
+        add_note(error, "The pipeline left no result: do its workers see the same folder?")
         raise

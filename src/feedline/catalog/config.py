@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
+from feedline.backports import Self
 from feedline.catalog.shards import FileInstruction
 from feedline.pipeline.options import Options
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline import limits
+from feedline.backports import add_note
 from feedline.features import Audio, FeaturesDict, Image, LabeledImage, Sequence, Video
 from feedline.io.files import is_url, read_file
 from feedline.io.progress import progress
@@ -36,7 +37,7 @@ def encoded(
         try:
             record: bytes = features.serialize_example(example.value)
         except Exception as error:
-            error.add_note(f"in example {example.number} of the split {split!r}")
+            add_note(error, f"in example {example.number} of the split {split!r}")
             raise
         return record
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
 
+from feedline.pipeline.ranks import jax_ranks
+
 SPLIT_NAME = re.compile(r"[\w-]+")
 _PART = re.compile(rf"({SPLIT_NAME.pattern})(?:\[([^\]]*)\])?")
 _BOUND = re.compile(r"(?:(-?[\d_.]+)(%|shard)?)?")
@@ -188,11 +190,9 @@ def split_for_jax_process(
 ) -> SplitExpression:
     """This process's share of `even_splits`. JAX is asked for the numbers that are not given."""
     if process_index is None or process_count is None:
-        from importlib import import_module
-
-        jax = import_module("jax")
-        process_index = jax.process_index() if process_index is None else process_index
-        process_count = jax.process_count() if process_count is None else process_count
+        index, count = jax_ranks()
+        process_index = index if process_index is None else process_index
+        process_count = count if process_count is None else process_count
     if not 0 <= process_index < process_count:
         raise ValueError(f"there is no process {process_index} among {process_count}")
     return even_splits(split, process_count, drop_remainder=drop_remainder)[process_index]

@@ -1,7 +1,7 @@
 """Tells what it can about records that are neither Examples nor SequenceExamples."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.cli.values import as_image, as_text
 from feedline.io.examples.contents import record_type
@@ -26,14 +26,23 @@ def identify(records: Sequence[bytes]) -> str:
     return "text" if all(as_text(record) is not None for record in records) else "unknown bytes"
 
 
+class _Field(NamedTuple):
+    field_number: int
+    wire_type: int
+    data: Any
+
+
 def _fields(record: bytes) -> list[Any]:
-    from google.protobuf import empty_pb2, message, unknown_fields
+    from google.protobuf import empty_pb2, message
+
+    from feedline.io.messages import unknown_fields
 
     try:
-        fields: Any = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(record))
+        parsed = empty_pb2.Empty.FromString(record)
     except message.DecodeError:
         return []
-    return list(fields)
+    # Old releases' fields live only as long as their message.
+    return [_Field(each.field_number, each.wire_type, each.data) for each in unknown_fields(parsed)]
 
 
 def _is_plain_text(record: bytes) -> bool:

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Self
 
+from feedline.backports import Self
 from feedline.catalog import DatasetInfo
 from feedline.catalog.documents import INFO_FILE, Message, read_json, write_json
 from feedline.catalog.shards import DEFAULT_TEMPLATE

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.backports import add_note
 from feedline.errors import ParseError
 from feedline.features.columns import (
     UnequalItemsError,
@@ -113,7 +114,7 @@ class Leaf(Decoding):
         except (ParseError, UnequalItemsError) as error:
             raise unreadable(self.path, error) from None
         except Exception as error:
-            error.add_note(subject(self.path))
+            add_note(error, subject(self.path))
             raise
         return normalize(value) if self.calls_user else value
 

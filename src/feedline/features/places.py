@@ -1,5 +1,6 @@
 """Errors that say which feature they are about."""
 
+from feedline.backports import add_note
 from feedline.errors import ParseError
 
 Path = tuple[str, ...]
@@ -32,4 +33,4 @@ def locate(error: Exception, step: str | int) -> None:
     if is_plain:
         error.args = (f"{place}: {cause}",)
     else:
-        error.add_note(place)
+        add_note(error, place)

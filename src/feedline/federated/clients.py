@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, SupportsIndex
+from typing import Any, SupportsIndex
 
+from feedline.backports import Self
 from feedline.federated import seeded
 from feedline.federated.signatures import result_spec
 from feedline.federated.sources import ClientSource, FunctionSource, one_after_another, require_id

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 from google.protobuf import any_pb2
 
+from feedline.backports import Self
 from feedline.errors import SpecError
 from feedline.federated import protos
 from feedline.federated.rounds import Round

@@ -10,6 +10,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from feedline.backports import add_note
 from feedline.federated import seeded
 from feedline.federated.clients import ClientData
 from feedline.federated.labels import Label, LabelArg, label_reader
@@ -165,7 +166,7 @@ class _Spool:
                     draw = fold(key, self.size) >> 1
                     execute("INSERT INTO labels VALUES (?, ?)", [read(element), draw])
                 except Exception as error:
-                    error.add_note(f"at element {self.size} of the dataset being partitioned")
+                    add_note(error, f"at element {self.size} of the dataset being partitioned")
                     raise
                 self.size += 1
                 step(1)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool
 from google.protobuf.message import DecodeError, Message
-from google.protobuf.unknown_fields import UnknownFieldSet
 
-from feedline.io.messages import Field, build_messages
+from feedline.io.messages import Field, build_messages, class_of, unknown_fields
 
 
 def _build_selector() -> Any:
@@ -27,9 +26,7 @@ def _build_selector() -> Any:
     fields.add(name="resumption_token", number=3, label="LABEL_OPTIONAL", **packed)
     pool: Any = descriptor_pool.Default()
     pool.AddSerializedFile(file.SerializeToString())
-    made = message_factory.GetMessageClass(
-        pool.FindMessageTypeByName("feedline.federated.ExampleSelector")
-    )
+    made = class_of(pool.FindMessageTypeByName("feedline.federated.ExampleSelector"))
     made.__module__ = "feedline.federated"
     return made
 
@@ -137,7 +134,7 @@ def _has_unknown_fields(message: Any) -> bool:
     for field, value in message.ListFields():
         if field.message_type is not None:
             parts += [value] if isinstance(value, Message) else value
-    return len(UnknownFieldSet(message)) > 0 or any(map(_has_unknown_fields, parts))
+    return len(unknown_fields(message)) > 0 or any(map(_has_unknown_fields, parts))
 
 
 def with_token(selector: Any, token: any_pb2.Any | None) -> Any:

@@ -1,11 +1,10 @@
 """Resizing, with TensorFlow's pixel positions and kernels."""
 
-from enum import StrEnum
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._native import image as native
+from feedline.backports import StrEnum
 from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size
 from feedline.image.geometry import pad_to_bounding_box
 from feedline.values.arrays import Array, integers

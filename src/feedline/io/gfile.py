@@ -9,8 +9,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import TracebackType
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple
 
+from feedline.backports import Self
 from feedline.io.files import PathArg, PathsArg, PendingFile, atomic_write, is_url, open_file, urls
 from feedline.io.files import patterns as _patterns
 from feedline.io.files.names import as_text

@@ -32,7 +32,7 @@ def build_messages(
 
     Pickle will look for the classes in `module`. Each call makes new classes, so cache the result.
     """
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2, descriptor_pool
 
     enums = enums or {}
     file = descriptor_pb2.FileDescriptorProto(name="schema.proto", package=package, syntax="proto3")
@@ -72,10 +72,27 @@ def build_messages(
     pool.AddSerializedFile(file.SerializeToString())
     classes: dict[str, Any] = {}
     for name in messages:
-        made = message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{package}.{name}"))
+        made = class_of(pool.FindMessageTypeByName(f"{package}.{name}"))
         made.__module__, made.__qualname__ = module, name
         outer, _, inner = name.rpartition(".")
         if outer:
             setattr(classes[outer], inner, made)
         classes[name] = made
     return classes
+
+
+def class_of(descriptor: Any) -> Any:
+    from google.protobuf import message_factory
+
+    factory: Any = message_factory
+    if hasattr(factory, "GetMessageClass"):
+        return factory.GetMessageClass(descriptor)
+    return factory.MessageFactory(descriptor.file.pool).GetPrototype(descriptor)  # Before 4.22.
+
+
+def unknown_fields(message: Any) -> Any:
+    try:
+        from google.protobuf.unknown_fields import UnknownFieldSet
+    except ImportError:  # Before 4.21.
+        return message.UnknownFields()
+    return UnknownFieldSet(message)

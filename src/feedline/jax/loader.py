@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from feedline.backports import add_note
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.loader import BaseLoader
 from feedline.pipeline.stage import UNKNOWN_CARDINALITY
@@ -70,11 +71,19 @@ def _put(sharding: Any, path: Path, value: Nest) -> Nest:
     try:
         array = _narrowed(np.asarray(value))
         if _spans_processes(sharding):
-            return jax.make_array_from_process_local_data(sharding, array)  # type: ignore[no-untyped-call]
+            return _joined(sharding, array)
         return jax.device_put(array, sharding)
     except ValueError as error:
-        error.add_note(f"while sending {format_path(path)} to its devices")
+        add_note(error, f"while sending {format_path(path)} to its devices")
         raise
+
+
+def _joined(sharding: Any, array: np.ndarray[Any, Any]) -> Any:
+    if join := getattr(jax, "make_array_from_process_local_data", None):
+        return join(sharding, array)
+    from jax.experimental import multihost_utils  # Before JAX 0.4.29.
+
+    return multihost_utils.host_local_array_to_global_array(array, sharding.mesh, sharding.spec)
 
 
 def _is_numeric(dtype: np.dtype[Any]) -> bool:

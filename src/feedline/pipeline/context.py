@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from feedline.io.files.versions import Versions
+from feedline.machine.cores import cores
 from feedline.pipeline import pool
 from feedline.pipeline.failures import Tally, fatal
 from feedline.pipeline.meter import Meter
@@ -34,7 +35,7 @@ class Run(pool.Owner):
     def __init__(self, options: Options, buffers: int = 1, by_share: bool = True) -> None:
         self.pool = pool.current
         self.serial = next_serial()
-        self.cores = options.autotune.cpu_budget or pool.CORES
+        self.cores = options.autotune.cpu_budget or cores()
         self.max_parallelism = options.threading.private_threadpool_size or pool.MAX_THREADS
         budget = options.autotune.ram_budget
         self.buffer_bytes = budget // max(buffers, 1) if budget else _BUFFER_BYTES

@@ -5,10 +5,11 @@ The rarer stages are imported on first use, so that a process starts quickly.
 
 import builtins
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, SupportsIndex, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
+from feedline.backports import Self
 from feedline.io.files import PathArg, PathsArg, as_path
 from feedline.pipeline import arguments, consuming, sources
 from feedline.pipeline.functions import Function, label

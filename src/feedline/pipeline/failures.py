@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from feedline.backports import add_note
 from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError
 from feedline.redaction import public_text, redacted
 
@@ -24,7 +25,7 @@ def annotated(error: Exception, stage: str, place: str | None) -> Exception:
     note = f"in stage {stage}, at {place}" if place else f"in stage {stage}"
     note = public_text(note)
     if note not in getattr(error, "__notes__", ()):
-        error.add_note(note)
+        add_note(error, note)
     return redacted(error)
 
 
@@ -116,9 +117,10 @@ class Tally:
         """Raises the latest error, unless an element has come since."""
         error, self._latest = self._latest, None
         if error is not None:
-            error.add_note(
+            add_note(
+                error,
                 f"ignore_errors met nothing but errors, {self.in_a_row:,} in a row, so the fault "
-                "is not that of a few elements"
+                "is not that of a few elements",
             )
             try:
                 raise fatal(error)
@@ -145,7 +147,7 @@ def rebuild_error(saved: dict[str, Any]) -> Exception:
     message, fields = saved["message"], {**saved["fields"], "__notes__": list(saved["notes"])}
     is_known = isinstance(kind, type) and issubclass(kind, Exception)
     # These two cannot be made from a message alone.
-    if not is_known or issubclass(kind, UnicodeError | BaseExceptionGroup):
+    if not is_known or issubclass(kind, UnicodeError) or hasattr(kind, "subgroup"):
         kind, message = FeedlineError, f"{saved['type']}: {message}"
     return assemble_error(kind, (message,), fields)
 

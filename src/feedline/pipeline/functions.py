@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.backports import add_note
 from feedline.errors import SpecError
 from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.values.elements import PLAIN_LEAVES, fresh, shared
@@ -52,7 +53,7 @@ def infer(
     try:
         return infer_output_spec(function, spec, dataset_of_elements, run)
     except SpecError as error:
-        error.add_note(f"in stage {stage}")
+        add_note(error, f"in stage {stage}")
         raise
 
 

@@ -7,8 +7,9 @@ import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
+from feedline.backports import Self
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg
 from feedline.pipeline import pool

@@ -3,10 +3,11 @@
 import base64
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import msgpack
 
+from feedline.backports import Self
 from feedline.errors import CheckpointError
 from feedline.pipeline import arguments
 from feedline.pipeline.dataset import Dataset

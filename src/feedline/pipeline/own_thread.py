@@ -5,7 +5,10 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, TypeVar
+
+from feedline.machine.affinity import daemon_thread
 
 T = TypeVar("T")
 
@@ -19,9 +22,7 @@ class OwnThread:
 
     def __init__(self) -> None:
         self._requests: _Requests = queue.SimpleQueue()
-        self._thread = threading.Thread(
-            target=_serve, args=(self._requests,), name="feedline-generator", daemon=True
-        )
+        self._thread = daemon_thread("feedline-generator", partial(_serve, self._requests))
         self._thread.start()
         self._stop = weakref.finalize(self, self._requests.put, None)
         self._is_busy = False

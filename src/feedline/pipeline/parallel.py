@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from feedline.machine.blas import with_one_blas_thread
 from feedline.pipeline.chunk import Chunk, Piece, Snapshot
 from feedline.pipeline.context import Run
 from feedline.pipeline.cursor import Cursor
@@ -30,6 +31,10 @@ def width(run: Run, parallel_calls: int | None) -> int:
     """How many calls a stage runs at once, before anything is known of their cost."""
     wanted = run.cores if parallel_calls == AUTOTUNE else parallel_calls or 1
     return min(wanted, run.max_parallelism)
+
+
+def _beside_others(work: Callable[[Any], T], argument: Any) -> Callable[[], T]:
+    return partial(with_one_blas_thread, partial(work, argument))
 
 
 def _times_blocked() -> int:
@@ -159,7 +164,7 @@ class Jobs:
                 return
             if not chunk.values:
                 return
-            task = self.source.run.submit(partial(work, chunk), self.lanes)
+            task = self.source.run.submit(_beside_others(work, chunk), self.lanes)
             pending.append(Job(before, chunk, task))
 
     def finish_first(self) -> tuple[Snapshot, Any]:
@@ -195,7 +200,7 @@ def map_in_slices(
     if step >= len(values):
         return [work(values)]
     slices = [values[start : start + step] for start in range(0, len(values), step)]
-    tasks = [run.submit(partial(work, part)) for part in slices]
+    tasks = [run.submit(_beside_others(work, part)) for part in slices]
     try:
         return [task.result() for task in tasks]
     finally:

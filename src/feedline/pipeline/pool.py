@@ -12,10 +12,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from feedline.machine.affinity import daemon_thread
+
 T = TypeVar("T")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-MAX_THREADS = max(32, 2 * CORES)
+MAX_THREADS = max(32, 2 * (os.cpu_count() or 1))
 _IDLE_SECONDS = 0.1
 _PATIENCE_SECONDS = 2.0
 """How long closing and exiting wait for a user's function that does not return."""
@@ -199,8 +200,8 @@ class Pool:
             self._finished.wait_for(lambda: not (self._running or self._queue), patience)
 
     def _start_thread(self) -> bool:
-        thread = threading.Thread(target=self._work, name="feedline", daemon=True)
-        is_started, handled = False, sys.exception()
+        thread = daemon_thread("feedline", self._work)
+        is_started, handled = False, sys.exc_info()[1]
         try:
             with self._lock:
                 if len(self._threads) >= MAX_THREADS:

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from feedline import limits
 from feedline.errors import FeedlineError
+from feedline.machine.affinity import BINDING_VARIABLES, unbind
 from feedline.pipeline.context import Run
 from feedline.pipeline.failures import reading
 from feedline.pipeline.pool import Cancelled
@@ -32,7 +33,9 @@ _START = (
 )
 _DEFAULT_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",  # The workers already fill the cores.
-    "PYTHONHASHSEED": str(int.from_bytes(os.urandom(4))),  # As threads do, they agree on `hash`.
+    "PYTHONHASHSEED": str(
+        int.from_bytes(os.urandom(4), "big")
+    ),  # As threads do, they agree on `hash`.
 }
 _FUNCTIONS_KEPT = 64
 """By each worker. Nested datasets may bring a new one with every outer element."""
@@ -167,10 +170,11 @@ class Worker:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, *map(str, (*descriptors, *sys.path))],
                 stdin=subprocess.DEVNULL,
-                env=_DEFAULT_ENVIRONMENT | dict(os.environ),
+                env=_environment(),
                 pass_fds=descriptors,
                 start_new_session=True,  # Ctrl-C is for the parent alone.
             )
+        unbind(self._process.pid)
 
     def exchange(self, function: _Function, request: Message, label: str) -> Message:
         messages = [] if self._known else [encode(_current_limits())]
@@ -224,6 +228,12 @@ class Worker:
     def disconnect(self) -> None:
         self.channel.socket.close()
         self._lifeline.close()
+
+
+def _environment() -> dict[str, str]:
+    """Without OpenMP's binding, which would put all workers on the job's first core."""
+    variables = _DEFAULT_ENVIRONMENT | dict(os.environ)
+    return {name: value for name, value in variables.items() if name not in BINDING_VARIABLES}
 
 
 def _current_limits() -> dict[str, Any]:

@@ -78,7 +78,7 @@ class Seed:
 
 def _draw_seed() -> int:
     if _global_draws is None or probing():
-        return int.from_bytes(os.urandom(8))
+        return int.from_bytes(os.urandom(8), "big")
     return next(_global_draws[is_inside_pipeline()])
 
 

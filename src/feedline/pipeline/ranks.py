@@ -3,6 +3,8 @@
 import os
 import sys
 
+from feedline.machine.cores import is_slurm_task
+
 Ranks = tuple[int, int]
 """A rank and the world size."""
 
@@ -13,8 +15,8 @@ _LAUNCHERS = (
     ("PMI_RANK", "PMI_SIZE"),
     ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
 )
-_FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0
-"""From here on, the numbers stand for a batch script or an interactive shell."""
+
+_split_alone = False
 
 
 def _process_group() -> Ranks | None:
@@ -25,10 +27,40 @@ def _process_group() -> Ranks | None:
 
 
 def _jax_group() -> Ranks | None:
-    jax = sys.modules.get("jax")
-    if jax is None or not jax.distributed.is_initialized():
+    """It starts no backend, which would claim the accelerators and bar `jax.distributed`."""
+    jax, bridge = sys.modules.get("jax"), sys.modules.get("jax._src.xla_bridge")
+    if jax is None or bridge is None:
         return None
-    return jax.process_index(), jax.process_count()
+    if bridge.backends_are_initialized() and jax.process_count() > 1:
+        return jax.process_index(), jax.process_count()
+    state = sys.modules["jax._src.distributed"].global_state
+    if state.client is None:
+        return None
+    return _tpu_ranks() or (state.process_id, state.num_processes)
+
+
+def _tpu_ranks() -> Ranks | None:
+    """Only the backend knows the hosts of a TPU pod, which need no `jax.distributed`."""
+    cloud = sys.modules.get("jax._src.cloud_tpu_init")
+    if not getattr(cloud, "running_in_cloud_tpu_vm", False):
+        return None
+    return sys.modules["jax"].process_index(), sys.modules["jax"].process_count()
+
+
+def jax_ranks() -> Ranks:
+    """For a split by JAX's processes, which `refuse_early_split` checks when it is read."""
+    global _split_alone
+    found = _jax_group() or _tpu_ranks()
+    _split_alone = found is None
+    return found or (0, 1)
+
+
+def refuse_early_split() -> None:
+    if _split_alone and (_jax_group() or (0, 1))[1] > 1:
+        raise RuntimeError(
+            "split_for_jax_process was called before jax.distributed.initialize, so every process "
+            "would read the whole split: call it afterwards"
+        )
 
 
 def framework_ranks() -> Ranks | None:
@@ -46,10 +78,8 @@ def _launched_ranks() -> Ranks | None:
     for rank, size in _LAUNCHERS:
         if rank in variables and size in variables:
             return int(variables[rank]), int(variables[size])
-    # A batch script has SLURM_PROCID and SLURM_NTASKS too, but is one process. srun makes a step.
-    step = variables.get("SLURM_STEP_ID") or variables.get("SLURM_STEPID")
     tasks = variables.get("SLURM_STEP_NUM_TASKS") or variables.get("SLURM_NTASKS")
-    if step and tasks and 0 <= int(step) < _FIRST_SPECIAL_SLURM_STEP:
+    if tasks and is_slurm_task():
         return int(variables.get("SLURM_PROCID", 0)), int(tasks)
     return None
 
@@ -58,11 +88,8 @@ def running_ranks() -> Ranks:
     """No framework is imported to find them."""
     if group := framework_ranks():
         return group
-    if "WORLD_SIZE" not in os.environ:
-        if launched := _launched_ranks():
-            return launched
-        if jax := sys.modules.get("jax"):
-            return jax.process_index(), jax.process_count()
+    if "WORLD_SIZE" not in os.environ and (launched := _launched_ranks() or _tpu_ranks()):
+        return launched
     rank, world_size = torch_ranks()
     if world_size > 1 and "RANK" not in os.environ:
         if (launched := _launched_ranks()) and launched[1] == world_size:

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.backports import Self
 from feedline.errors import CheckpointError, FeedlineError, SpecError
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context

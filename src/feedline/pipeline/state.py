@@ -170,7 +170,7 @@ class _Packer:
                     self._packed((item.position, item.address, item.stored, item.digest))
                 )
                 self.numbers[item] = len(self.table) - 1
-            return msgpack.ExtType(_OUTER, self.numbers[item].to_bytes(4))
+            return msgpack.ExtType(_OUTER, self.numbers[item].to_bytes(4, "big"))
         try:
             if not isinstance(item, Stored):
                 raise TypeError(f"{item!r} is out of range")
@@ -219,7 +219,7 @@ class _Unpacker:
 
     def _extension(self, code: int, data: bytes) -> Any:
         if code == _OUTER:
-            return self.table[int.from_bytes(data)]
+            return self.table[int.from_bytes(data, "big")]
         if code != _STORED:
             raise ValueError(f"extension {code} is unknown")
         return Stored(decode_value(data, _dataset_from_data))

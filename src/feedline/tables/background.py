@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from feedline.machine.affinity import daemon_thread
+
 T = TypeVar("T")
 
 
@@ -24,7 +26,7 @@ class Worker:
         future: Future[T] = Future()
         with self._lock:
             if self._thread is None:
-                thread = threading.Thread(target=self._work, name="feedline-tables", daemon=True)
+                thread = daemon_thread("feedline-tables", self._work)
                 thread.start()
                 self._thread = thread
             self._waiting.append((future, call))

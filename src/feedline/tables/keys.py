@@ -95,7 +95,7 @@ class KeyIndex:
 
     def __init__(self, strings: bool) -> None:
         self.strings = strings
-        self.native = native.KeyIndex(strings, int.from_bytes(os.urandom(8)))
+        self.native = native.KeyIndex(strings, int.from_bytes(os.urandom(8), "big"))
         self._removed: list[Keys] = []
 
     def __len__(self) -> int:

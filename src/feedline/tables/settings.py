@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from feedline import limits
+from feedline.backports import Self
 from feedline.tables.checks import real_number, whole_number
 from feedline.tables.optimizers import FTRL, SGD, Adagrad, Adam, Optimizer
 

@@ -4,11 +4,12 @@ import dataclasses
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from feedline.backports import Self
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg, as_path
 from feedline.tables import checkpoint, eviction, snapshot

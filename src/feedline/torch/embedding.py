@@ -5,12 +5,13 @@ import functools
 import re
 import weakref
 from collections.abc import Callable
-from typing import Any, ParamSpec, Self
+from typing import Any, ParamSpec
 
 import numpy as np
 import torch
 import torch.distributed as dist
 
+from feedline.backports import Self
 from feedline.tables.bags import Bags, check_combiner, check_same_layout
 from feedline.tables.keys import Keys, as_keys
 from feedline.tables.table import Combiner, EmbeddingTable

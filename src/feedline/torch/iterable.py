@@ -3,11 +3,12 @@
 import pickle
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import cloudpickle
 import torch.utils.data
 
+from feedline.backports import Self
 from feedline.pipeline import arguments
 from feedline.pipeline.dataset import Dataset
 from feedline.pipeline.draws import begin_epoch, division_of, upcoming_draws

@@ -1,13 +1,14 @@
 """An embedding table spread over the ranks of a `torch.distributed` group."""
 
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 
+from feedline.backports import Self
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg
 from feedline.tables.keys import Keys, join_strings, split_strings, string_lengths

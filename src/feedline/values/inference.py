@@ -4,7 +4,6 @@ One recipe that the function accepts is found first. Its sizes, numbers and stri
 varied in turn, and its comparisons forced both ways. A dimension is fixed if it never changed.
 """
 
-import operator
 import threading
 import time
 from collections import Counter, deque
@@ -70,7 +69,7 @@ def infer_output_spec(
     function: Callable[..., Any],
     input_spec: Nest,
     make_dataset: MakeDataset | None,
-    run: Callable[[Callable[..., Any], Nest], Any] = operator.call,
+    run: Callable[[Callable[..., Any], Nest], Any] = lambda function, element: function(element),
 ) -> Nest:
     """The nest of specs that covers `run(function, element)` for elements of type `input_spec`."""
     with ExitStack() as stack:

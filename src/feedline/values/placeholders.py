@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline.backports import Self
 from feedline.errors import SpecError
 from feedline.values import nest
 from feedline.values.arrays import (

@@ -2,10 +2,11 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from feedline.backports import Self
 from feedline.errors import SpecError
 from feedline.values import nest
 from feedline.values.arrays import DType, as_dtype, dtype_name, dtype_of, to_array

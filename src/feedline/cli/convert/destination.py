@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from enum import StrEnum
 
+from feedline.backports import StrEnum
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.convert.columns_file import columns_path
 from feedline.cli.convert.inputs import KIND_BY_SUFFIX, Kind, suffix_of

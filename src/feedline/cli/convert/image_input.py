@@ -19,7 +19,7 @@ from feedline.io import decode_image, decode_jpeg, gfile, image_info, read_file
 from feedline.io.files.threads import concurrently
 from feedline.io.progress import progress
 from feedline.io.tabular.arrow import pa
-from feedline.pipeline.pool import CORES
+from feedline.machine.cores import cores
 from feedline.wording import listing
 
 _BATCH_BYTES = 4 << 20
@@ -94,7 +94,7 @@ def _connector(paths: list[str], report: Report) -> features.Image:
             advance(1)
             return info.bit_depth, info.channels
 
-        kinds = set(concurrently(check, paths, CORES))
+        kinds = set(concurrently(check, paths, cores()))
     if all(depth <= 8 for depth, _ in kinds):
         return features.Image(shape=(None, None, 3))
     if any(depth <= 8 for depth, _ in kinds):

@@ -3,10 +3,10 @@
 import errno
 import os
 import re
-from enum import StrEnum
 from itertools import compress
 from typing import NamedTuple
 
+from feedline.backports import StrEnum
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.cli.sources import format_by_content, visible_walk

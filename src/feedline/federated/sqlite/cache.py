@@ -70,8 +70,8 @@ def _is_whole(entry: str) -> bool:
 
 def _stated_size(header: bytes) -> int:
     """Zero if the header does not say, as in a file last written by SQLite before 3.7."""
-    page_bytes = int.from_bytes(header[16:18])
-    pages = int.from_bytes(header[28:32]) if header[24:28] == header[92:96] else 0
+    page_bytes = int.from_bytes(header[16:18], "big")
+    pages = int.from_bytes(header[28:32], "big") if header[24:28] == header[92:96] else 0
     return pages * (65536 if page_bytes == 1 else page_bytes)
 
 

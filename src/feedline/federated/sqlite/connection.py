@@ -15,15 +15,10 @@ from feedline.io.files.contents import digest
 from feedline.io.files.local import LocalFile
 
 _NOT_THE_DATA = (
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_NOLFS,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_PROTOCOL,
-    sqlite3.SQLITE_READONLY,
+    *("database is locked", "database table is locked", "locking protocol", "disk I/O error"),
+    *("unable to open database", "large file support", "access permission denied"),
 )
+"""Python 3.10 gives SQLite's messages without their codes."""
 
 # One lock for all files, held over a fork: SQLite has locks of its own that are process-wide, and
 # a child that inherited one of them held would wait for ever.
@@ -35,14 +30,15 @@ os.register_at_fork(
 
 def as_os_error(error: sqlite3.Error, path: str) -> OSError | None:
     """None if the fault is in the data or the statement."""
-    code = getattr(error, "sqlite_errorcode", 0)
-    if code == sqlite3.SQLITE_FULL:
+    message = str(error)
+    if message == "database or disk is full":
         message = "The disk is full, here or in SQLite's temporary folder (SQLITE_TMPDIR)"
         return OSError(errno.ENOSPC, message, path)
-    if code == sqlite3.SQLITE_READONLY_ROLLBACK:
-        message = "A program stopped while writing it; query it once with sqlite3 to undo that"
+    if message == "attempt to write a readonly database":
+        if os.path.exists(f"{path}-journal"):
+            message = "A program stopped while writing it; query it once with sqlite3 to undo that"
         return OSError(errno.EIO, message, path)
-    return OSError(errno.EIO, str(error), path) if code & 0xFF in _NOT_THE_DATA else None
+    return OSError(errno.EIO, message, path) if message.startswith(_NOT_THE_DATA) else None
 
 
 def translated(error: sqlite3.Error, path: str) -> Exception:

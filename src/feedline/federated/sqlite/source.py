@@ -1,8 +1,8 @@
 """The clients of a SQLite file, or of one of its splits."""
 
 from collections.abc import Sequence
-from typing import Self
 
+from feedline.backports import Self
 from feedline.federated.sources import ClientSource
 from feedline.federated.sqlite.database import Database
 from feedline.federated.sqlite.stages import Decode, ManyClients, OneClient, Rows, decoded

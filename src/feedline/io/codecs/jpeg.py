@@ -1,9 +1,12 @@
 """JPEG. A native decoder takes the usual files, and libjpeg-turbo the rest, with equal pixels.
 
 simplejpeg has TensorFlow's settings for libjpeg-turbo's decoder, and Pillow those for its encoder.
-simplejpeg's encoder takes the fast DCT below quality 96, whatever it is told.
+simplejpeg's encoder takes the fast DCT below quality 96, whatever it is told. It has no build for
+free-threaded Python, where Pillow decodes in its place.
 """
 
+import functools
+import importlib.util
 import os
 import re
 import threading
@@ -19,6 +22,7 @@ from feedline.io.codecs import pillow
 from feedline.io.codecs.checks import check_pixels, undecodable
 
 _MAX_SIDE = 65500
+_END = b"\xff\xd9"
 # libjpeg's warnings about files that still hold every pixel.
 _HARMLESS = re.compile("extraneous bytes|unknown JFIF revision|Invalid SOS parameters")
 # Valid files that TurboJPEG's interface turns down, though libjpeg reads them.
@@ -68,11 +72,31 @@ def decode_window(file: bytes, channels: int, window: tuple[int, ...]) -> NDArra
 
 
 def _decompress(file: bytes, space: str, out: NDArray[Any], settings: Settings) -> NDArray[Any]:
+    if not _has_simplejpeg():
+        _decompress_unwarned(file, space, out, settings)
+        return out
     try:
         _turbo(file, space, out, settings, strict=True)
     except ValueError as error:
         _decompress_flawed(file, space, out, settings, str(error))
     return out
+
+
+@functools.cache
+def _has_simplejpeg() -> bool:
+    return importlib.util.find_spec("simplejpeg") is not None
+
+
+def _decompress_unwarned(file: bytes, space: str, out: NDArray[Any], settings: Settings) -> None:
+    """Pillow drops libjpeg's warnings, so the native decoder judges the files that it can."""
+    is_complete, file = native.jpeg_is_complete(file), native.tidy_jpeg(file)
+    if not settings.recover and not is_complete:
+        raise undecodable("jpeg", "it is cut short")
+    if not settings.recover and native.jpeg_is_baseline(file):
+        grey = np.empty((*native.jpeg_header(file)[:2], 1), np.uint8)
+        if not native.decode_jpeg_window(file, 0, 0, grey):
+            raise undecodable("jpeg", "its coded pixels are damaged")
+    out[...] = _decompress_with_pillow(file + _END, space, settings)
 
 
 def _decompress_flawed(

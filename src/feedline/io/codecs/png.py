@@ -84,5 +84,5 @@ def _encode(pixels: NDArray[Any], level: int) -> bytes:
         chunks.append(b"IDAT" + stream[start : start + _MAX_CHUNK_BYTES])
     parts = [PNG_START]
     for chunk in (*chunks, b"IEND"):
-        parts += [(len(chunk) - 4).to_bytes(4), chunk, zlib.crc32(chunk).to_bytes(4)]
+        parts += [(len(chunk) - 4).to_bytes(4, "big"), chunk, zlib.crc32(chunk).to_bytes(4, "big")]
     return b"".join(parts)

@@ -5,10 +5,11 @@ a parser is compiled, where the message can name the key.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from feedline.backports import Self
 from feedline.io.examples.kinds import dtype_name, stored_dtype
 
 _new = tuple.__new__

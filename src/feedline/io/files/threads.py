@@ -4,9 +4,11 @@ Each task gets a daemon thread, which costs little beside a request. Unlike a po
 deadlock when tasks nest, hold up an exit, or be inherited half-alive by a fork.
 """
 
-import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
+
+from feedline.machine.affinity import daemon_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,9 +19,7 @@ class Task(Generic[R]):
 
     def __init__(self, function: Callable[[], R]) -> None:
         self._error: BaseException | None = None
-        self._thread = threading.Thread(
-            target=self._run, args=(function,), name="feedline-io", daemon=True
-        )
+        self._thread = daemon_thread("feedline-io", partial(self._run, function))
         self._thread.start()
 
     def _run(self, function: Callable[[], R]) -> None:

@@ -39,7 +39,7 @@ def compression_by_header(head: bytes) -> str:
     if head.startswith(_GZIP_MAGIC):
         return "GZIP"
     is_zlib = len(head) >= 2 and head[0] & 0x8F == 8 and not head[1] & 0x20
-    return "ZLIB" if is_zlib and int.from_bytes(head[:2]) % 31 == 0 else ""
+    return "ZLIB" if is_zlib and int.from_bytes(head[:2], "big") % 31 == 0 else ""
 
 
 def compression_by_trial(head: bytes) -> str:

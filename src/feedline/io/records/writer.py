@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from feedline import limits
 from feedline._native import records as native
+from feedline.backports import Self
 from feedline.io.files import PathArg, PendingFile
 from feedline.io.records.compression import checked_compression
 from feedline.io.records.tfrecord import FRAME_BYTES

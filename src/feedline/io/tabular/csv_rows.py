@@ -9,7 +9,7 @@ import numpy as np
 from feedline._native import csv as native
 from feedline.io.records.base import Int64s
 
-QUOTED = b'"(?:[^"]|"")*+"'
+QUOTED = b'"[^"]*(?:""[^"]*)*"(?!")'
 TAB = ord("\t")
 
 

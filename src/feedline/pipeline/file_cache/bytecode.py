@@ -4,7 +4,6 @@ import dis
 from collections import defaultdict
 from functools import lru_cache
 from types import CodeType
-from typing import Any
 
 Chain = tuple[str, ...]
 """The attributes that follow a variable, such as `("data", "size")` in `config.data.size`."""
@@ -50,41 +49,58 @@ def _scan(code: CodeType, uses: Uses) -> None:
         elif isinstance(constant, str):
             uses.strings.add(constant)
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    looked_up = {_start(step) for step in steps if step.opname == "BINARY_SUBSCR"} - {None}
-    last_loaded: dict[Any, str] = {}  # By where its expression starts in the source.
     for number, step in enumerate(steps):
-        name, start = step.argval, _start(step)
-        is_edit = step.opname in _ATTRIBUTE_LOADS and name in _EDITING_METHODS
-        if (is_edit or step.opname == "STORE_SUBSCR") and start and start in last_loaded:
-            uses.written.add(last_loaded[start])
+        name = step.argval
         if step.opname in _STORES:
             uses.written.add(name)
         elif step.opname == "IMPORT_NAME":
             level, taken = steps[number - 2].argval, steps[number - 1].argval
             uses.imports.append(("." * level + name, taken or ()))
-        elif step.opname in _ATTRIBUTE_LOADS:
-            last_loaded[start] = name
         elif step.opname in _GLOBAL_LOADS or _loads_variable(step):
             found = uses.globals if step.opname in _GLOBAL_LOADS else uses.variables
             *others, name = name if isinstance(name, tuple) else (name,)
             for other in others:
                 found[other].add(())
-            found[name].add(_chain(steps, number + 1, start in looked_up))
-            last_loaded[start] = name
-            if number and steps[number - 1].argval == "next":
+            found[name].add(_chain(steps, number + 1))
+            if _is_edited(steps, number + 1) or (number and steps[number - 1].argval == "next"):
                 uses.written.add(name)
+        elif step.opname in _ATTRIBUTE_LOADS and _is_edited(steps, number + 1):
+            uses.written.add(name)
 
 
 def _loads_variable(step: dis.Instruction) -> bool:
     return "LOAD_FAST" in step.opname or (step.opname[:4], step.opname[-5:]) == ("LOAD", "DEREF")
 
 
-def _start(step: dis.Instruction) -> tuple[Any, int] | None:
-    at = step.positions
-    return None if at is None or at.col_offset is None else (at.lineno, at.col_offset)
+def _copies(step: dis.Instruction, depth: int) -> bool:
+    older = "DUP_TOP" if depth == 1 else "DUP_TOP_TWO"
+    return step.opname == older or (step.opname, step.arg) == ("COPY", depth)
 
 
-def _chain(steps: list[dis.Instruction], number: int, is_looked_up: bool) -> Chain:
+def _subscript(steps: list[dis.Instruction], number: int) -> int | None:
+    """The step that takes an item of the value which lies on top of the stack before `number`."""
+    above = 0
+    for at in range(number, len(steps)):
+        step = steps[at]
+        is_item = step.opname.endswith("_SUBSCR") or step.argrepr == "[]" or _copies(step, 2)
+        if above == 1 and is_item and step.opname != "LOAD_CONST":
+            return at
+        above += dis.stack_effect(step.opcode, step.arg)
+        if above <= 0 or "JUMP" in step.opname:
+            break
+    return None
+
+
+def _is_edited(steps: list[dis.Instruction], number: int) -> bool:
+    """As by `x.append(1)`, `x[k] = 1`, `x[k] += 1` or `x[k].append(1)`."""
+    while (at := _subscript(steps, number)) is not None:
+        if not steps[at].opname.startswith("BINARY"):
+            return True
+        number = at + 1
+    return steps[number].opname in _ATTRIBUTE_LOADS and steps[number].argval in _EDITING_METHODS
+
+
+def _chain(steps: list[dis.Instruction], number: int) -> Chain:
     chain: list[str] = []
     while True:
         step = steps[number]
@@ -93,6 +109,7 @@ def _chain(steps: list[dis.Instruction], number: int, is_looked_up: bool) -> Cha
         if step.opname in _ATTRIBUTE_LOADS:
             chain.append(step.argval)
         # `counts.calls += 1` copies `counts` first.
-        elif (step.opname, step.arg) != ("COPY", 1) or steps[number + 1].opname != "LOAD_ATTR":
-            return (*chain, LOOKUP) if is_looked_up or step.opname == "CONTAINS_OP" else (*chain,)
+        elif not _copies(step, 1) or steps[number + 1].opname != "LOAD_ATTR":
+            is_looked_up = step.opname == "CONTAINS_OP" or _subscript(steps, number) is not None
+            return (*chain, LOOKUP) if is_looked_up else (*chain,)
         number += 1

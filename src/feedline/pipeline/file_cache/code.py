@@ -203,7 +203,7 @@ class CodeDigests(ValueDigests):
         counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
         flags = code.co_flags & ~inspect.CO_NESTED
         names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
-        body = code.co_code, code.co_exceptiontable, repr((counts, flags, names))
+        body = code.co_code, getattr(code, "co_exceptiontable", b""), repr((counts, flags, names))
         return combined(*body, self.of_all(code.co_consts))
 
     def _of_function(self, function: Any) -> bytes:
@@ -212,7 +212,8 @@ class CodeDigests(ValueDigests):
         library = library_of(function.__globals__.get("__name__"))
         if library is None:
             return self._of_own_function(function)
-        name = combined(library, function.__globals__["__name__"], function.__code__.co_qualname)
+        place = f"{function.__code__.co_name}:{function.__code__.co_firstlineno}"
+        name = combined(library, function.__globals__["__name__"], place)
         if library_of(function.__module__) and "<" not in function.__qualname__:
             module = sys.modules.get(function.__module__)
             if _found(module, function.__qualname__.split(".")) is function:

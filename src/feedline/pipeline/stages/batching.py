@@ -4,11 +4,12 @@ import operator
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from feedline._native.records import PackedRecords
+from feedline.backports import Self
 from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk, Snapshot
 from feedline.pipeline.context import Context

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+from feedline.backports import add_note
 from feedline.pipeline.context import Context
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.values.elements import nbytes
@@ -34,7 +35,7 @@ def finished(value: Any) -> Any:
     try:
         return value.finisher.finish_all([value.input])[0]
     except Exception as error:
-        error.add_note(f"in {value.finisher.locate(value.number)}")
+        add_note(error, f"in {value.finisher.locate(value.number)}")
         raise
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.backports import add_note
 from feedline.pipeline import arguments
 from feedline.pipeline.chunk import Address, Chunk
 from feedline.pipeline.context import Context
@@ -84,7 +85,7 @@ class Distribute(Batch):
             return super().collate(values)
         except ValueError as error:
             if self.function is None:
-                error.add_note("distribute pads or joins unlike elements if it is given collate=")
+                add_note(error, "distribute pads or joins unlike elements if it is given collate=")
             raise
 
     @property

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from feedline._native import shuffle as kernels
+from feedline.backports import add_note
 from feedline.errors import DataLossError
 from feedline.io.files import file_digests
 from feedline.io.files.versions import Versions
@@ -21,6 +22,7 @@ from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.failures import annotated, reading
 from feedline.pipeline.held import saved_number
 from feedline.pipeline.randomness import Seed
+from feedline.pipeline.ranks import refuse_early_split
 from feedline.pipeline.shares import Portion
 from feedline.pipeline.stage import (
     ALL,
@@ -130,6 +132,7 @@ class Files(Stage):
     def begin_pass(self, context: Context) -> None:
         if context.is_nested:
             return  # It may be one of thousands, of a file that a function has just written.
+        refuse_early_split()
         earlier = self._versions
         self._versions = Versions([span.path for span in self.spans], earlier)
         context.run.versions[self] = self._versions
@@ -159,7 +162,7 @@ class Files(Stage):
 
     def add_advice(self, error: OSError) -> None:
         if isinstance(error, FileNotFoundError) and self.advice_if_missing:
-            error.add_note(self.advice_if_missing)
+            add_note(error, self.advice_if_missing)
 
     def span_order(self, context: Context) -> Indices:
         order = np.arange(len(self.spans))

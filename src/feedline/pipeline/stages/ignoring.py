@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from feedline.backports import add_note
 from feedline.errors import CheckpointError
 from feedline.pipeline import skipping
 from feedline.pipeline.chunk import Chunk, Snapshot
@@ -73,10 +74,10 @@ class IgnoreErrorsCursor(UnaryCursor[IgnoreErrors]):
             return False
         elif is_outage or skipping.is_mistake(error):
             name = type(error).__name__
-            error.add_note(f"ignore_errors takes no {name} for bad data, unless errors= names it")
+            add_note(error, f"ignore_errors takes no {name} for bad data, unless errors= names it")
             return False
         if reason := self._drift(error, is_outage):
-            error.add_note(f"ignore_errors cannot skip this, or the ranks would drift: {reason}")
+            add_note(error, f"ignore_errors cannot skip this, or the ranks would drift: {reason}")
             fatal(error)
             return False
         if is_outage:

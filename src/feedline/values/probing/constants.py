@@ -1,5 +1,6 @@
 """The numbers and strings that a function can see, which are where its behaviour may change."""
 
+import dis
 import functools
 import inspect
 import math
@@ -88,6 +89,7 @@ class Constants:
                 self.codes.add(code)
                 self._names.update(dict.fromkeys(code.co_names))
                 yield from (each for each in code.co_consts if not isinstance(each, CodeType))
+                yield from _small_integers(code)
                 yield from (function.__globals__.get(name) for name in code.co_names)
             yield from function.__defaults__ or ()
             yield from (function.__kwdefaults__ or {}).values()
@@ -112,6 +114,13 @@ class Constants:
                 for code in _nested_codes(method.__code__):
                     names.extend(name for name in code.co_names if name not in tried)
                     tried.update(code.co_names)
+
+
+def _small_integers(code: CodeType) -> list[int]:
+    """From Python 3.14 on, they are part of an instruction and not among the constants."""
+    if "LOAD_SMALL_INT" not in dis.opmap:
+        return []
+    return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_SMALL_INT"]
 
 
 def _in_library(module: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import itertools
 import sys
 import types
@@ -110,7 +111,7 @@ class Isolation:
         scope = function.__globals__
         is_own = is_users(scope.get("__name__"))
         # A library's closure may be a wrapper around the user's function.
-        if not is_own and "<locals>" not in function.__code__.co_qualname:
+        if not is_own and not function.__code__.co_flags & inspect.CO_NESTED:
             return function
         cells = function.__closure__ or ()
         new = [cell for cell in cells if id(cell) not in self._copies]
