@@ -74,18 +74,21 @@ build/wheels/own/built: .venv/build.installed $(BUILD_INPUTS) $(SOURCE)
 	touch $@
 
 build/address/built: SANITIZE = address,undefined,fuzzer-no-link
-build/thread/built: SANITIZE = thread
-build/%/built: .venv/build.installed CMakeLists.txt $(NATIVE)
+build/thread/built build/no-gil/built: SANITIZE = thread
+build/address/built build/thread/built: FOR_PYTHON = .venv
+build/no-gil/built: FOR_PYTHON = build/builders/3.14t
+build/no-gil/built: build/builders/3.14t/installed
+build/address/built build/thread/built build/no-gil/built: .venv/build.installed CMakeLists.txt $(NATIVE)
 	PATH="$(CURDIR)/.venv/bin:$$PATH" cmake -S . -B $(@D) -G Ninja --log-level=WARNING \
 	  -DCMAKE_CXX_COMPILER=$(CLANG) -DFEEDLINE_SANITIZE=$(SANITIZE) \
-	  -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python \
+	  -DPython_EXECUTABLE=$(CURDIR)/$(FOR_PYTHON)/bin/python \
 	  -Dnanobind_DIR=$$(.venv/bin/python -m nanobind --cmake_dir)
 	.venv/bin/cmake --build $(@D) -- --quiet
 	touch $@
 
 # The heavy peers get environments of their own, and test the wheel.
 .PRECIOUS: .venv-%/installed
-.venv-%/installed: requirements/%.txt requirements/pytest.txt requirements/test.txt
+.venv-%/installed: requirements/%.txt requirements/pytest.txt requirements/test.txt requirements/free-threaded.txt
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/python $(PIP) -r $<
 	$(if $(wildcard requirements/$*-no-deps.txt),.venv-$*/bin/python $(PIP) --no-deps -r requirements/$*-no-deps.txt)

@@ -23,7 +23,7 @@ $(MATRIX:%=test-%): test-%: build/envs/%/feedline
 # Each environment's Python, and the one that builds its wheel. From 3.12 on they share one.
 python_of = $(or $(PYTHON_OF_$(1)),$(1))
 builder_of = $(patsubst 3.13,3.12,$(patsubst 3.14,3.12,$(call python_of,$(1))))
-requirements_of = requirements/$(if $(PYTHON_OF_$(1)),$(1),test).txt
+requirements_of = requirements/$(if $(PYTHON_OF_$(1)),$(1),$(if $(filter %t,$(1)),free-threaded,test)).txt
 PYTHON_OF_oldest = 3.10
 PYTHON_OF_robots = 3.10
 PYTHON_OF_colab = 3.12
@@ -61,3 +61,6 @@ build/envs/%/feedline: build/wheels/$$(call builder_of,$$*)/built build/envs/%/i
 
 test-arm: .venv/build.installed
 	.ci/test-arm $(ARGS)
+
+races: build/no-gil/built build/envs/3.14t/feedline
+	PYTHONPATH=tests $(WRAP) build/envs/3.14t/bin/python -m fuzz threads $(ARGS)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.folders import NUMBERED, ids, names_in, numbered
 from support.pipelines import run_measured
+from support.platforms import needs_system_malloc
 
 import feedline as fl
 from feedline.catalog import sorting
@@ -96,6 +97,7 @@ def test_a_kill_leaves_no_spilled_records(tmp_path):
     assert len(names_in(tmp_path)) == 3
 
 
+@needs_system_malloc
 def test_shuffling_takes_little_memory(tmp_path):
     program = """
         fl.pipeline.context.cores = lambda: 2

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.folders import NUMBERED, edit_info, ids, names_in, numbered
 from support.pipelines import run_measured
+from support.platforms import needs_system_malloc
 from support.stopping import check_never_partial
 
 import feedline as fl
@@ -313,6 +314,7 @@ def test_a_killed_build_is_no_dataset_and_is_cleared_away(tmp_path):
     assert len(names_in(folder)) == 3
 
 
+@needs_system_malloc
 def test_a_gigabyte_of_episodes_is_written_in_little_memory(tmp_path):
     program = """
         fl.pipeline.context.cores = lambda: 2

@@ -100,6 +100,7 @@ def test_a_folder_of_episodes_keeps_shapes_types_and_encoded_images(tmp_path):
 
 
 def test_folders_that_tfds_wrote(corpus, tmp_path):
+    pytest.importorskip("array_record")
     folders = [path.parent for path in (corpus / "made-by-tfds").rglob("dataset_info.json")]
     assert len(folders) > 10
     for number, folder in enumerate(folders):

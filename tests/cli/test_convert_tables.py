@@ -14,6 +14,7 @@ from support.parquet import skip_unless_kept
 from support.records import written
 
 import feedline as fl
+from feedline.io.tabular.arrow import JSON
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -148,7 +149,7 @@ def test_parquet_shards_of_records_are_read_as_records(tmp_path):
 
 
 def test_a_json_column_cannot_break_its_line(tmp_path):
-    texts = pa.array(["[1,\n2]", '1, "b": 2', None]).cast(pa.json_())
+    texts = pa.array(["[1,\n2]", '1, "b": 2', None]).cast(JSON)
     pq.write_table(pa.table({"a": texts}), tmp_path / "t")
     assert there_and_back(tmp_path / "t")[0] == [{"a": [1, 2]}, {"a": '1, "b": 2'}, {"a": None}]
 
@@ -238,6 +239,8 @@ def test_records_that_make_no_table(tmp_path):
     ["tfx-taxi", "tfx-sequence", "torchdata-sequence", "nncf-coco", "ydf-toy", "airio-arrayrecord"],
 )
 def test_real_records_keep_their_values(corpus, tmp_path, name):
+    if "arrayrecord" in name:
+        pytest.importorskip("array_record")
     facts("convert", corpus / name, tmp_path / "t.tfrecord")
     facts("convert", corpus / name, tmp_path / "t.parquet")
     records = fl.TFRecordDataset(tmp_path / "t.tfrecord").take(200)

@@ -206,7 +206,9 @@ def database(folder, size):
     path.unlink(missing_ok=True)
     fl.federated.ClientData(["a"], lambda _: fl.Dataset.range(1)).to_sqlite(path)
     data = bytearray(path.read_bytes().ljust(SMALL, b"\0"))
-    data[28:32] = (size // int.from_bytes(data[16:18])).to_bytes(4)  # Its number of pages.
+    data[28:32] = (size // int.from_bytes(data[16:18], "big")).to_bytes(
+        4, "big"
+    )  # Its number of pages.
     compressed = lzma.compress(data, preset=0)
 
     def read():

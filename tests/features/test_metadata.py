@@ -82,7 +82,7 @@ def test_label_files_as_people_save_them(tmp_path):
         ('{"pythonClassName": ', "Expecting value"),
         ("[]", "expected a JSON object"),
         ("{}", "lacks 'pythonClassName'"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "(recursion|Stack overflow)"),
         (
             json.dumps({"type": f"{TFDS}text_feature.Text", "content": {"use_encoder": True}}),
             "token",

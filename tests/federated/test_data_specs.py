@@ -38,7 +38,8 @@ def test_selector_has_the_wire_format_of_federated_compute():
     )
     wire = b"\x0a\x06\x0a\x01t\x12\x01c" + b"\x12\x06app:/x" + b"\x1a\x06\x0a\x01u\x12\x01r"
     assert selector.SerializeToString() == wire
-    assert ExampleSelector.FromString(wire) == selector == pickle.loads(pickle.dumps(selector))
+    for copy in ExampleSelector.FromString(wire), pickle.loads(pickle.dumps(selector)):
+        assert copy.SerializeToString() == wire
     selector.criteria.Pack(wrappers_pb2.Int32Value(value=3))
     assert selector.criteria.Is(wrappers_pb2.Int32Value.DESCRIPTOR)
 

@@ -182,7 +182,7 @@ def test_a_signal_stops_a_long_statement(stop):
             database.execute(f"SELECT count(*) FROM ({counting})")
     finally:
         signal.signal(signal.SIGVTALRM, before)
-    assert raised.value.__context__.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT
+    assert str(raised.value.__context__) == "interrupted"
 
 
 def test_random_access_and_resuming(path):

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parents[2] / "build"
 FINDINGS = BUILD / "fuzz" / "findings"
 THREADS = "threads"
+HAS_NO_GIL = sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def main():
@@ -68,7 +70,7 @@ def launch(name, arguments, **streams):
         "UBSAN_OPTIONS": "print_stacktrace=1",
         "TSAN_OPTIONS": f"halt_on_error=1:suppressions='{Path(__file__).with_name('tsan.supp')}'",
         # Python's own allocator would hide the ends of small objects.
-        "PYTHONMALLOC": "malloc",
+        "PYTHONMALLOC": "mimalloc" if HAS_NO_GIL else "malloc",
         "PYTHONHASHSEED": "0",
         "OPENBLAS_NUM_THREADS": "1",
     }
@@ -89,7 +91,8 @@ def runtime_for(name):
 def run_here(options):
     name = options.child
     del os.environ["LD_PRELOAD"]  # The symbolizer could not start with it.
-    (path,) = (BUILD / ("thread" if name == THREADS else "address")).glob("_native*.so")
+    folder = "address" if name != THREADS else "no-gil" if HAS_NO_GIL else "thread"
+    (path,) = (BUILD / folder).glob("_native*.so")
     spec = importlib.util.spec_from_file_location("feedline._native", path)
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])

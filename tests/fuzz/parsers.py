@@ -208,7 +208,7 @@ def _png_seeds():
 def _with_chunks_mended(file, stream):
     """The checksums are right, and the pixels are those of `stream`."""
     chunks, rest = [], file[8:]
-    while (size := int.from_bytes(rest[:4])) + 12 <= len(rest):
+    while (size := int.from_bytes(rest[:4], "big")) + 12 <= len(rest):
         kind, body, rest = rest[4:8], rest[8 : 8 + size], rest[12 + size :]
         if kind == b"IDAT":
             body, stream = stream, b""

@@ -29,11 +29,8 @@ def test_an_array_gives_writable_columns_of_its_shape():
 
 def test_defaults_that_are_equal_keep_their_own_type_and_sign():
     found = [fl.io.decode_csv("", [default])[0] for default in (0, 0.0, -0.0, 2**40)]
-    assert list(map(repr, found)) == [
-        "np.int32(0)",
-        "np.float32(0.0)",
-        "np.float32(-0.0)",
-        "np.int64(1099511627776)",
+    assert [f"{each.dtype} {each}" for each in found] == [
+        *("int32 0", "float32 0.0", "float32 -0.0", "int64 1099511627776")
     ]
 
 

@@ -1,5 +1,6 @@
 import pytest
 from support.pipelines import run_measured
+from support.platforms import needs_system_malloc
 
 from feedline.io.heap import malloc_trim
 
@@ -30,5 +31,6 @@ print(peak() - before)
 @pytest.mark.parametrize(
     "megabyte", ["feature.deserialize_example(episode)", "next(batches)", "records[0]"]
 )
+@needs_system_malloc
 def test_a_buffer_that_threads_fill_in_turn_is_paid_for_once(megabyte, tmp_path):
     assert 45 < float(run_measured(PROGRAM.format(megabyte=megabyte), tmp_path / "records")) < 150

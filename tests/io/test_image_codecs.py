@@ -1,7 +1,7 @@
 import contextlib
 import functools
 import io
-import sys
+import os
 import tempfile
 import tracemalloc
 import zlib
@@ -257,7 +257,7 @@ def test_placeholders_decode_to_the_output_type(decode, expected):
     assert functools.reduce(merge_specs, [spec_of(decode(x)) for x in strings]) == expected
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="this Python has no files in memory")
 def test_encoding_needs_no_disk(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     assert codecs.image_info(codecs.encode_jpeg(photo(8, 9))) == ("jpeg", 8, 9, 3, 8)

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-import simplejpeg
 from numpy.testing import assert_array_equal
 from support.images import photo, saved
 
 from feedline._native import image as native
 
-AVX2 = np._core._multiarray_umath.__cpu_features__.get("AVX2")
-pytestmark = pytest.mark.skipif(not AVX2, reason="the native decoder needs AVX2")
+simplejpeg = pytest.importorskip("simplejpeg")
+HAS_VECTORS = native.jpeg_is_baseline(saved(photo(8, 8), "JPEG"))
+pytestmark = pytest.mark.skipif(not HAS_VECTORS, reason="the native decoder needs AVX2 or NEON")
 
 LAYOUTS = [{"subsampling": 0}, {"subsampling": 1}, {"subsampling": 2}, {"mode": "L"}]
 
@@ -77,7 +77,8 @@ def test_a_changed_byte_is_declined_or_read_as_libjpeg_reads_it(layout):
 def test_what_it_declines():
     file = saved(photo(), "JPEG")
     others = [saved(photo(), "JPEG", progressive=True), saved(photo(), "JPEG", "CMYK")]
-    others += [saved(photo(), "JPEG", keep_rgb=True), saved(photo(), "PNG"), b""]
+    rgb = file[:2] + b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0" + file[20:]  # In place of JFIF.
+    others += [rgb, saved(photo(), "PNG"), b""]
     others += [file[:-2], file[:-9] + file[-2:], file[:-2] + b"stray" + file[-2:]]
     declined = native.decode_jpeg_batch((*others, file), np.empty((9, 61, 75, 3), np.uint8))
     assert declined == list(range(8))
@@ -107,7 +108,7 @@ def file_of_wide_coefficients(rng, code_length):
         0xDA: bytes([1, 1, 0, 0, 63, 0]),
     }
     header = b"".join(bytes([0xFF, key, 0, len(body) + 2]) + body for key, body in segments.items())
-    coded = int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\0")
+    coded = int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\0")
     return b"\xff\xd8" + header + coded + b"\xff\xd9"
 
 

@@ -8,6 +8,7 @@ import pytest
 from support.parquet import skip_unless_kept
 
 import feedline as fl
+from feedline.io.tabular.arrow import JSON
 from feedline.testing import assert_equal, assert_resumable
 
 pa = pytest.importorskip("pyarrow")
@@ -165,7 +166,7 @@ def test_extension_types_and_list_views(tmp_path):
         tmp_path,
         {
             "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(4).reshape(1, 2, 2)),
-            "notes": pa.ListArray.from_arrays([0, 1], pa.array(["{}"], pa.json_())),
+            "notes": pa.ListArray.from_arrays([0, 1], pa.array(["{}"], JSON)),
             "view": view,
         },
     )

@@ -124,7 +124,7 @@ def test_later_edits_of_a_source_do_not_reach_the_dataset():
 def test_a_length_function_cannot_edit_what_is_batched():
     rows = Dataset.range(1, 3).map(np.arange)
     with pytest.raises(ValueError, match="read-only"):
-        plain(rows.bucket_by_sequence_length(lambda x: x.fill(0) or 1, [5], [2, 2]))
+        plain(rows.bucket_by_sequence_length(lambda x: np.copyto(x, 0) or 1, [5], [2, 2]))
 
 
 @pytest.mark.parametrize("kind", [Pair, collections.UserDict])

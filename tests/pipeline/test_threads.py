@@ -294,12 +294,16 @@ def test_ctrl_c_ends_a_process_whose_function_blocks(stage):
 def ctrl_c_inside_conditions(moment):
     """Interrupts at the start of a function or after a call, where Python handles signals."""
     moments = iter(range(moment))
+    methods = [*vars(threading.Condition).values(), *vars(pool.Condition).values()]
+    names = {each.__code__: each.__name__ for each in methods if hasattr(each, "__code__")}
 
     def interrupt(frame, event, argument):
-        name = frame.f_code.co_qualname
+        name = names.get(frame.f_code, "")
         # There `Thread.start` would keep a lock of its own, which no caller can mend.
-        is_beyond_help = name.endswith("__") and frame.f_back.f_code.co_qualname == "Event.wait"
-        is_watched = name.startswith("Condition.") and not is_beyond_help
+        is_beyond_help = (
+            name.endswith("__") and frame.f_back.f_code is threading.Event.wait.__code__
+        )
+        is_watched = name and not is_beyond_help
         if is_watched and event in ("call", "c_return") and next(moments, None) is None:
             raise KeyboardInterrupt
 

@@ -1,6 +1,7 @@
 """Runs the `feedline` command in this process, and makes files for it."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 from support.images import photo, saved
@@ -13,7 +14,11 @@ from feedline.cli.app import app
 
 def feedline(*arguments, status=0):
     """The result of a command line, which must end with `status`."""
-    result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+    runner = CliRunner()
+    runner.mix_stderr = False  # Click before 8.2 keeps either both streams or their mixture.
+    done = runner.invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+    result = SimpleNamespace(stdout=done.stdout, stderr=done.stderr, exit_code=done.exit_code)
+    result.output = done.stdout + done.stderr
     assert result.exit_code == status, result.output
     return result
 

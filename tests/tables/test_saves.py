@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 from support.tables import FIXTURE_OPTIONS, check_fixture, contents, fill_fixture, keys_of, train
 
 from feedline.errors import CheckpointError
@@ -76,7 +75,7 @@ def test_an_increment_holds_only_changes_and_deletions(tmp_path, key_dtype):
     table.remove(keys[[2, 3, -1]])
     table.lookup(keys[3])
     table.save(tmp_path / "next", incremental=True)
-    stored = safetensors.numpy.load_file(tmp_path / "next")
+    stored = pytest.importorskip("safetensors.numpy").load_file(tmp_path / "next")
     assert len(stored["rows"]) == 4
     assert len(stored["removed.key_lengths" if key_dtype is bytes else "removed.keys"]) == 2
     assert contents(EmbeddingTable.load(tmp_path / "full", tmp_path / "next")) == contents(table)
@@ -151,14 +150,14 @@ def test_the_safetensors_library_reads_a_save(tmp_path):
     table, path = EmbeddingTable(3, optimizer=Adam()), tmp_path / "saved"
     train(table, range(3))
     table.save(path)
-    stored, exported = safetensors.numpy.load_file(path), table.export()
+    stored, exported = pytest.importorskip("safetensors.numpy").load_file(path), table.export()
     order = np.argsort(stored["keys"])
     np.testing.assert_array_equal(stored["keys"][order], exported.keys)
     np.testing.assert_array_equal(stored["rows"][order], exported.rows)
     np.testing.assert_array_equal(stored["slots.mean"][order], exported.slots["mean"])
     np.testing.assert_array_equal(stored["counts"][order], exported.counts)
     assert stored["sha256"].tobytes() == hashlib.sha256(path.read_bytes()[:-32]).digest()
-    with safetensors.safe_open(path, "numpy") as file:
+    with pytest.importorskip("safetensors").safe_open(path, "numpy") as file:
         assert json.loads(file.metadata()["feedline.table"])["version"] == 1
 
 
@@ -187,7 +186,10 @@ def resigned(data, old, new):
         (lambda data: data + b"\n", "too long"),
         (lambda data: data[:-50] + bytes(50), "checksum"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "not a saved table"),
-        (lambda data: safetensors.numpy.save({"rows": np.ones(2)}), "not a saved table"),
+        (
+            lambda data: pytest.importorskip("safetensors.numpy").save({"rows": np.ones(2)}),
+            "not a saved table",
+        ),
         (lambda data: resigned(data, b'version\\": 1', b'version\\": 2'), "format version 2"),
         (lambda data: resigned(data, b'dim\\": 3', b'dim\\": 4'), "'rows' is float32 of shape"),
         (lambda data: resigned(data, b'"counts"', b'"mounts"'), "'counts' is missing"),

@@ -27,7 +27,7 @@ Pair = namedtuple("Pair", "left right")
         (np.array("a"), b"a"),
         (np.array(b"a\0", object), b"a\0"),
         (np.array([["é"]]), bytes_array(["é".encode()]).reshape(1, 1)),
-        (np.array(["a"], np.dtypes.StringDType()), bytes_array([b"a"])),
+        (np.array(["a"], "T" if np.__version__ >= "2" else "U"), bytes_array([b"a"])),
         (np.array(["a", b"b"], object), bytes_array([b"a", b"b"])),
         (["a\0", b"b\0"], bytes_array([b"a\0", b"b\0"])),
         ([[1, 2], [3, 4]], np.array([[1, 2], [3, 4]])),

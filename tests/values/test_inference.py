@@ -225,7 +225,7 @@ def test_an_empty_list_takes_the_dtype_of_the_others():
 
 
 def test_a_rank_that_varies_is_unknown():
-    assert infer(lambda x: x + 1, TensorSpec(None, np.int32)) == TensorSpec(None, np.int32)
+    assert infer(lambda x: x + x, TensorSpec(None, np.int32)) == TensorSpec(None, np.int32)
     assert infer(np.squeeze, TOKENS).shape is None
 
 

@@ -36,7 +36,7 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     """Prints one harmless line on standard error."""
-    print(harmless(public(text)), file=sys.stderr)
+    print(harmless(public(text)), file=sys.stderr, flush=True)
 
 
 def print_facts(facts: Mapping[str, str | None]) -> None:

@@ -66,7 +66,7 @@ class Round(Iterator):
             raise refusal(selector, f"it cannot be read: {error}") from None
         if name != collection_name(selector.collection_uri, self._store.app):
             raise refusal(selector, f"it is of the collection {name!r}")
-        if first.criteria != selector.criteria:
+        if first.criteria.SerializeToString() != selector.criteria.SerializeToString():
             raise refusal(selector, "it was made under other criteria")
         return message, protos.with_token(selector, first.resumption_token)
 

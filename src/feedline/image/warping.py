@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from feedline._native import image as native
 from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size
-from feedline.values.arrays import Array
+from feedline.values.arrays import Array, in_range
 
 
 def transform(
@@ -32,7 +32,7 @@ def transform(
     rows = np.ascontiguousarray(np.broadcast_to(rows.reshape(-1, 8), (len(batch), 8)))
     size = images.shape[-3:-1] if output_shape is None else output_size(output_shape)
     out = np.empty((len(batch), *size, images.shape[-1]), batch.dtype)
-    fill = np.full(images.shape[-1], fill_value, batch.dtype)
+    fill = np.full(images.shape[-1], in_range(fill_value, batch.dtype), batch.dtype)
     native.warp(batch, rows, interpolation.lower() == "nearest", fill, out)
     return out.reshape(images.shape[:-3] + out.shape[1:]).astype(images.dtype, copy=False)
 

@@ -82,12 +82,15 @@ def build_messages(
 
 
 def class_of(descriptor: Any) -> Any:
-    from google.protobuf import message_factory
+    from google.protobuf import message_factory, symbol_database
 
     factory: Any = message_factory
     if hasattr(factory, "GetMessageClass"):
         return factory.GetMessageClass(descriptor)
-    return factory.MessageFactory(descriptor.file.pool).GetPrototype(descriptor)  # Before 4.22.
+    # Before 4.22. Only the default factory has the classes of the well-known types.
+    known: Any = symbol_database.Default()
+    pool = descriptor.file.pool
+    return (known if pool is known.pool else factory.MessageFactory(pool)).GetPrototype(descriptor)
 
 
 def unknown_fields(message: Any) -> Any:

@@ -4,17 +4,29 @@ OpenBLAS's own threads spin after each call, and would take the pool's cores. It
 whole process's, so it is put back whenever no such call is running.
 """
 
+import ctypes
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
+_STARTS, _ENDS = ("", "scipy_"), ("", "64_", "_64")
 _LEAST_SECONDS = 0.02
 """Of work, before the libraries are looked for. A short job should not wait for that."""
+
+
+class _OpenBlas:
+    """threadpoolctl's own setter heeds only the first thread that has called it."""
+
+    def __init__(self, path: str) -> None:
+        library = ctypes.PyDLL(path)
+        forms = [f"{start}openblas_%s_num_threads{end}" for start in _STARTS for end in _ENDS]
+        form = next(form for form in forms if hasattr(library, form % "set"))
+        self.get, self.set = library[form % "get"], library[form % "set"]
 
 
 class _Limit:
@@ -23,32 +35,37 @@ class _Limit:
         self.lock = threading.RLock()
         self.running = self.modules = 0
         self.seconds = 0.0
-        self.libraries: list[Any] = []
-        self.usual: dict[str, tuple[Any, int]] = {}
+        self.libraries: dict[str, _OpenBlas] = {}
+        self.usual: dict[str, int] = {}
 
     def find_libraries(self) -> None:
-        self.modules, self.seconds = len(sys.modules), 0.0
-        from threadpoolctl import ThreadpoolController
+        self.seconds = 0.0
+        from threadpoolctl import threadpool_info
 
-        # One that is built on OpenMP may be the model's, and shares that runtime's threads.
-        self.libraries = ThreadpoolController().select(threading_layer="pthreads").lib_controllers
+        self.modules = len(sys.modules)
+        self.libraries = self.libraries | {
+            each["filepath"]: _OpenBlas(each["filepath"])
+            for each in threadpool_info()
+            # One that is built on OpenMP may be the model's, and shares that runtime's threads.
+            if (each["internal_api"], each.get("threading_layer")) == ("openblas", "pthreads")
+        }
 
     def enter(self) -> None:
         if self.seconds > _LEAST_SECONDS and self.modules != len(sys.modules):
             self.find_libraries()
         with self.lock:
             self.running += 1
-            for library in self.libraries:
-                if library.filepath not in self.usual:
-                    self.usual[library.filepath] = library, library.get_num_threads()
-                    library.set_num_threads(1)
+            for path, library in self.libraries.items():
+                if path not in self.usual:
+                    self.usual[path] = library.get()
+                    library.set(1)
 
     def leave(self, seconds: float) -> None:
         with self.lock:
             self.running, self.seconds = max(self.running - 1, 0), self.seconds + seconds
             while self.usual and not self.running:
-                library, threads = self.usual.popitem()[1]
-                library.set_num_threads(threads)
+                path, threads = self.usual.popitem()
+                self.libraries[path].set(threads)
 
     def after_fork(self) -> None:
         self.lock, self.running = threading.RLock(), 0

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from feedline.errors import ParseError
 from feedline.strings.arrays import edit_strings, map_strings
-from feedline.values.arrays import Array
+from feedline.values.arrays import Array, in_range
 
 _UTF8_CONTINUATIONS = bytes(range(0x80, 0xC0))
 
@@ -56,7 +56,7 @@ def to_number(input: Any, out_type: DTypeLike = np.float32) -> Any:
         for index, string in enumerate(strings):
             try:
                 # Python would read 1_0 as ten.
-                numbers[index] = parse(string.replace(b"_", b"?"))
+                numbers[index] = in_range(parse(string.replace(b"_", b"?")), dtype)
             except (ValueError, OverflowError):
                 raise ParseError(f"Cannot read {string[:40]!r} as {dtype}", index=index) from None
         return numbers

@@ -6,10 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from feedline.strings.arrays import as_strings
-from feedline.values.arrays import Array, as_bytes, bytes_array, integers
+from feedline.values.arrays import Array, as_bytes, axis_number, bytes_array, integers
 from feedline.values.placeholders import placeholder, placeholder_variant
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import TensorSpec
@@ -36,7 +35,7 @@ def reduce_join(
     """Joins along `axis`, or along all. A ragged value takes None or its last axis."""
     joiner = as_bytes(separator).join
     if isinstance(inputs, RaggedTensor):
-        last = isinstance(axis, int) and normalize_axis_index(axis, inputs.ndim) == inputs.ndim - 1
+        last = isinstance(axis, int) and axis_number(axis, inputs.ndim) == inputs.ndim - 1
         if keepdims or not (last or axis is None):
             raise ValueError("A ragged value is joined whole or along its last axis, not keepdims")
         if last:
@@ -45,7 +44,8 @@ def reduce_join(
     strings = as_strings(inputs)
     # Of the axes listed, the first varies fastest.
     every = range(strings.ndim)
-    axes = tuple(every) if axis is None else normalize_axis_tuple(axis, strings.ndim)[::-1]
+    given = every if axis is None else np.ravel(axis)[::-1]
+    axes = tuple(axis_number(each, strings.ndim) for each in given)
     moved = strings.transpose(*(kept for kept in every if kept not in axes), *axes)
     count = math.prod(strings.shape[each] for each in axes)
     joined = _join_rows(joiner, moved.reshape(*moved.shape[: moved.ndim - len(axes)], count))

@@ -31,7 +31,7 @@ def _as_integers(ids: Any) -> Keys:
         if isinstance(first, bytes | str):
             raise TypeError("this table has int64 keys; for strings, make it with key_dtype=bytes")
         raise TypeError(f"ids must be integers that fit int64, not {keys.dtype} such as {first!r}")
-    if keys.dtype == np.uint64 and keys.size and keys.max() > _INT64_MAX:
+    if keys.dtype == np.uint64 and keys.size and int(keys.max()) > _INT64_MAX:
         raise ValueError(f"id {keys.max()} does not fit int64; pass ids.view(np.int64)")
     return keys.astype(np.int64, copy=False)
 

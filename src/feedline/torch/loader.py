@@ -47,7 +47,7 @@ class _Transfer:
         is_cuda = device is not None and device.type == "cuda"
         self.stream = torch.cuda.Stream(device) if is_cuda else None  # type: ignore[no-untyped-call]
         wanted = is_cuda if pin_memory is None else pin_memory
-        self.pins = wanted and torch.accelerator.is_available()
+        self.pins = wanted and getattr(torch, "accelerator", torch.cuda).is_available()
 
     def send(self, element: Nest) -> tuple[Nest, list[torch.Tensor], Any]:
         if self.stream is None:

@@ -16,6 +16,7 @@ DType = Any
 OBJECT = np.dtype(object)
 STRING_KINDS = "SUT"
 NUMBERS = (int, float, complex, np.generic)
+_WRAPS_INTEGERS = np.__version__.startswith("1.")
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -166,6 +167,23 @@ def integers(value: Any, name: str, dtype: Any = None) -> Array:
     return array if array.dtype == dtype else cast(array, np.dtype(dtype))
 
 
+def in_range(numbers: Any, dtype: np.dtype[Any]) -> Any:
+    """The same numbers, if they fit. NumPy 1 wraps a Python integer that NumPy 2 refuses."""
+    if _WRAPS_INTEGERS and dtype.kind in "iu":
+        bounds = np.iinfo(dtype)
+        for each in np.array(numbers, OBJECT).flat:
+            if type(each) is int and not bounds.min <= each <= bounds.max:
+                raise OverflowError(f"Python integer {each} out of bounds for {dtype}")
+    return numbers
+
+
+def axis_number(axis: Any, rank: int) -> int:
+    """Counted from the start. NumPy's own function has moved between its versions."""
+    if not -rank <= axis < rank:
+        raise getattr(np, "exceptions", np).AxisError(axis, rank)
+    return range(rank)[axis]
+
+
 def unfilled(shape: Sequence[int], dtype: np.dtype[Any], make: Any = np.empty) -> Array:
     """A new array, within the padding limit."""
     size = math.prod(shape) * dtype.itemsize
@@ -186,7 +204,7 @@ def filled(shape: Sequence[int], dtype: np.dtype[Any], value: Any = None) -> Arr
     if isinstance(value, np.ndarray):
         array[...] = value
     else:
-        array.fill(b"" if value is None else value)
+        array.fill(b"" if value is None else in_range(value, dtype))
     return array
 
 

@@ -13,6 +13,7 @@ from feedline.values.arrays import (
     Array,
     DType,
     as_dtype,
+    axis_number,
     cast,
     concatenated_ranges,
     dtype_of,
@@ -242,7 +243,7 @@ class RaggedTensor:
 
     def row_lengths(self, axis: int = 1) -> Any:
         """The length of each row along `axis`; ragged for an axis past 1."""
-        axis = np.lib.array_utils.normalize_axis_index(axis, self.ndim)
+        axis = axis_number(axis, self.ndim)
         if axis < 2:
             return self.row_splits[1:] - self.row_splits[:-1] if axis else len(self)
         if isinstance(self.values, RaggedTensor):

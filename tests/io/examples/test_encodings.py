@@ -19,6 +19,7 @@ from support.examples import (
     read_with_protobuf,
     varint,
 )
+from support.platforms import needs_native_protobuf
 from support.portable import portable_kernels
 
 from feedline.errors import ParseError
@@ -31,6 +32,7 @@ SCALAR = {"a": io.FixedLenFeature([], np.int64)}
 
 
 @pytest.mark.parametrize("oddness", [0.03, 0.25])
+@needs_native_protobuf
 def test_examples_read_the_same_in_any_encoding(oddness):
     rng = random.Random(1)
     for _ in range(250):
@@ -43,6 +45,7 @@ def test_examples_read_the_same_in_any_encoding(oddness):
             assert plain(io.decode_example(record)) == plain(read_with_protobuf(record)[0])
 
 
+@needs_native_protobuf
 def test_sequence_examples_read_the_same_in_any_encoding():
     rng = random.Random(2)
     for _ in range(150):
@@ -77,6 +80,7 @@ def test_the_ways_to_parse_agree():
     assert stackable > 100
 
 
+@needs_native_protobuf
 def test_damaged_records_are_refused_or_read_as_protobuf_reads_them():
     rng = random.Random(4)
     refused = compared = 0

@@ -18,7 +18,7 @@ from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
 from feedline.io.tabular import arrow
-from feedline.io.tabular.arrow import pa
+from feedline.io.tabular.arrow import JSON, pa
 from feedline.values.arrays import splits_from_lengths
 from feedline.wording import quoted
 
@@ -93,7 +93,7 @@ class _Shape:
         elif self.kinds == {dict}:
             cause = f"its objects have no keys, or over {_MOST_FIELDS:,}"
         report.note(f"{key!r} is kept as JSON text, because {cause}")
-        return pa.json_()
+        return JSON
 
 
 def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> Tables:
@@ -179,7 +179,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Any:
 
 
 def _array(values: list[Any], kind: Any) -> Any:
-    if kind == pa.json_():
+    if kind == JSON:
         texts = [None if value is None else _as_json(value) for value in values]
         return pa.array(texts, pa.string()).cast(kind)
     if not pa.types.is_nested(kind):

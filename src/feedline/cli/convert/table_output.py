@@ -9,7 +9,7 @@ import numpy as np
 from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
 from feedline.io.tabular import arrow
-from feedline.io.tabular.arrow import pa, pc
+from feedline.io.tabular.arrow import JSON, pa, pc
 
 _ROW_GROUP_BYTES = 16 << 20
 _LAST_YEAR = 32_766
@@ -57,7 +57,7 @@ def _texts(array: Any) -> Any:
         texts = _float_texts(array.cast(pa.float32()) if kind == pa.float16() else array)
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_duration(kind):
         texts = array.cast(pa.string())
-    elif kind == pa.json_():
+    elif kind == JSON:
         texts = pa.array(list(map(_embedded, array.storage.to_pylist())), pa.string())
     else:
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):

@@ -31,7 +31,7 @@ from feedline.io import gfile
 from feedline.io.files import atomic_write
 from feedline.io.progress import progress
 from feedline.io.tabular import arrow
-from feedline.io.tabular.arrow import pa
+from feedline.io.tabular.arrow import JSON, pa
 from feedline.wording import listing
 
 _READERS = {Kind.CSV: read_csv, Kind.JSONL: read_json_lines, Kind.PARQUET: read_parquet}
@@ -184,6 +184,6 @@ def _type_name(kind: Any) -> str:
         return f"[{_type_name(kind.value_type)}]"
     if pa.types.is_floating(kind):
         return f"float{kind.bit_width}"
-    if kind == pa.json_():
+    if kind == JSON:
         return "json"
     return "text" if arrow.is_text(kind) else "bytes" if arrow.is_binary(kind) else str(kind)

@@ -138,7 +138,7 @@ def thumbnail(content: bytes | Array, longest: int, holds_floats: bool = False) 
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((longest, longest))
     format = "png" if max(image.size) <= _LOSSLESS_PIXELS else "jpeg"
-    if format == "jpeg" and image.has_transparency_data:
+    if format == "jpeg" and (image.mode.endswith("A") or "transparency" in image.info):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "gray"), image.convert("RGBA"))
         image = image.convert("RGB")
     encoded = io.BytesIO()

@@ -89,11 +89,14 @@ def _has_simplejpeg() -> bool:
 
 def _decompress_unwarned(file: bytes, space: str, out: NDArray[Any], settings: Settings) -> None:
     """Pillow drops libjpeg's warnings, so the native decoder judges the files that it can."""
+    if not settings.fancy_upscaling:
+        raise ImportError("fancy_upscaling=False needs the package simplejpeg")
     is_complete, file = native.jpeg_is_complete(file), native.tidy_jpeg(file)
     if not settings.recover and not is_complete:
         raise undecodable("jpeg", "it is cut short")
     if not settings.recover and native.jpeg_is_baseline(file):
-        grey = np.empty((*native.jpeg_header(file)[:2], 1), np.uint8)
+        # Without the last line, stray bytes after the pixels do not count.
+        grey = np.empty((max(native.jpeg_header(file)[0] - 1, 1), 1, 1), np.uint8)
         if not native.decode_jpeg_window(file, 0, 0, grey):
             raise undecodable("jpeg", "its coded pixels are damaged")
     out[...] = _decompress_with_pillow(file + _END, space, settings)
@@ -141,9 +144,10 @@ def _turbo(file: bytes, space: str, out: NDArray[Any], settings: Settings, stric
 def _decompress_with_pillow(file: bytes, space: str, settings: Settings) -> NDArray[Any]:
     mode = "L" if space == "GRAY" else space
     with pillow.opened(file, "jpeg") as image:
-        image.draft(mode, None)
-        image.decoderconfig = (1, settings.fast_dct)
-        pixels = np.atleast_3d(np.asarray(image.convert(mode).reduce(settings.ratio)))
+        scale = settings.ratio if min(image.size) >= 2 * settings.ratio else 1
+        image.draft(mode, (image.width // scale, image.height // scale))
+        image.decoderconfig = (scale, settings.fast_dct)
+        pixels = np.atleast_3d(np.asarray(image.convert(mode).reduce(settings.ratio // scale)))
     return ~pixels if space == "CMYK" else pixels
 
 

@@ -33,7 +33,9 @@ def _shift(image: NDArray[Any], dtype: np.dtype[Any], saturate: bool) -> NDArray
         image = np.maximum(image, 0)
     shift = np.iinfo(dtype).max.bit_length() - np.iinfo(image.dtype).max.bit_length()
     converted: NDArray[Any] = (
-        image.astype(dtype) << shift if shift > 0 else (image >> -shift).astype(dtype)
+        image.astype(dtype) << dtype.type(shift)
+        if shift > 0
+        else (image >> image.dtype.type(-shift)).astype(dtype)
     )
     return converted
 

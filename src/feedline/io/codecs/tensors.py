@@ -17,6 +17,7 @@ from feedline.values.arrays import (
     dtype_name,
     dtype_of,
     filled,
+    in_range,
     storage_dtype,
     to_array,
 )
@@ -112,9 +113,9 @@ def _from_list(listed: list[Any], dtype: DType, count: int) -> Array:
         elif dtype.kind == "c":
             values = np.array(listed).view(complex).astype(dtype)
         elif _type_of(dtype)[1] == "half_val":
-            values = np.array(listed, np.uint16).view(dtype)
+            values = np.array(in_range(listed, np.dtype("u2")), np.uint16).view(dtype)
         else:
-            values = np.array(listed, dtype)
+            values = np.array(in_range(listed, dtype), dtype)
     except (OverflowError, ValueError):
         raise ParseError(f"The serialized tensor lists values that are not {dtype}") from None
     if len(values) > count:

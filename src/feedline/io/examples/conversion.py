@@ -124,7 +124,7 @@ def _from_array(flat: NDArray[Any]) -> tuple[Kind, Values]:
     if dtype.kind in "SUT":
         return Kind.BYTES, _from_items(flat.tolist())[1]
     if dtype.kind in "biu":
-        if dtype.kind == "u" and dtype.itemsize == 8 and flat.size and flat.max() >= 2**63:
+        if dtype.kind == "u" and dtype.itemsize == 8 and flat.size and int(flat.max()) >= 2**63:
             raise ValueError(
                 f"{flat.max()} is beyond the range of int64, the format's only integer; keep its "
                 "bits with .view(np.int64), and undo that after parsing with .view(np.uint64)"

@@ -253,4 +253,6 @@ def require_pyarrow() -> Any:
     except ImportError as error:
         message = "Parquet files and table conversion need: pip install 'feedline[parquet]'"
         raise ImportError(message) from error
+    if int(pyarrow.__version__.partition(".")[0]) < 18:
+        raise ImportError(f"pyarrow {pyarrow.__version__} is too old: pip install 'pyarrow>=18'")
     return pyarrow

@@ -14,6 +14,16 @@ pa: Any = require_pyarrow()
 pc: Any = import_module("pyarrow.compute")
 
 
+def _json_type() -> Any:
+    """`pa.json_()`, which pyarrow 18 knows only by its stored name."""
+    marks = {"ARROW:extension:name": "arrow.json", "ARROW:extension:metadata": ""}
+    stored = pa.schema([pa.field("", pa.string(), metadata=marks)]).serialize()
+    return pa.ipc.read_schema(stored).field(0).type
+
+
+JSON = _json_type()
+
+
 def is_list(kind: Any) -> bool:
     types = pa.types
     is_view = types.is_list_view(kind) or types.is_large_list_view(kind)
@@ -22,7 +32,7 @@ def is_list(kind: Any) -> bool:
 
 
 def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.json_())
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), JSON)
 
 
 def is_binary(kind: Any) -> bool:
@@ -32,7 +42,7 @@ def is_binary(kind: Any) -> bool:
 
 def plain_type(kind: Any) -> Any:
     """A type for the same values without dictionaries, maps, or extensions other than JSON."""
-    if isinstance(kind, pa.BaseExtensionType) and kind != pa.json_():
+    if isinstance(kind, pa.BaseExtensionType) and kind != JSON:
         return plain_type(kind.storage_type)
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)

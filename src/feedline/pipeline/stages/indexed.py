@@ -12,6 +12,7 @@ from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.held import check_positions
 from feedline.pipeline.randomness import Seed, fold
 from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Fetched, Indices, Stage
+from feedline.values.arrays import in_range
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
@@ -86,6 +87,8 @@ class Range(Indexed):
 
     def values_at(self, context: Context, positions: Sequence[int]) -> list[Any]:
         start, step = self.start, self.step
+        if self.length is None and len(positions) and self.dtype.itemsize < 8:
+            in_range(start + step * max(positions), self.dtype)
         if len(positions) == 1:
             return [self.dtype.type(start + step * positions[0])]
         return list(np.array([start + step * position for position in positions], self.dtype))

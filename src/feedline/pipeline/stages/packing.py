@@ -13,6 +13,7 @@ from feedline.pipeline.cursor import LOOKAHEAD, Cursor
 from feedline.pipeline.failures import annotated
 from feedline.pipeline.held import hold_groups, recall_groups, saved_number
 from feedline.pipeline.stage import Fetched, Stage, Unary, UnaryCursor, fetch_groups
+from feedline.values.arrays import in_range
 from feedline.values.batching import concatenate
 from feedline.values.elements import normalize
 from feedline.values.nest import Nest, map_structure, opened
@@ -94,7 +95,9 @@ class Pack(Unary):
                 self.pad_value.get(key, 0) if isinstance(self.pad_value, dict) else self.pad_value
             )
             padding = (
-                normalize(fill or b"") if joined.dtype.kind == "O" else joined.dtype.type(fill)
+                normalize(fill or b"")
+                if joined.dtype.kind == "O"
+                else joined.dtype.type(in_range(fill, joined.dtype))
             )
             values = np.full((length, *joined.shape[1:]), padding, joined.dtype)
             segments, positions = np.zeros(length, np.int32), np.zeros(length, np.int32)
