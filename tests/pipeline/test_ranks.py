@@ -213,7 +213,7 @@ def join_jax(monkeypatch):
     state = types.SimpleNamespace(client=object(), process_id=1, num_processes=2)
     modules = {
         "jax": object(),
-        "jax._src.xla_bridge": types.SimpleNamespace(backends_are_initialized=lambda: False),
+        "jax._src.xla_bridge": types.SimpleNamespace(_backends={}),
         "jax._src.distributed": types.SimpleNamespace(global_state=state),
     }
     for name, module in modules.items():

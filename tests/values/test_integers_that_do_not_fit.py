@@ -20,5 +20,5 @@ ROWS = np.zeros((2, 3), np.uint8)
     ],
 )
 def test_they_are_refused(use):
-    with pytest.raises((OverflowError, ValueError)):
+    with pytest.raises((OverflowError, ValueError, fl.SpecError)):
         use()

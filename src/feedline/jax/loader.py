@@ -25,7 +25,7 @@ class Loader(BaseLoader):
 
     def __init__(self, dataset: Dataset, sharding: Any = None, *, prefetch: int = 2) -> None:
         super().__init__(dataset, functools.partial(_put, sharding, ()), _as_it_is, prefetch)
-        if any(map(_spans_processes, jax.tree.leaves(sharding))):
+        if any(map(_spans_processes, jax.tree_util.tree_leaves(sharding))):
             for stage in self._stage.walk():
                 if isinstance(stage, Distribute):
                     _require_equal_slices(stage)

@@ -31,7 +31,7 @@ def _jax_group() -> Ranks | None:
     jax, bridge = sys.modules.get("jax"), sys.modules.get("jax._src.xla_bridge")
     if jax is None or bridge is None:
         return None
-    if bridge.backends_are_initialized() and jax.process_count() > 1:
+    if bridge._backends and jax.process_count() > 1:
         return jax.process_index(), jax.process_count()
     state = sys.modules["jax._src.distributed"].global_state
     if state.client is None:

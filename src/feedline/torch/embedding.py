@@ -28,6 +28,8 @@ _origins: "weakref.WeakKeyDictionary[Any, tuple[Any, int, int]]" = weakref.WeakK
 
 def _never_compiled(method: Callable[P, torch.Tensor]) -> Callable[P, torch.Tensor]:
     """`torch.compiler.disable`, without the second that it takes to import the compiler."""
+    if not hasattr(torch.compiler, "is_compiling"):  # PyTorch 2.2.
+        return torch.compiler.disable(method)  # type: ignore[no-untyped-call, no-any-return]
 
     @functools.wraps(method)
     def call(*args: P.args, **kwargs: P.kwargs) -> torch.Tensor:
@@ -181,6 +183,8 @@ class EmbeddingBag(_TableModule):
             return torch.from_numpy(bags.factors(self.mode, _to_numpy(weights))).to(self.handle)
         if weights.is_nested:
             weights = weights.contiguous().values()
+            if torch.is_grad_enabled() and not weights.requires_grad:
+                raise RuntimeError("before PyTorch 2.3, weights that are learned cannot be jagged")
         elif weights.is_sparse:
             weights = weights.coalesce().values()
         factors: torch.Tensor = bags.arrange(weights).to(self.handle)

@@ -26,6 +26,9 @@ _NOT_SCALING = ("add", "sub", "clamp", "clamp_min", "clamp_max", "clip", "sign",
 
 _OVERWRITING = ("copy_", "_foreach_copy_", "fill_", "set_", "__setitem__")
 
+_LOSES_HOOKS = torch.__version__ < "2.3"
+"""There the first `torch.compile` takes the hooks off every optimizer's step."""
+
 _Part = tuple[Keys, Floats]
 
 # By the id of the handle, which each value keeps alive.
@@ -146,6 +149,8 @@ class Gradients:
         parts = self._by_pass.pop(current_pass(), None)
         self._latest = self._summed(parts, average=True) if parts else None
         _unapplied[id(self.handle)] = self
+        if _LOSES_HOOKS:
+            _restore_step_hooks()
         return torch.full_like(gradient, self._latest.norm if self._latest else 0)
 
     def _keep(self, handle: torch.Tensor) -> None:
@@ -228,6 +233,14 @@ def _after_pass(callback: Callable[[], None]) -> None:
 @functools.cache
 def _watch_optimizers() -> None:
     register_optimizer_step_pre_hook(_before_step)
+
+
+def _restore_step_hooks() -> None:
+    hooked: Any = torch.optim.Optimizer.profile_hook_step
+    for kind in vars(torch.optim).values():
+        step = getattr(kind, "step", None)
+        if getattr(step, "hooked", False) and step.__code__ is not hooked(step).__code__:  # type: ignore[union-attr]
+            kind.step = hooked(step)
 
 
 def _before_step(

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import jax
 import ml_dtypes
@@ -16,7 +17,12 @@ from support.pipelines import plain, python_command
 
 import feedline as fl
 
-FOUR_DEVICES = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+IS_OLD = jax.__version_info__ < (0, 4, 29)
+FOUR_DEVICES = {
+    **os.environ,
+    "JAX_PLATFORMS": "cpu",
+    "XLA_FLAGS": "--xla_force_host_platform_device_count=4",
+}
 
 
 def batches():
@@ -56,7 +62,7 @@ def test_integers_are_never_wrapped():
     ids = fl.Dataset.from_tensors({"id": np.array([1, 2**40])})
     with pytest.raises(ValueError, match=rf"(?s){2**40} does not fit in int32.*element\['id'\]"):
         list(fl.jax.Loader(ids))
-    with jax.enable_x64():
+    with (jax.experimental if IS_OLD else jax).enable_x64():
         assert next(iter(fl.jax.Loader(ids)))["id"].tolist() == [1, 2**40]
 
 
@@ -71,7 +77,7 @@ def test_batches_are_laid_out_by_a_sharding_or_a_nest_of_them():
         _, (batch, mask) = fl.jax.Loader(ds, rows)
         print(parts(batch["x"]), sum(map(sum, parts(mask))))
         _, (batch, mask) = fl.jax.Loader(ds, (everywhere, jax.devices()[2]))
-        print(batch["x"].sharding == everywhere, mask.device.id, "orbax" in sys.modules)
+        print(batch["x"].sharding == everywhere, mask.devices().pop().id, "orbax" in sys.modules)
         (made_by_jax,) = fl.jax.Loader(fl.Dataset.range(4).batch(4).map(jax.numpy.asarray), rows)
         print(parts(made_by_jax))
     """
@@ -80,13 +86,19 @@ def test_batches_are_laid_out_by_a_sharding_or_a_nest_of_them():
     ]
 
 
-def test_processes_find_their_ranks_and_form_global_arrays():
+@pytest.mark.skipif(IS_OLD, reason="this JAX joins no processes on the CPU")
+@pytest.mark.parametrize("calls", ["older", "newer"])
+def test_processes_find_their_ranks_and_form_global_arrays(calls):
     code = """
         import jax
         from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
         jax.config.update("jax_cpu_collectives_implementation", None)
+        if sys.argv[3] == "older":
+            del jax.make_array_from_process_local_data
         address, rank = sys.argv[1], int(sys.argv[2])
         jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+        assert fl.Dataset.range(2).distribute(2).get_single_element().tolist() == [rank]
+        assert not jax._src.xla_bridge._backends
         rows = NamedSharding(Mesh(jax.devices(), "data"), P("data"))
         import pytest
         odd = fl.Dataset.range(11)
@@ -102,10 +114,19 @@ def test_processes_find_their_ranks_and_form_global_arrays():
     """
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    commands = [python_command(code, address, str(rank)) for rank in range(2)]
+    commands = [python_command(code, address, str(rank), calls) for rank in range(2)]
     with ThreadPoolExecutor(2) as threads:
         outputs = list(threads.map(output_of, commands))
     assert outputs == [[f"(8,) {[(row, row) for row in range(n, n + 4)]}"] for n in (0, 4)]
+
+
+def test_building_a_pipeline_starts_no_backend():
+    code = """
+        import jax
+        fl.Dataset.range(8).distribute(4), fl.split_for_jax_process("train")
+        print(bool(jax._src.xla_bridge._backends))
+    """
+    assert output_of(python_command(code)) == ["False"]
 
 
 def test_orbax_saves_the_last_batch_received_while_training_goes_on(tmp_path):
@@ -114,10 +135,10 @@ def test_orbax_saves_the_last_batch_received_while_training_goes_on(tmp_path):
     running = iter(loader)
     next(running)
     state = loader.state_dict()
-    with ocp.CheckpointManager(tmp_path) as manager:
+    with closing(ocp.CheckpointManager(tmp_path)) as manager:
         manager.save(1, args=ocp.args.Composite(input=fl.jax.CheckpointSave(loader)))
         expected = [lists(running), lists(loader)]
-    with ocp.CheckpointManager(tmp_path) as manager:
+    with closing(ocp.CheckpointManager(tmp_path)) as manager:
         manager.restore(1, args=ocp.args.Composite(input=fl.jax.CheckpointRestore(resumed)))
         undistributed = fl.jax.CheckpointRestore(fl.jax.Loader(fl.Dataset.range(3)))
         with pytest.raises(fl.CheckpointError, match=r"states all_ranks, but .* needs rank_0"):
@@ -127,6 +148,7 @@ def test_orbax_saves_the_last_batch_received_while_training_goes_on(tmp_path):
     assert [lists(resumed), lists(resumed)] == expected
 
 
+@pytest.mark.skipif(IS_OLD, reason="it is written for a later JAX")
 def test_the_example_resumes(tmp_path, pytestconfig):
     def train(name, steps):
         program = pytestconfig.rootpath / "examples" / "train_jax.py"

@@ -156,8 +156,7 @@ def on_two_ranks(folder, code):
 
 
 def test_a_distributed_checkpoint_holds_every_shard(tmp_path):
-    from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
-
+    formats = pytest.importorskip("torch.distributed.checkpoint.format_utils")
     code = (
         "import torch.distributed.checkpoint as dcp\n"
         "model = fl.torch.Embedding(fl.torch.ShardedTable(2))\n"
@@ -170,7 +169,7 @@ def test_a_distributed_checkpoint_holds_every_shard(tmp_path):
     )
     for errors, status in on_two_ranks(tmp_path, code):
         assert status == 0, errors
-    dcp_to_torch_save(tmp_path / "saved", tmp_path / "whole.pt")
+    formats.dcp_to_torch_save(tmp_path / "saved", tmp_path / "whole.pt")
     module = fl.torch.Embedding(2)
     module.load_state_dict(torch.load(tmp_path / "whole.pt")["model"])
     assert module.table.export().keys.tolist() == list(range(50))

@@ -9,7 +9,6 @@ import pytest
 import torch
 from support.pipelines import SPEC, eventually, plain, write_shards
 from torch.utils.data import DataLoader
-from torchdata.stateful_dataloader import StatefulDataLoader
 
 import feedline as fl
 from feedline.torch import IterableDataset
@@ -150,8 +149,10 @@ def test_a_worker_may_have_worker_processes():
 
 @pytest.mark.parametrize(("workers", "persistent"), [(0, False), (3, False), (3, True)])
 def test_a_stateful_data_loader_resumes_this_epoch_and_the_next(workers, persistent):
+    kind = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+
     def build():
-        return load(shuffled(), workers, StatefulDataLoader, persistent_workers=persistent)
+        return load(shuffled(), workers, kind, persistent_workers=persistent)
 
     first = build()
     lists(first)

@@ -56,6 +56,8 @@ def saved(loader):
     ids=str,
 )
 def test_arrays_become_tensors_without_a_copy(dtype):
+    if not hasattr(torch, dtype.name):
+        pytest.skip("this PyTorch lacks the type")
     array = np.arange(6).reshape(2, 3).astype(dtype)
     addresses = []
 
@@ -69,6 +71,12 @@ def test_arrays_become_tensors_without_a_copy(dtype):
     assert [tensor.data_ptr()] == addresses
     assert tensor.tolist() == array.tolist()
     assert (scalar.shape, scalar.dtype, scalar.item()) == ((), tensor.dtype, 1)
+
+
+def test_unsigned_integers_become_tensors_in_any_release():
+    for dtype in np.uint16, np.uint32:
+        largest = np.full(2, np.iinfo(dtype).max, dtype)
+        assert only(largest).numpy().tolist() == largest.tolist()
 
 
 def test_layouts_that_pytorch_cannot_share_are_copied():
@@ -85,7 +93,7 @@ def test_ragged_and_sparse_values_share_memory_too():
     assert [row.tolist() for row in jagged.unbind()] == ragged.to_list()
     assert jagged.values().data_ptr() == address(ragged.values)
     assert jagged.offsets().data_ptr() == address(ragged.row_splits)
-    assert jagged.to_padded_tensor(0).shape == (3, 3)
+    assert torch.__version__ < "2.6" or jagged.to_padded_tensor(0).shape == (3, 3)
     assert coo.to_dense().tolist() == sparse.to_dense().tolist()
     assert coo._values().data_ptr() == address(sparse.values)
     assert coo._indices().data_ptr() == address(sparse.indices)
