@@ -15,7 +15,8 @@ test-install: wheel
 matrix: test $(MATRIX:%=test-%)
 
 test-oldest test-3.12 test-3.13 test-3.14 test-3.14t: TESTS = tests --ignore=tests/peers
-test-robots: TESTS = tests/peers/jax $(patsubst %,tests/peers/torch/test_%.py,loader looks iterable_dataset following embedding)
+test-robots: TESTS = tests/peers/jax $(patsubst %,tests/peers/torch/test_%.py,loader looks iterable_dataset following) \
+  tests/peers/torch/test_embedding.py::test_trains_inside_a_compiled_function
 test-colab: TESTS = tests/cli tests/io tests/pipeline
 $(MATRIX:%=test-%): test-%: build/envs/%/feedline
 	$(WRAP) build/envs/$*/bin/python -m pytest -p no:cacheprovider $(TESTS) $(ARGS)

@@ -169,12 +169,15 @@ class EmbeddingBag(_TableModule):
         check_same_layout(ids, _to_numpy(per_sample_weights), "per_sample_weights")
         bags = Bags.of(ids, strings, self.table.dim)
         factors = self._factors(bags, per_sample_weights)
+        rows = self._lookup(bags.keys, insert)
+        # On CUDA, `embedding_bag` has no gradient for weights of bfloat16.
+        is_weighed_first = factors.requires_grad and factors.dtype == torch.bfloat16
         pooled = torch.nn.functional.embedding_bag(
             torch.arange(len(bags.keys), device=factors.device),
-            self._lookup(bags.keys, insert),
+            rows * factors[:, None] if is_weighed_first else rows,
             torch.as_tensor(bags.splits[:-1], device=factors.device),
             mode="sum",
-            per_sample_weights=factors,
+            per_sample_weights=None if is_weighed_first else factors,
         )
         return pooled.reshape(*bags.shape, self.table.dim)
 

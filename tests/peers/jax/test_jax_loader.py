@@ -135,10 +135,10 @@ def test_orbax_saves_the_last_batch_received_while_training_goes_on(tmp_path):
     running = iter(loader)
     next(running)
     state = loader.state_dict()
-    with closing(ocp.CheckpointManager(tmp_path)) as manager:
+    with closing(ocp.CheckpointManager(tmp_path, item_names=["input"])) as manager:
         manager.save(1, args=ocp.args.Composite(input=fl.jax.CheckpointSave(loader)))
         expected = [lists(running), lists(loader)]
-    with closing(ocp.CheckpointManager(tmp_path)) as manager:
+    with closing(ocp.CheckpointManager(tmp_path, item_names=["input"])) as manager:
         manager.restore(1, args=ocp.args.Composite(input=fl.jax.CheckpointRestore(resumed)))
         undistributed = fl.jax.CheckpointRestore(fl.jax.Loader(fl.Dataset.range(3)))
         with pytest.raises(fl.CheckpointError, match=r"states all_ranks, but .* needs rank_0"):

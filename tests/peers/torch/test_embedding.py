@@ -23,12 +23,6 @@ def first_rows():
     return torch.from_numpy(EmbeddingTable(4, init_scale=1).lookup(VOCABULARY))
 
 
-def fusing(fused):
-    if fused and torch.__version__ < "2.4":
-        pytest.skip("this PyTorch has no fused SGD")
-    return {"fused": True} if fused else {}
-
-
 def twins(device, optimizer=None, sparse=False):
     """Our module and PyTorch's, with the same rows."""
     ours = Embedding(4, init_scale=1, optimizer=optimizer or SGD(0.1))
@@ -197,7 +191,7 @@ def after_a_failed_backward(module, optimizer):
 def test_ordinary_training_loops_work_unchanged(loop, fused, device):
     ours, theirs = twins(device)
     for module in (ours, theirs):
-        loop(module, torch.optim.SGD(module.parameters(), lr=0.1, **fusing(fused)))
+        loop(module, torch.optim.SGD(module.parameters(), lr=0.1, fused=fused))
     assert_same_rows(ours, theirs)
 
 
@@ -241,9 +235,7 @@ def test_eviction_between_forward_and_backward_touches_no_other_key():
     ids.fill_(3)
     rows.sum().backward()
     module.step()
-    np.testing.assert_array_equal(
-        module.table.lookup([3, 2]), [newcomer, rows[1].detach().numpy() - 1]
-    )
+    np.testing.assert_array_equal(module.table.lookup([3, 2]), [newcomer, rows[1].detach() - 1])
     assert 1 not in module.table
 
 
@@ -289,8 +281,6 @@ def loaded(element, device=None):
 )
 @ON_EACH_DEVICE
 def test_bags_take_what_a_loader_yields(ids, device):
-    if torch.__version__ < "2.3":
-        pytest.skip("this PyTorch has no gradients of jagged values")
     module, weights = EmbeddingBag(3, "sum").to(device), ids.with_values(np.float32([1, 2, 3]))
     expected = module.table.lookup_pooled(ids, "sum", weights)
     loaded_ids, loaded_weights = loaded((ids, weights), device)
@@ -311,7 +301,7 @@ def test_jagged_ids_give_jagged_rows(device, ids_are_moved):
     module = Embedding(1, init_scale=0, optimizer=SGD(1)).to(device)
     ids = loaded(RaggedTensor.constant([[4, 5], [], [4]]), device if ids_are_moved else None)
     rows = module(ids)
-    assert torch.__version__ < "2.6" or rows.to_padded_tensor(0).shape == (3, 2, 1)
+    assert rows.to_padded_tensor(0).shape == (3, 2, 1)
     assert [tuple(row.shape) for row in rows.unbind()] == [(2, 1), (0, 1), (1, 1)]
     rows.values().sum().backward()
     module.step()
@@ -363,7 +353,7 @@ def test_mixed_precision_training(device, dtype, fused):
     for module in (ours, theirs):
         torch.manual_seed(0)
         model = torch.nn.Sequential(module, torch.nn.Linear(4, 4, device=device))
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.1, **fusing(fused))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1, fused=fused)
         scaler = torch.amp.GradScaler(device, init_scale=2.0**22)
         for step in range(12):
             optimizer.zero_grad()

@@ -1,10 +1,11 @@
-"""The order of a loader's CUDA calls, with stand-ins for streams, so that it needs no GPU."""
+"""The order of a loader's CUDA calls, with stand-ins for streams, and its batches on a real GPU."""
 
 import contextlib
 
 import numpy as np
 import pytest
 import torch
+from support.cuda import NEEDS_CUDA
 from torch.overrides import TorchFunctionMode
 
 import feedline as fl
@@ -80,3 +81,19 @@ def test_only_a_private_compact_copy_is_read_asynchronously(cuda, pin_memory):
 def test_a_sparse_tensor_moves_on_the_model_s_stream(cuda):
     (moved,) = fl.torch.Loader(fl.Dataset.range(1).map(lambda _: torch.eye(2).to_sparse()), "cuda")
     assert (moved.is_meta, len(cuda.model.copies), cuda.model.recorded) == (True, 1, [])
+
+
+@NEEDS_CUDA
+@pytest.mark.parametrize("pin_memory", [None, False])
+def test_batches_arrive_whole_however_far_a_real_gpu_lags(pin_memory):
+    def picture(number):  # In memory that is recycled.
+        return fl.image.resize(np.full((4, 4, 3), number, np.float32), (256, 256))
+
+    batches = fl.Dataset.range(400).map(picture, 4).batch(8).prefetch()
+    sums, model = [], torch.cuda.Stream()
+    with torch.cuda.stream(model):
+        for batch in fl.torch.Loader(batches, device="cuda", pin_memory=pin_memory):
+            torch.cuda._sleep(20_000_000)
+            sums.append(torch.stack([batch.amin((1, 2, 3)), batch.amax((1, 2, 3))]))
+    model.synchronize()
+    assert torch.cat(sums, 1).tolist() == [list(range(400))] * 2
