@@ -161,7 +161,8 @@ def test_each_round_goes_on_after_the_last(store):
     for _ in range(5):
         records = spec.run(store)
         rounds.append(keys(islice(records, 3)))
-        assert records.resumption_token() == store.token_after(spec.example_selector_proto)
+        expected = store.token_after(spec.example_selector_proto)
+        assert records.resumption_token().SerializeToString() == expected.SerializeToString()
         spec = spec.resumed(records.resumption_token())
     assert rounds == [[0, 1, 2], [3, 5, 6], [7, 8, 9], [], []]
     assert keys(spec.resumed(None).run(store)) == [0, 1, 2]

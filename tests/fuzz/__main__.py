@@ -16,6 +16,7 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 FINDINGS = BUILD / "fuzz" / "findings"
 THREADS = "threads"
 HAS_NO_GIL = sysconfig.get_config_var("Py_GIL_DISABLED")
+SUPPRESSIONS = Path(__file__).with_name("tsan-no-gil.supp" if HAS_NO_GIL else "tsan.supp")
 
 
 def main():
@@ -68,12 +69,14 @@ def launch(name, arguments, **streams):
         # Python does not free everything at exit.
         "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32",
         "UBSAN_OPTIONS": "print_stacktrace=1",
-        "TSAN_OPTIONS": f"halt_on_error=1:suppressions='{Path(__file__).with_name('tsan.supp')}'",
+        "TSAN_OPTIONS": f"halt_on_error=1:suppressions='{SUPPRESSIONS}'",
         # Python's own allocator would hide the ends of small objects.
         "PYTHONMALLOC": "mimalloc" if HAS_NO_GIL else "malloc",
         "PYTHONHASHSEED": "0",
         "OPENBLAS_NUM_THREADS": "1",
     }
+    if HAS_NO_GIL:  # Python's own calls of malloc and memcpy are ordered by atomics too.
+        environment["TSAN_OPTIONS"] += ":ignore_interceptors_accesses=1"
     command = [sys.executable, "-m", "fuzz", "--child", name, *arguments]
     return subprocess.run(command, env=environment, **streams)
 
@@ -97,6 +100,10 @@ def run_here(options):
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
     if name == THREADS:
+        if HAS_NO_GIL:
+            from fuzz.visible_locks import show_locks
+
+            show_locks()
         from fuzz.threads import race
 
         return race(options.seconds)

@@ -185,7 +185,7 @@ def resumption_tokens(selector, states=None):
             stopped = protos.StoppedRound.FromString(selector)
             stopped.state = b"".join(map(pack, states))
             message = protos.with_token(_SELECTOR, protos.pack(stopped))
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         return
     spec = federated.DataSpec(
         message, _ROUND.preprocessing_fn, type_signature=_ROUND.type_signature

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import folders, images, records
 from support.pipelines import events, write_shards
+from support.platforms import needs_simplejpeg
 from support.portable import portable_kernels
 from support.stage_cases import PIPELINES
 
@@ -23,6 +24,8 @@ from fuzz.targets import TARGETS, low_limits
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_target_takes_its_seeds_and_some_damage(name):
     target = TARGETS[name]
+    if name == "jpeg":
+        pytest.importorskip("simplejpeg")
     seeds = [mutation.pack(arguments) for arguments in target.seeds()]
     damaged = list(itertools.islice(mutation.seeded_inputs(seeds), 20))
     assert set(damaged) - set(seeds)
@@ -175,6 +178,7 @@ def test_the_stored_parts_of_a_sequence_must_be_equally_long(shapes):
 
 
 @pytest.mark.parametrize("stray", [b"\xff\xd8", b"\xff\xdb\0\0"])
+@needs_simplejpeg
 def test_a_jpeg_header_that_libjpeg_refuses_is_refused_on_every_processor(stray):
     file = images.saved(images.photo(), "jpeg")
     for portable in False, True:

@@ -40,6 +40,7 @@ def _pure_calls(folder):
     jpeg, png = images.saved(photo, "jpeg"), io.encode_png(photo)
     return [
         lambda: parser(records),
+        lambda: [io.parse_single_example(each, SPEC) for each in records[:200]],
         lambda: walks.parse_batch(steps),
         lambda: io.serialize_examples({"x": np.arange(200_000).reshape(100, -1)}),
         lambda: io.serialize_examples(columns),
@@ -103,6 +104,8 @@ def race(seconds):
 
     with scratch_folder() as folder, ThreadPoolExecutor(_THREADS) as pool:
         calls, rounds = _pure_calls(folder), 0
+        for call in calls:
+            call()  # The sanitizer does not see how a dict hands a cached parser to another thread.
         while rounds < _ROUNDS or time.monotonic() < end:
             for call in calls:
                 results = together(lambda _, call=call: call())

@@ -22,6 +22,7 @@ from support.images import (
     saved,
     with_stated_size,
 )
+from support.platforms import HAS_SIMPLEJPEG, needs_simplejpeg
 
 from feedline import limits
 from feedline.errors import ParseError
@@ -41,6 +42,7 @@ def test_accurate_jpeg_equals_pillows():
 
 
 @pytest.mark.parametrize("flaw", harmlessly_flawed(JPEG))
+@needs_simplejpeg
 def test_harmless_flaws_change_no_pixel_and_hide_no_cut(flaw):
     file = harmlessly_flawed(JPEG)[flaw]
     assert_array_equal(codecs.decode_jpeg(file), codecs.decode_jpeg(JPEG))
@@ -48,13 +50,27 @@ def test_harmless_flaws_change_no_pixel_and_hide_no_cut(flaw):
         codecs.decode_jpeg(file[:-300])
 
 
+@pytest.mark.parametrize("ratio", [1, 2, 8])
+def test_without_simplejpeg_pillow_decodes_what_the_native_decoder_declines(monkeypatch, ratio):
+    progressive = saved(photo(), "JPEG", progressive=True)
+    expected = codecs.decode_jpeg(progressive, ratio=ratio, dct_method="INTEGER_ACCURATE")
+    monkeypatch.setattr("feedline.io.codecs.jpeg._has_simplejpeg", lambda: False)
+    assert_array_equal(codecs.decode_jpeg(progressive, ratio=ratio), expected)
+    for file in harmlessly_flawed(JPEG).values():
+        assert abs(codecs.decode_jpeg(file) - codecs.decode_jpeg(JPEG).astype(int)).mean() < 2
+    for file in progressive[:-300], JPEG[:-300] + JPEG[-2:]:
+        with pytest.raises(ParseError):
+            codecs.decode_jpeg(file, ratio=ratio)
+
+
 def test_jpeg_that_lost_pixels_is_refused_unless_recovery_is_asked_for():
     stray = harmlessly_flawed(JPEG)["stray bytes in the header"]
     for file in (JPEG[:-300] + JPEG[-2:], stray[:-300] + JPEG[-2:]):
-        with pytest.raises(ParseError, match="premature end"):
+        with pytest.raises(ParseError, match=r"premature end|pixels are damaged"):
             codecs.decode_jpeg(file)
     recovered = codecs.decode_jpeg(JPEG[:-300], try_recover_truncated=True)
-    assert_array_equal(recovered[:32], codecs.decode_jpeg(JPEG)[:32])
+    whole = codecs.decode_jpeg(JPEG, dct_method="" if HAS_SIMPLEJPEG else "INTEGER_ACCURATE")
+    assert_array_equal(recovered[:32], whole[:32])
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])

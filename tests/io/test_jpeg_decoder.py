@@ -1,5 +1,8 @@
 """The native JPEG decoder against libjpeg-turbo."""
 
+import platform
+import zlib
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,6 +13,9 @@ from feedline._native import image as native
 simplejpeg = pytest.importorskip("simplejpeg")
 HAS_VECTORS = native.jpeg_is_baseline(saved(photo(8, 8), "JPEG"))
 pytestmark = pytest.mark.skipif(not HAS_VECTORS, reason="the native decoder needs AVX2 or NEON")
+
+IS_X86 = platform.machine() == "x86_64"
+"""Where the DCT overflows, libjpeg-turbo's pixels depend on the processor. feedline's are x86's."""
 
 LAYOUTS = [{"subsampling": 0}, {"subsampling": 1}, {"subsampling": 2}, {"mode": "L"}]
 
@@ -30,11 +36,11 @@ def random_file(rng, layout):
         photo(*size, seed=rng.integers(99)),
         rng.integers(0, 256, (*size, 3), np.uint8),
         rng.integers(0, 2, (*size, 3), np.uint8) * 255,
-    ][rng.integers(3)]
+    ][rng.integers(3) if IS_X86 else 0]
     return saved(
         pixels,
         "JPEG",
-        quality=int(rng.choice([1, 30, 75, 95, 98, 100])),
+        quality=int(rng.choice([1 if IS_X86 else 50, 30, 75, 95, 98, 100])),
         optimize=rng.random() < 0.5,
         restart_marker_blocks=int(rng.choice([0, 0, 1, 3, 8])),
         **layout,
@@ -58,6 +64,7 @@ def test_whole_images_and_windows(layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.skipif(not IS_X86, reason="a changed byte may overflow the DCT")
 def test_a_changed_byte_is_declined_or_read_as_libjpeg_reads_it(layout):
     rng = np.random.default_rng(1)
     accepted = 0
@@ -112,9 +119,13 @@ def file_of_wide_coefficients(rng, code_length):
     return b"\xff\xd8" + header + coded + b"\xff\xd9"
 
 
-@pytest.mark.parametrize("code_length", [3, 4, 8, 9, 10, 11, 16])
-def test_values_that_reach_far_beyond_a_lookup(code_length):
-    rng = np.random.default_rng(code_length)
-    for _ in range(20):
-        file = file_of_wide_coefficients(rng, code_length)
-        assert_array_equal(decoded(file, (8, 32, 1)), reference(file, 1))
+def test_values_that_reach_far_beyond_a_lookup():
+    checksum = 0
+    for code_length in 3, 4, 8, 9, 10, 11, 16:
+        rng = np.random.default_rng(code_length)
+        for _ in range(20):
+            file = file_of_wide_coefficients(rng, code_length)
+            checksum = zlib.crc32(pixels := decoded(file, (8, 32, 1)), checksum)
+            if IS_X86:
+                assert_array_equal(pixels, reference(file, 1))
+    assert checksum == 3153248699  # That of libjpeg-turbo's pixels on x86-64.

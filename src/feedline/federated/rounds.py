@@ -80,7 +80,7 @@ class Round(Iterator):
         saved = self._cut_round
         try:
             self._after = protos.ExampleSelector.FromString(saved.selector_after)
-        except DecodeError:
+        except (DecodeError, UnicodeDecodeError):
             raise refusal(self._selector, "it is damaged") from None
         if isinstance(self._store, PinnedStore):
             has_changed = self._store.selection(self._after).has_moved

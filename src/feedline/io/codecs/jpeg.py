@@ -51,10 +51,12 @@ def decode(file: bytes, channels: int, settings: Settings = DEFAULTS) -> NDArray
     if stored == 4:
         inks = _decompress(file, "CMYK", np.empty((*size, 4), np.uint8), settings)
         return _from_inks(inks if adobe else ~inks, channels)
+    if channels == 4:
+        return _opaque(decode(file, 3, settings))
     out = np.empty((*size, channels), np.uint8)
     if settings == DEFAULTS and native.decode_jpeg_window(file, 0, 0, out):
         return out
-    return _decompress(file, {1: "GRAY", 4: "RGBA"}.get(channels, "RGB"), out, settings)
+    return _decompress(file, "GRAY" if channels == 1 else "RGB", out, settings)
 
 
 def decode_window(file: bytes, channels: int, window: tuple[int, ...]) -> NDArray[Any] | None:
@@ -89,8 +91,6 @@ def _has_simplejpeg() -> bool:
 
 def _decompress_unwarned(file: bytes, space: str, out: NDArray[Any], settings: Settings) -> None:
     """Pillow drops libjpeg's warnings, so the native decoder judges the files that it can."""
-    if not settings.fancy_upscaling:
-        raise ImportError("fancy_upscaling=False needs the package simplejpeg")
     is_complete, file = native.jpeg_is_complete(file), native.tidy_jpeg(file)
     if not settings.recover and not is_complete:
         raise undecodable("jpeg", "it is cut short")
@@ -99,7 +99,9 @@ def _decompress_unwarned(file: bytes, space: str, out: NDArray[Any], settings: S
         grey = np.empty((max(native.jpeg_header(file)[0] - 1, 1), 1, 1), np.uint8)
         if not native.decode_jpeg_window(file, 0, 0, grey):
             raise undecodable("jpeg", "its coded pixels are damaged")
-    out[...] = _decompress_with_pillow(file + _END, space, settings)
+    # Pillow has one switch for the fast DCT and for plain upsampling, which changes pixels more.
+    nearest = settings._replace(fast_dct=not settings.fancy_upscaling)
+    out[...] = _decompress_with_pillow(file + _END, space, nearest)
 
 
 def _decompress_flawed(
@@ -155,9 +157,11 @@ def _from_inks(inverted: NDArray[Any], channels: int) -> NDArray[Any]:
     colour = inverted[..., :3].astype(np.uint16) * inverted[..., 3:] // 255
     if channels == 1:
         colour = (colour @ np.array([[19595], [38470], [7471]], np.uint32) + 32768) >> 16
-    if channels == 4:
-        colour = np.pad(colour, [(0, 0), (0, 0), (0, 1)], constant_values=255)
-    return np.asarray(colour, np.uint8)
+    return np.asarray(_opaque(colour) if channels == 4 else colour, np.uint8)
+
+
+def _opaque(colour: NDArray[Any]) -> NDArray[Any]:
+    return np.pad(colour, [(0, 0), (0, 0), (0, 1)], constant_values=255)
 
 
 def encode_jpeg(

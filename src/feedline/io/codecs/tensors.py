@@ -78,7 +78,7 @@ def parse_tensor(serialized: Contents, out_type: DType) -> Any:
         return made_up(None, dtype, variant)
     try:
         message = message_classes()["TensorProto"].FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise ParseError(f"These {len(data):,} bytes are not a serialized tensor") from None
     if message.dtype != number:
         names = [name for name, (each, _) in _TYPES.items() if each == message.dtype]

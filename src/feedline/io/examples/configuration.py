@@ -161,7 +161,7 @@ def _as_message(configuration: Any) -> Any:
         if isinstance(configuration, str):
             return text_format.Parse(configuration, parsed)
         return parsed.FromString(configuration)
-    except (message.DecodeError, text_format.ParseError) as error:
+    except (message.DecodeError, UnicodeDecodeError, text_format.ParseError) as error:
         form = "text form" if isinstance(configuration, str) else "wire form (pass text as str)"
         raise ParseError(f"Not an ExampleParserConfiguration in {form}: {error}") from None
 

@@ -109,16 +109,28 @@ def _is_harmless(event: str, path: Any, *details: Any) -> bool:
 def without_traces(generators: Generators) -> Iterator[None]:
     """Silences NumPy's warnings, refuses writes to files, and puts the generators back."""
     _install_file_guard()
-    # Two threads in `warnings.catch_warnings` could leave each other's filter in place.
-    filters: Any = warnings.filters
-    silence = ("ignore", None, RuntimeWarning, None, 0)
-    filters.insert(0, silence)
     token = _guards_files.set(True)
     try:
-        with np.errstate(all="ignore"):
+        with _without_warnings(), np.errstate(all="ignore"):
             yield
     finally:
         _guards_files.reset(token)
+        generators.put_back()
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    if getattr(sys.flags, "context_aware_warnings", False):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)
+            yield
+        return
+    # Otherwise two threads in `catch_warnings` could leave each other's filter in place.
+    filters: Any = warnings.filters
+    silence = ("ignore", None, RuntimeWarning, None, 0)
+    filters.insert(0, silence)
+    try:
+        yield
+    finally:
         with suppress(ValueError):
             filters.remove(silence)
-        generators.put_back()
