@@ -97,3 +97,15 @@ def test_partition_folders_of_records_are_not_dropped(tmp_path):
     (tmp_path / "in/label=0").mkdir(parents=True)
     numbered_file(tmp_path / "in/label=0/part.tfrecord", [1])
     assert "label=0" in failure("convert", "in", "out.jsonl")
+
+
+@pytest.mark.parametrize("name", ["seg_{}", "{}set", "{}2017", "{}Data", "{}_set"])
+def test_a_split_is_found_within_a_name(name):
+    picture = fl.io.encode_png(np.zeros((2, 2, 3), np.uint8))
+    for split, label in [("train", "cat"), ("train", "dog"), ("test", "dog")]:
+        put(f"pictures/{name.format(split)}/{label}/0.png", picture)
+        put(f"tables/{name.format(split)}.csv", f"of\n{split}\n")
+    feedline("convert", "pictures", "a", "--to", "tfds")
+    assert {k: sorted(v) for k, v in loaded("a", "label").items()} == {"train": [0, 1], "test": [1]}
+    feedline("convert", "tables", "b", "--to", "tfds")
+    assert loaded("b", "of") == {"train": [b"train"], "test": [b"test"]}

@@ -136,3 +136,24 @@ def test_what_cannot_be_fingerprinted_needs_a_key(tmp_path):
     assert plain(asked.cache(tmp_path, key="v1")) == [1, 2, 3]
     with pytest.raises(sqlite3.ProgrammingError):
         plain(asked.cache(tmp_path, key="v2"))
+
+
+@pytest.mark.parametrize("exists", [os.path.exists, lambda name: os.path.isfile(name)])
+def test_asking_whether_a_file_exists_needs_a_key(exists, tmp_path):
+    ds = Dataset.from_tensor_slices([__file__]).filter(exists)
+    with pytest.raises(TypeError, match="key="):
+        list(ds.cache(tmp_path / "cache"))
+    assert len(list(ds.cache(tmp_path / "cache", key="v1"))) == 1
+
+
+@pytest.mark.parametrize("by_program", [False, True])
+def test_a_file_behind_a_program_or_a_warm_memory_cache_counts(by_program, tmp_path):
+    path = tmp_path / "text"
+    for text in b"a", b"bb":
+        path.write_bytes(text)
+        ds = Dataset.from_tensors(str(path))
+        if by_program:
+            ds = ds.map(lambda name: subprocess.check_output(["cat", name]))
+        else:
+            list(ds := ds.map(fl.io.read_file).cache())
+        assert plain(ds.cache(tmp_path / "cache")) == [text]

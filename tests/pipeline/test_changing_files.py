@@ -107,3 +107,24 @@ def test_a_delta_table_is_the_files_that_its_log_keeps(tmp_path):
     assert json.loads((tmp_path / "rows.jsonl").read_text()) == {"a": 1}
     (log / f"{0:020}.json").unlink()
     assert "cannot be followed" in failure("convert", log.parent, tmp_path / "more.jsonl")
+
+
+def test_a_list_with_a_lost_shard_is_refused_and_a_share_of_the_files_is_not(tmp_path):
+    paths = write_shards(tmp_path, [1] * 6)
+    others = paths[:2] + paths[3:]
+    assert len(list(fl.TFRecordDataset(others))) == 5
+    os.remove(paths[2])
+    with pytest.raises(FileNotFoundError, match="data-00002-of-00006"):
+        fl.TFRecordDataset(others)
+    assert "data-00002-of-00006" in feedline("verify", *others, status=1).output
+    assert len(list(fl.TFRecordDataset(paths[1::2]))) == 3
+
+
+def test_replaced_and_unfinished_writes_of_databricks_are_no_rows(tmp_path):
+    names = {write: f"part-00000-tid-{write}-a-1-c000.csv" for write in (1, 2, 3)}
+    for write, name in names.items():
+        (tmp_path / name).write_text(f"{write}\n")
+    commit = {"added": [names[2]], "removed": [names[1]]}
+    (tmp_path / "_committed_2").write_text(json.dumps(commit))
+    (tmp_path / "_started_3").touch()
+    assert plain(fl.TextLineDataset(tmp_path / "*")) == [b"2"]

@@ -128,3 +128,22 @@ def test_a_random_dataset_is_not_zipped_with_itself():
     shuffled = numbers.shuffle(50)
     assert all(a == -b for a, b in Dataset.zip(shuffled, shuffled.map(np.negative)))
     assert all(a == b for a, b in Dataset.zip(numbers, numbers))
+
+
+def test_splits_by_number_and_by_a_few_batches_are_refused():
+    numbered = Dataset.range(100).shuffle(100, seed=1).enumerate()
+    for _ in range(2):
+        numbered.filter(lambda i, x: i % 5 == 0)
+    with pytest.raises(ValueError, match="enumerate and filter"):
+        numbered.filter(lambda i, x: i % 5 != 0)
+    batches = Dataset.range(100).shuffle(100, seed=1).batch(5)
+    batches.take(3)
+    with pytest.raises(ValueError, match="take and skip"):
+        batches.skip(4)
+
+
+def test_a_preview_on_one_rank_does_not_move_its_short_epochs():
+    ranks = [Dataset.range(16).shuffle(16, seed=0).shard(2, rank) for rank in range(2)]
+    for _ in range(2):
+        list(ranks[0].take(1))
+        assert sorted(n for ds in ranks for n in ds.take(8)) == list(range(16))

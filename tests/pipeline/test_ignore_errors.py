@@ -120,3 +120,34 @@ def test_no_rank_skips_an_outage_before_the_division():
     ):
         with pytest.raises(TimeoutError, match="drift"):
             plain(dataset)
+
+
+def wrapped_outage():
+    try:
+        raise ConnectionError("down")
+    except OSError as error:
+        raise RuntimeError(f"could not load: {error}")  # noqa: B904
+
+
+def no_memory():
+    raise RuntimeError("CUDA error: out of memory")
+
+
+@pytest.mark.parametrize("fail", [wrapped_outage, no_memory, lambda: no_memory(1)])
+def test_disguised_outages_and_wrong_calls_are_raised(fail):
+    with pytest.raises((RuntimeError, TypeError)):
+        list(Dataset.range(4).map(lambda x: fail() if x == 2 else x).ignore_errors())
+
+
+def test_a_handler_around_the_loop_makes_no_outage_of_bad_data():
+    try:
+        raise FileNotFoundError
+    except FileNotFoundError:
+        assert list(Dataset.from_tensor_slices(["1", "x"]).map(int).ignore_errors()) == [1]
+
+
+def test_an_error_that_ends_a_generator_is_skipped_only_if_named():
+    ds = Dataset.from_generator(lambda: (int(text) for text in "1x34"))
+    with pytest.raises(ValueError, match="invalid literal"):
+        list(ds.ignore_errors())
+    assert list(ds.ignore_errors(errors=ValueError)) == [1]

@@ -16,7 +16,7 @@ from feedline.cli.sources import PathsArgument, RecordFile, Source, SplitOption,
 from feedline.errors import DataLossError
 from feedline.io.files import as_path, is_url, open_file
 from feedline.io.files.patterns import is_glob
-from feedline.io.files.shard_sets import gaps, refuse_generations
+from feedline.io.files.shard_sets import gaps, is_lost, refuse_generations
 from feedline.io.progress import progress
 from feedline.io.records import Damage, TFRecordFormat, scan_damage
 from feedline.io.records.tfrecord import FRAME_BYTES
@@ -104,8 +104,9 @@ def _set_problems(source: Source, arguments: list[str]) -> Iterator[Problem]:
     except DataLossError as error:
         yield Problem("count", str(error.path), str(error))
     patterns = ["*"] if source.folder else [as_path(each) for each in arguments if is_glob(each)]
-    for path, shards in gaps(paths):
-        if any(fnmatchcase(path, pattern) for pattern in patterns):
+    for gap in gaps(paths):
+        path, shards, _ = gap
+        if any(fnmatchcase(path, pattern) for pattern in patterns) if patterns else is_lost(gap):
             yield Problem("missing", path, f"{path}: missing from its set of {shards} shards")
 
 

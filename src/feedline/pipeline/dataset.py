@@ -238,8 +238,10 @@ class Dataset(DatasetHandle):
 
     def filter(self, predicate: Function, name: str | None = None) -> Self:
         """The elements for which `predicate` is true."""
+        from feedline.pipeline.overlap import refuse_split_by_number
         from feedline.pipeline.stages.selecting import Filter
 
+        refuse_split_by_number(self._stage, predicate)
         return self._then(Filter(self._stage, predicate))
 
     def take_while(self, predicate: Function, name: str | None = None) -> Self:

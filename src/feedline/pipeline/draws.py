@@ -12,16 +12,16 @@ def division_of(plan: Stage) -> Division:
     return tuple(sorted({(each.parts, each.number) for each in portions if each}))
 
 
-def is_preview(plan: Stage) -> bool:
-    """Whether it takes a few of its divided elements, once."""
+def preview_size(plan: Stage) -> int | None:
+    """How many of its divided elements it takes, if that is a few, once."""
     stage = plan
     while len(stage.inputs) == 1 and stage.is_portioned and not stage.portion:
         if isinstance(stage, Take):
-            return stage.count <= FEW_ELEMENTS
+            return stage.count if stage.count <= FEW_ELEMENTS else None
         if stage.name == "repeat":
             break
         stage = stage.inputs[0]
-    return False
+    return None
 
 
 def _counts(plan: Stage, division: Division) -> list[Count]:
@@ -44,8 +44,8 @@ def upcoming_draws(plan: Stage) -> Draws:
 def begin_epoch(plan: Stage, use: Pass) -> Draws:
     division = division_of(plan)
     counts = _counts(plan, division)
-    if division and is_preview(plan):
-        return _with_epochs(plan, [count.preview() for count in counts])
+    if division and (size := preview_size(plan)) is not None:
+        return _with_epochs(plan, [count.preview(size) for count in counts])
     use = use if division else Pass()
     return _with_epochs(plan, [count.begin(use) for count in counts])
 

@@ -41,7 +41,7 @@ class Count:
         self._following = following
         self._latest = Pass()
         self._looks = 0
-        self._previews = 0
+        self._previews: dict[int, int] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Count, (self.upcoming,)
@@ -56,13 +56,16 @@ class Count:
     def begin(self, use: Pass) -> int:
         epoch = self.upcoming
         self._looks = self._looks + 1 if self._latest.is_look else 0
-        self._following, self._latest, self._previews = epoch + 1, use, 0
+        self._following, self._latest, self._previews = epoch + 1, use, {}
         return epoch
 
-    def preview(self) -> int:
-        """Previews differ from each other, and use up no epoch."""
-        self._previews += 1
-        return self.upcoming + self._previews - 1
+    def preview(self, size: int) -> int:
+        """Previews of one size differ from each other, and use up no epoch.
+
+        Short epochs look the same, so one rank's preview of another size must not move them.
+        """
+        self._previews[size] = self._previews.get(size, -1) + 1
+        return self.upcoming + self._previews[size]
 
 
 class Draws(NamedTuple):

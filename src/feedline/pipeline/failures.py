@@ -12,6 +12,7 @@ from feedline.redaction import public_text, redacted
 _UNSKIPPABLE = "_feedline_unskippable"
 _DAMAGE = "_feedline_damage"
 _BEFORE_DIVISION = "_feedline_before_division"
+_ENDS_SOURCE = "_feedline_ends_source"
 _DECODERS = ("PIL", "gzip", "bz2", "_compression")
 
 
@@ -52,6 +53,15 @@ def before_division(error: Exception) -> None:
 
 def came_before_division(error: Exception) -> bool:
     return hasattr(error, _BEFORE_DIVISION)
+
+
+def ends_source(error: Exception) -> None:
+    """Marks an error after which the rest of a source cannot be read."""
+    setattr(error, _ENDS_SOURCE, True)
+
+
+def has_ended_source(error: Exception) -> bool:
+    return hasattr(error, _ENDS_SOURCE)
 
 
 def raise_annotated(error: Exception, stage: str, place: str | None) -> NoReturn:

@@ -17,7 +17,13 @@ from feedline.pipeline.agreement import FIRST_CHECKED_STEP, Agreement, agreement
 from feedline.pipeline.chunk import Snapshot
 from feedline.pipeline.context import Context, Run
 from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.draws import begin_epoch, draws_at, is_preview, set_upcoming, upcoming_draws
+from feedline.pipeline.draws import (
+    begin_epoch,
+    draws_at,
+    preview_size,
+    set_upcoming,
+    upcoming_draws,
+)
 from feedline.pipeline.epochs import Draws, Pass
 from feedline.pipeline.planner import plan
 from feedline.pipeline.shares import shares_of
@@ -195,7 +201,7 @@ class Iterator:
         """At each power of two, which is often enough to tell a look and to compare ranks."""
         is_first = self._next_milestone == 1
         self._pass.delivered, self._next_milestone = delivered, 1 << delivered.bit_length()
-        if is_first and not is_preview(self._stage):
+        if is_first and preview_size(self._stage) is None:
             self._agreement = agreement_for(self._stage, self._draws)
         if self._agreement is not None and delivered >= FIRST_CHECKED_STEP:
             self._agreement.check(delivered)

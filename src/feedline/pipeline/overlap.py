@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from feedline.pipeline.epochs import FEW_ELEMENTS
+from feedline.pipeline.functions import Function
 from feedline.pipeline.randomness import Seed, is_inside_pipeline
 from feedline.pipeline.stage import ALL, Stage
 from feedline.pipeline.stages.batching import Batch
-from feedline.pipeline.stages.numbering import Numbering
+from feedline.pipeline.stages.numbering import Enumerate, Numbering
 from feedline.pipeline.stages.one_to_one import OneToOne
 from feedline.pipeline.stages.prefetch import Prefetch
 from feedline.pipeline.stages.slicing import AssertCardinality, Skip, Take
@@ -70,6 +71,13 @@ class Slices:
         return True
 
 
+def _is_preview(cut: Take) -> bool:
+    """A few batches may be much of a small dataset."""
+    if not 1 < cut.count <= FEW_ELEMENTS:
+        return cut.count <= 1
+    return not 0 <= cut.input.cardinality() < FEW_ELEMENTS * cut.count
+
+
 def unless_it_leaks(cut: Take | Skip) -> Stage:
     """Returns the stage, unless it and an earlier one split a dataset that reshuffles."""
     stage: Stage = cut
@@ -84,19 +92,35 @@ def unless_it_leaks(cut: Take | Skip) -> Stage:
         elif not isinstance(stage, _KEEPS_POSITIONS):
             break
         stage = stage.inputs[0]
-    # Slices of a repeated dataset are stretches of one run, and hold nothing out.
-    orders = (
-        seed for seed in _redrawn(stage, ("cache", "repeat")) if seed.kind not in _KEEPS_ORDER
-    )
-    if start >= stop or (seed := next(orders, None)) is None or probing():
+    if start >= stop or (seed := _new_order(stage)) is None or probing():
         return cut
-    is_preview = isinstance(cut, Take) and not start and cut.count <= FEW_ELEMENTS
+    is_preview = isinstance(cut, Take) and not start and _is_preview(cut)
     slices: Slices = vars(stage).setdefault("_slices", Slices())
     # The datasets that a pipeline's function makes of one element all draw in one epoch.
     if slices.add(start, stop, is_preview) or is_inside_pipeline():
         return cut
+    raise _leak("take and skip", seed)
+
+
+def refuse_split_by_number(source: Stage, predicate: Function) -> None:
+    """Two different filters of one `enumerate` cut it by position."""
+    if not isinstance(source, Enumerate) or (seed := _new_order(source)) is None or probing():
+        return
+    code = getattr(predicate, "__code__", None)
+    text = code and (code.co_code, code.co_names)
+    if vars(source).setdefault("_first_filter", text) != text and not is_inside_pipeline():
+        raise _leak("enumerate and filter", seed)
+
+
+def _new_order(stage: Stage) -> Seed | None:
+    # Slices of a repeated dataset are stretches of one run, and hold nothing out.
+    seeds = _redrawn(stage, ("cache", "repeat"))
+    return next((seed for seed in seeds if seed.kind not in _KEEPS_ORDER), None)
+
+
+def _leak(what: str, seed: Seed) -> ValueError:
     fix = _FIXES.get(seed.kind, "pass reshuffle_each_iteration=False, and shuffle again after them")
-    raise ValueError(
-        f"take and skip split a dataset whose {seed.kind} gives a new order on each pass, so "
+    return ValueError(
+        f"{what} split a dataset whose {seed.kind} gives a new order on each pass, so "
         f"held-out elements would also be trained on: {fix}"
     )

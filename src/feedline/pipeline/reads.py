@@ -16,6 +16,7 @@ _active: ContextVar[tuple["Reads", ...] | None] = ContextVar("reads", default=No
 _running: list["Reads"] = []
 """Those that watch files and are at work now, on any thread."""
 
+_PROGRAMS = ("subprocess.Popen", "argument")
 _LISTINGS = ("os.listdir", "os.scandir")
 _REMOVALS = ("os.remove", "tempfile.mkdtemp")
 _LIBRARY_THREADS = ("feedline", "fsspecIO")
@@ -113,10 +114,18 @@ def _listen() -> None:
     from feedline.io.files.contents import READ_EVENT
     from feedline.pipeline.file_cache.sources import is_data, version_of
 
-    events = {"open", "sqlite3.connect", READ_EVENT, *_LISTINGS, *_REMOVALS}
+    events = {"open", "sqlite3.connect", READ_EVENT, *_PROGRAMS, *_LISTINGS, *_REMOVALS}
 
     def hear(event: str, details: tuple[Any, ...]) -> None:
         if not _running or event not in events or not (watchers := _watchers()):
+            return
+        if (
+            event == "subprocess.Popen"
+        ):  # A program such as ffmpeg reads the files that it is given.
+            for argument in details[1] if isinstance(details[1], list | tuple) else ():
+                path = os.path.join(os.fsdecode(details[2] or ""), os.fsdecode(argument))
+                if os.path.isfile(path):
+                    hear("argument", (path,))
             return
         try:
             path = as_path("." if details[0] is None else details[0])

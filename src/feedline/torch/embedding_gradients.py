@@ -17,7 +17,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from feedline.tables.keys import Keys, recycled_rows, sum_by_key
-from feedline.tables.store import Floats
+from feedline.tables.optimizers import SGD
+from feedline.tables.store import Floats, Store
 from feedline.tables.table import EmbeddingTable
 from feedline.torch.following import step_like
 
@@ -33,6 +34,7 @@ _Part = tuple[Keys, Floats]
 
 # By the id of the handle, which each value keeps alive.
 _unapplied: "weakref.WeakValueDictionary[int, Gradients]" = weakref.WeakValueDictionary()
+_followed: "weakref.WeakKeyDictionary[Store, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
 
 
 class _Sums(NamedTuple):
@@ -274,7 +276,18 @@ def _step_tables(optimizer: torch.optim.Optimizer) -> None:
         for parameter in group["params"]
         if (gradients := _unapplied.get(id(parameter)))
     ]
+    for gradients, _ in held:
+        _restart_for_new_optimizer(gradients.table, optimizer)
     step_tables(held, 1.0 if loss_scale is None else float(loss_scale))
+
+
+def _restart_for_new_optimizer(table: EmbeddingTable, optimizer: torch.optim.Optimizer) -> None:
+    """A new optimizer has no moments. A table that was just loaded keeps its own."""
+    store = table._store
+    earlier, _followed[store] = _followed.get(store), weakref.ref(optimizer)
+    if earlier and earlier() is not optimizer and not optimizer.state and store.settings.follows:
+        with table._lock:
+            store.use(SGD())
 
 
 def step_tables(held: list[tuple[Gradients, Any]], loss_scale: float = 1.0) -> None:

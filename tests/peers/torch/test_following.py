@@ -195,3 +195,10 @@ def test_ranks_that_disagree_on_an_epoch_fail(tmp_path, seed, alone, cause):
     errors, statuses = zip(*on_two_ranks(tmp_path, code), strict=True)
     assert cause in "".join(errors)
     assert any(statuses) == bool(cause)
+
+
+def test_a_new_optimizer_starts_with_no_moments():
+    module, dense = twins()
+    for each in module, dense, module, dense:
+        train(each, torch.optim.Adam(each.parameters(), lr=0.3), 3)
+    assert_alike(module, dense)

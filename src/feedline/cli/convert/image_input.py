@@ -11,7 +11,7 @@ import numpy as np
 from feedline import features
 from feedline.cli.convert.inputs import IMAGE_NAME, files_under
 from feedline.cli.convert.request import ReadOptions, Report
-from feedline.cli.convert.splits import SPLITS, other_splits
+from feedline.cli.convert.splits import SPLITS, are_splits, other_splits, split_of
 from feedline.cli.convert.table import Table, batch_of
 from feedline.cli.ending import CommandError
 from feedline.errors import ParseError
@@ -34,13 +34,7 @@ def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str |
     images = [name for name in names if IMAGE_NAME.search(name)]
     if others := [name for name in names if not IMAGE_NAME.search(name)]:
         report.note(f"skipped what is no JPEG, PNG, GIF, BMP or WebP: {listing(others)}")
-    tops = {name.partition("/")[0] for name in images if "/" in name}
-    depth = int(bool(tops) and {top.lower() for top in tops} <= set(SPLITS))
-    if depth == 0 and any(top.lower() in SPLITS for top in tops):
-        raise CommandError(
-            f"{folder}: cannot tell splits from classes among {listing(sorted(tops))}; "
-            "convert one split's folder at a time"
-        )
+    depth = _split_depth(folder, images)
     splits: dict[str | None, list[str]] = {}
     for name in images:
         if name.count("/") <= depth:
@@ -48,7 +42,9 @@ def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str |
                 f"{gfile.join(folder, name)} is in no class's folder; images go in "
                 "FOLDER/class/ or FOLDER/split/class/"
             )
-        splits.setdefault(name.partition("/")[0] if depth else None, []).append(name)
+        top = name.partition("/")[0]
+        split = top if top.lower() in SPLITS else split_of(top)
+        splits.setdefault(split if depth else None, []).append(name)
     others = list(options.like or filter(gfile.isdir, other_splits(folder) if not depth else ()))
     if others:
         report.note(f"the labels also cover the classes of {listing(others)}")
@@ -71,10 +67,24 @@ def read_images(folder: str, options: ReadOptions, report: Report) -> dict[str |
     }
 
 
+def _split_depth(folder: str, images: list[str]) -> int:
+    """1 if the top folders are splits, and 0 if they are classes."""
+    tops = {name.partition("/")[0] for name in images if "/" in name}
+    deep = {name.partition("/")[0] for name in images if name.count("/") > 1}
+    if tops and ({top.lower() for top in tops} <= set(SPLITS) or (deep and are_splits(tops))):
+        return 1
+    if any(top.lower() in SPLITS for top in tops) or len({*map(split_of, deep)} - {None}) > 1:
+        raise CommandError(
+            f"{folder}: cannot tell splits from classes among {listing(sorted(tops))}; "
+            "convert one split's folder at a time"
+        )
+    return 0
+
+
 def _classes_in(folder: str) -> set[str]:
-    parts = [name.split("/") for name in files_under(folder) if IMAGE_NAME.search(name)]
-    depth = int(all(each[0].lower() in SPLITS for each in parts))
-    return {each[depth] for each in parts if len(each) > depth + 1}
+    images = list(filter(IMAGE_NAME.search, files_under(folder)))
+    depth = _split_depth(folder, images)
+    return {name.split("/")[depth] for name in images if name.count("/") > depth}
 
 
 def _connector(paths: list[str], report: Report) -> features.Image:

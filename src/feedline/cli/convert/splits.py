@@ -11,7 +11,17 @@ from feedline.io.files.urls import is_http
 from feedline.wording import listing
 
 SPLITS = ("training", "train", "validation", "valid", "val", "dev", "eval", "testing", "test")
-_SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])", re.IGNORECASE)
+# A word of its own, also in `TrainData`, `mnistTest` and `testset`.
+_SPLIT = re.compile(
+    rf"(?:(?<![a-zA-Z])|(?<=[a-z])(?=[A-Z]))((?i:{'|'.join(SPLITS)}))"
+    r"(?=(?i:sets?|data|split)?(?:(?![a-zA-Z])|(?<=[a-z])[A-Z]))"
+)
+
+
+def are_splits(folders: set[str]) -> bool:
+    """Whether each is named after a split, and they differ in nothing else."""
+    rests = {_SPLIT.sub("/", name).lower() for name in folders}
+    return len(rests) == 1 and "/" in rests.pop()
 
 
 def chosen_splits(
@@ -35,10 +45,14 @@ def chosen_splits(
     return {split: splits[split]}
 
 
+def split_of(name: str) -> str | None:
+    return found[1].lower() if (found := _SPLIT.search(name)) else None
+
+
 def _by_split(paths: list[str]) -> dict[str | None, list[str]]:
     """All under None, unless their names tell several splits apart."""
     start = len(os.path.commonprefix(paths).rpartition("/")[0])  # noqa: RUF071  # URLs too.
-    words = [_SPLIT.findall(path[start:].partition("?")[0].lower()) for path in paths]
+    words = [[w.lower() for w in _SPLIT.findall(p[start:].partition("?")[0])] for p in paths]
     # A word that all have is the name of the dataset, as in `dev_posts-train.csv`.
     shared = set(words[0]).intersection(*words)
     splits: dict[str | None, list[str]] = {}

@@ -1,7 +1,8 @@
-"""What Spark, Beam and Delta Lake keep among their data files, and is no data."""
+"""What Spark, Databricks, Beam and Delta Lake keep among their data files, and is no data."""
 
 import json
 import re
+from contextlib import suppress
 from urllib.parse import unquote
 
 from feedline.errors import DataLossError
@@ -13,11 +14,34 @@ _BOOKKEEPING = re.compile(
 )
 DELTA_LOG = "_delta_log"
 _COMMIT = re.compile(r"/(\d{20})\.json$")
+_DATABRICKS_PART = re.compile(r"/part-\d+-tid-(\d+)-[^/]*$")
 _PARTITION = re.compile(r"(?:/[^/=]+=[^/]*)*/[^/]*$")
 
 
 def is_bookkeeping(relative_path: str) -> bool:
     return _BOOKKEEPING.search(relative_path) is not None
+
+
+def without_replaced_parts(paths: list[str]) -> list[str]:
+    """Databricks leaves the files of a write that was replaced or never committed."""
+    writes: dict[tuple[str, str], list[str]] = {}
+    for path in paths:
+        if "-tid-" in path and (part := _DATABRICKS_PART.search(path)):
+            writes.setdefault((path[: part.start()], part[1]), []).append(path)
+    dead: set[str] = set()
+    for (folder, write), parts in writes.items():
+        marker = f"{folder}/_committed_{write}"
+        try:
+            commit = json.loads(read_file(marker))
+            dead.update(f"{folder}/{name}" for name in commit["removed"])
+            dead.update(set(parts) - {f"{folder}/{name}" for name in commit["added"]})
+        except FileNotFoundError:
+            with suppress(FileNotFoundError):
+                read_file(f"{folder}/_started_{write}")
+                dead.update(parts)
+        except (ValueError, KeyError, TypeError) as error:
+            raise DataLossError(f"{marker} is not a commit: {error}", path=marker) from None
+    return [path for path in paths if path not in dead]
 
 
 def table_folder(path: str) -> str:

@@ -13,10 +13,16 @@ import numpy as np
 
 from feedline.io.files import urls
 from feedline.io.files.contents import open_file
-from feedline.io.files.leftovers import DELTA_LOG, delta_files, is_bookkeeping, table_folder
+from feedline.io.files.leftovers import (
+    DELTA_LOG,
+    delta_files,
+    is_bookkeeping,
+    table_folder,
+    without_replaced_parts,
+)
 from feedline.io.files.litter import is_temporary
 from feedline.io.files.names import PathsArg, as_path, as_text, is_url
-from feedline.io.files.shard_sets import refuse_generations, require_whole_sets
+from feedline.io.files.shard_sets import refuse_generations, refuse_lost_shards, require_whole_sets
 from feedline.io.files.threads import concurrently
 from feedline.redaction import public_name
 
@@ -37,15 +43,18 @@ def expand_paths(paths: PathsArg, checks_shards: bool = True) -> list[str]:
     name is not looked up. Local paths come back absolute. A shard that a glob would match and does
     not find is an error, and so are two generations of one set.
     """
-    names = [name for path in listed(paths) for name in _expand(as_text(path), checks_shards)]
+    given = list(map(as_text, listed(paths)))
+    names = [name for path in given for name in _expand(path, checks_shards)]
     if checks_shards and len(names) > 1:
         refuse_generations(names)
+        if names == given:
+            refuse_lost_shards(names)
     return list(map(as_path, names))
 
 
 def data_among(paths: list[str], start: int) -> list[str]:
     """Without what other tools leave beside their data. Names are judged from `start` on."""
-    kept = [path for path in paths if not is_bookkeeping(path[start:])]
+    kept = without_replaced_parts([path for path in paths if not is_bookkeeping(path[start:])])
     tables = {table_folder(as_path(path)) for path in kept if path.endswith(".parquet")}
     for folder in sorted(tables):
         if not urls.is_http(folder) and (log := _delta_log(folder)):

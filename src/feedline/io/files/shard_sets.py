@@ -1,11 +1,13 @@
 """Checks that files named like `train-00001-of-00004` are one whole set."""
 
 import errno
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from feedline.errors import DataLossError
+from feedline.io.files.names import is_url
 
 # Hugging Face adds a hash to each shard's name.
 _SHARD = re.compile(
@@ -18,6 +20,8 @@ _MEDIA = re.compile(r"\.(jpe?g|png|tiff?|pdf|wav|flac|mp[34])$", re.IGNORECASE)
 class Gap(NamedTuple):
     path: str
     shards: int
+    is_hole: bool
+    """Whether it lies between others, of a set that is mostly there. A rank's share is no such."""
 
 
 def _sets(paths: Iterable[str]) -> Iterable[list[re.Match[str]]]:
@@ -48,18 +52,35 @@ def gaps(paths: Iterable[str]) -> Iterator[Gap]:
         for count in sorted({int(name[4]) for name in names}):
             members = {int(name[2]): name for name in names if int(name[4]) == count}
             first = int(count in members)  # Some writers number their shards from 1.
-            some = members[min(members)]
+            least, most = min(members), max(members)
+            some, is_most = (
+                members[least],
+                2 * len(members) > count + 1 or len(members) == count - 1,
+            )
             for number in range(first, first + count):
                 if number not in members:
                     path = f"{some[1]}{number:0{len(some[2])}}{some.string[some.end(2) :]}"
-                    yield Gap(path, count)
+                    yield Gap(path, count, is_most and least < number < most)
+
+
+def is_lost(gap: Gap) -> bool:
+    """Whether a list lacks it only because a shell or `glob.glob` did not find it."""
+    return gap.is_hole and not is_url(gap.path) and not os.path.lexists(gap.path)
+
+
+def refuse_lost_shards(paths: list[str]) -> None:
+    _refuse_any(filter(is_lost, gaps(paths)))
 
 
 def require_whole_sets(paths: list[str], is_wanted: Callable[[str], bool] = bool) -> None:
     refuse_generations(paths)
-    if gap := next((gap for gap in gaps(paths) if is_wanted(gap.path)), None):
+    _refuse_any(gap for gap in gaps(paths) if is_wanted(gap.path))
+
+
+def _refuse_any(found: Iterator[Gap]) -> None:
+    if gap := next(found, None):
         cause = (
-            f"Missing from its set of {gap.shards} shards. To read only the others, list them, or "
-            "use a pattern that leaves it out"
+            f"Missing from its set of {gap.shards} shards. To read only the others, use patterns "
+            "that leave it out, or concatenate the datasets of the files before and after it"
         )
         raise FileNotFoundError(errno.ENOENT, cause, gap.path)

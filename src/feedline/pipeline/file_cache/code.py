@@ -28,6 +28,8 @@ _MEMO = "<memo>"
 _MEMOIZED = type(functools.cache(len))
 _ENTRY_POINTS = {"__call__", "__iter__", "__next__", "__getitem__", "forward"}
 _BEYOND_SIGHT = (builtins.eval, builtins.exec, builtins.globals, builtins.input)
+_FILE_QUESTIONS = {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "getsize"}
+"""Python reports no event for these, so the files that they ask about are not known."""
 _RANK_QUERIES = {"get_rank", "get_world_size", "process_index", "process_count"}
 _ROUTINES = (
     types.BuiltinFunctionType,
@@ -212,6 +214,8 @@ class CodeDigests(ValueDigests):
         library = library_of(function.__globals__.get("__name__"))
         if library is None:
             return self._of_own_function(function)
+        if function.__name__ in _FILE_QUESTIONS and function.__module__ == "genericpath":
+            self._refuse(f"what {function.__name__}() finds")
         place = f"{function.__code__.co_name}:{function.__code__.co_firstlineno}"
         name = combined(library, function.__globals__["__name__"], place)
         if library_of(function.__module__) and "<" not in function.__qualname__:
@@ -228,6 +232,8 @@ class CodeDigests(ValueDigests):
         uses, parts = uses_of(code), [self.of(code)]
         self.code.add(parts[0])
         self._uses.append((self._method, uses))
+        if self._method is None and (questions := uses.names & _FILE_QUESTIONS):
+            self._refuse(f"what {min(questions)}() finds")
         for name, chains in sorted(uses.globals.items()):
             if name in scope:
                 parts.append(self._of_entry(scope, name, chains))

@@ -77,6 +77,8 @@ class MemoryStore:
         if whole is None or not _is_of(whole.content, content) or shares != self.shares:
             return partial(MemoryFilling, self, shares)
         if self.reads is not None:
+            if is_watched() and not self.reads.watches_files:
+                return partial(MemoryFilling, self, shares)  # A file cache must see its files read.
             report(self.reads)
         return whole
 

@@ -1,6 +1,7 @@
 """`from_generator`."""
 
 import copy
+import inspect
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from feedline.pipeline.chunk import Chunk, Piece, Snapshot, add_element
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.digest import checksum, digest_of
-from feedline.pipeline.failures import annotated
+from feedline.pipeline.failures import annotated, ends_source
 from feedline.pipeline.functions import Function, label
 from feedline.pipeline.held import UserState, value_of
 from feedline.pipeline.own_thread import OwnThread
@@ -112,6 +113,9 @@ class GeneratorCursor(Cursor[Generator]):
             self.finished = True
         except Exception as error:
             self.finished = self.iterator is None
+            is_dead = inspect.isgenerator(self.iterator) and self.iterator.gi_frame is None
+            if is_dead and not self.context.is_nested:
+                ends_source(error)
             pieces.append(annotated(error, self.stage.label, f"element {max(self.calls - 1, 0)}"))
         return pieces
 

@@ -9,7 +9,14 @@ from feedline.pipeline import skipping
 from feedline.pipeline.chunk import Chunk, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.failures import Tally, came_before_division, fatal, is_bad_data, is_fatal
+from feedline.pipeline.failures import (
+    Tally,
+    came_before_division,
+    fatal,
+    has_ended_source,
+    is_bad_data,
+    is_fatal,
+)
 from feedline.pipeline.reads import report_gap
 from feedline.pipeline.stage import INFINITE_CARDINALITY, Stage, Unary, UnaryCursor
 from feedline.pipeline.stages.distribute import Distribute
@@ -75,6 +82,9 @@ class IgnoreErrorsCursor(UnaryCursor[IgnoreErrors]):
         elif is_outage or skipping.is_mistake(error):
             name = type(error).__name__
             add_note(error, f"ignore_errors takes no {name} for bad data, unless errors= names it")
+            return False
+        elif has_ended_source(error):
+            add_note(error, "ignore_errors would lose the rest of the generator: catch it in there")
             return False
         if reason := self._drift(error, is_outage):
             add_note(error, f"ignore_errors cannot skip this, or the ranks would drift: {reason}")
