@@ -3,6 +3,7 @@
 import functools
 import os
 import sqlite3
+import subprocess
 import sys
 from pathlib import Path
 
