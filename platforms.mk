@@ -12,7 +12,7 @@ wheel: build/wheels/own/built .venv/wheel.installed
 test-install: wheel
 	.ci/check-install $(PYTHON)
 
-matrix: test $(MATRIX:%=test-%)
+matrix: test $(MATRIX:%=test-%) test-install test-arm races
 
 test-oldest test-3.12 test-3.13 test-3.14 test-3.14t: TESTS = tests --ignore=tests/peers
 test-robots: TESTS = tests/peers/jax $(patsubst %,tests/peers/torch/test_%.py,loader looks iterable_dataset following) \

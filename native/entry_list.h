@@ -1,9 +1,9 @@
 // The methods of a Python list, for a list that makes an object of an entry only when asked.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
 #include <vector>
+
+#include "module.h"
 
 namespace feedline {
 
@@ -14,8 +14,7 @@ struct EntryList {
 };
 
 template <typename Entry>
-nanobind::class_<EntryList<Entry>> bind_entry_list(nanobind::module_& module, const char* name) {
-  namespace nb = nanobind;
+nb::class_<EntryList<Entry>> bind_entry_list(nb::module_& module, const char* name) {
   using List = EntryList<Entry>;
   nb::class_<List> type(module, name);
   type.def("__init__", [](List* self, nb::list objects) {

@@ -4,11 +4,9 @@
 namespace feedline::cpu {
 namespace {
 
-void bind(nanobind::module_& module) {
+Submodule submodule("cpu", [](nb::module_& module) {
   module.def("use_portable", [](bool portable) { portable_only = portable; });
-}
-
-Submodule submodule("cpu", bind);
+});
 
 }  // namespace
 }  // namespace feedline::cpu

@@ -27,6 +27,7 @@ using Octets = Vector<uint8_t>;
 using Words = Vector<uint16_t>;  // Unsigned, so that sums wrap. What follows reads them as signed.
 using Shorts = Vector<int16_t>;
 
+// Those of words.h cannot pass a vector that needs AVX2.
 template <typename Value>
 VECTOR_INLINE Value load(const void* from) {
   Value value;

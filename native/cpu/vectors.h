@@ -1,10 +1,8 @@
 // The compiler's vector types, and the choice of their instructions at run time.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-
 #include "cpu/portable.h"
+#include "words.h"
 
 // VECTOR_CODE marks a function that may run only if `has_vectors()`: with AVX2, or with NEON.
 #if defined(__x86_64__)
@@ -22,14 +20,6 @@ struct VectorOf {
 
 // Four floats, in whichever registers the target has. One holds a pixel of up to four channels.
 using Float4 = VectorOf<float, 16>::Type;
-
-inline Float4 load4(const float* from) {
-  Float4 value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-inline void store4(float* to, Float4 value) { std::memcpy(to, &value, sizeof value); }
 
 #if defined(__x86_64__)
 inline bool has_vectors() { return extensions_allowed() && __builtin_cpu_supports("avx2"); }

@@ -1,15 +1,9 @@
-#include <nanobind/nanobind.h>
 
 #include <cstring>
-#include <stdexcept>
 #include <utility>
 
 #include "csv/fields.h"
-#include "gil.h"
 #include "module.h"
-#include "objects.h"
-
-namespace nb = nanobind;
 
 namespace feedline::csv {
 namespace {
@@ -21,8 +15,6 @@ std::string_view text_of(nb::handle bytes) {
   if (is_bytes(bytes)) return view_of(bytes);
   nb::raise_type_error("A CSV record is bytes, not %s", nb::inst_name(bytes).c_str());
 }
-
-nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 nb::tuple split(nb::handle data, uint8_t delimiter, bool quotes, bool is_last, bool skip_empty,
                 size_t max_rows) {
@@ -112,14 +104,12 @@ class Parser {
   std::array<size_t, kTypeCount> slots_{};
 };
 
-void bind(nb::module_& module) {
+Submodule submodule("csv", [](nb::module_& module) {
   module.def("split_rows", split);
   nb::class_<Parser>(module, "Parser")
       .def(nb::init<nb::list, uint8_t, bool, nb::bytes, size_t, bool>())
       .def("parse", &Parser::parse);
-}
-
-Submodule submodule("csv", bind);
+});
 
 }  // namespace
 }  // namespace feedline::csv

@@ -1,6 +1,5 @@
 #include "examples/bind.h"
 
-#include "module.h"
 #include "numpy_api.h"
 #include "prefetch.h"
 
@@ -15,14 +14,12 @@ void make(Array& array, Kind kind, int rank, const npy_intp* sizes) {
   array.data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.object.ptr()));
 }
 
-void bind(nb::module_& module) {
+Submodule submodule("examples", [](nb::module_& module) {
   bind_parser(module);
   bind_contents(module);
   bind_writer(module);
   bind_spec_key(module);
-}
-
-Submodule examples("examples", bind);
+});
 
 }  // namespace
 
@@ -67,7 +64,7 @@ void Array::fill_strings(const Feature* features, size_t count) const {
   auto** item = static_cast<PyObject**>(data);
   for (size_t i = 0; i < count; ++i) {
     features[i].for_each_run([&](Bytes string) {
-      PyObject* const made = make_bytes(string).release().ptr();
+      PyObject* const made = bytes_of(string).release().ptr();
       Py_XDECREF(*item);
       *item++ = made;
     });

@@ -1,18 +1,12 @@
 // What the binding files share: NumPy arrays, strings and the GIL.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
 #include <utility>
 
 #include "examples/feature.h"
-#include "gil.h"
-#include "objects.h"
 #include "records/packed.h"
 
 namespace feedline::examples {
-
-namespace nb = nanobind;
 
 void bind_parser(nb::module_& module);
 void bind_contents(nb::module_& module);
@@ -22,10 +16,6 @@ void bind_spec_key(nb::module_& module);
 inline Bytes view(nb::handle bytes) {
   if (!is_bytes(bytes)) throw nb::type_error("expected bytes");
   return view_of(bytes);
-}
-
-inline nb::object make_bytes(Bytes bytes) {
-  return own(PyBytes_FromStringAndSize(bytes.data(), bytes.size()));
 }
 
 // The items of a list, a tuple or a contiguous vector of objects.

@@ -266,7 +266,7 @@ class Parser {
         return filler.values(Array(column.kind, layout.shape), i, record, 1, count);
       }
       nb::object string;
-      feature.for_each_run([&](Bytes bytes) { string = make_bytes(bytes); });
+      feature.for_each_run([&](Bytes bytes) { string = bytes_of(bytes); });
       return string;
     }
     nb::object values = filler.values(items(i, count), i, record, 1, count);

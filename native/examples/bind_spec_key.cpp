@@ -100,7 +100,7 @@ class SpecKey {
 
 nb::object spec_key(nb::handle spec, nb::handle describe) {
   SpecKey key(describe);
-  return key.add(spec.ptr()) ? make_bytes(key.bytes()) : nb::none();
+  return key.add(spec.ptr()) ? bytes_of(key.bytes()) : nb::none();
 }
 
 }  // namespace

@@ -151,7 +151,7 @@ nb::object write_feature(const nb::tuple& column) {
   Output entry;
   Writer(sources.all).write_features(0, entry);
   Joined joined;
-  return make_bytes(Entry(Reader(entry.bytes()).field().payload, joined).value);
+  return bytes_of(Entry(Reader(entry.bytes()).field().payload, joined).value);
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ class KeyTable {
   // The same for a key that is not empty and whose first eight bytes may be read.
   uint32_t find_padded(Bytes key) const {
     if (key.size() > 8) return find(key, long_digest(key));
-    return find(key, load_word(key.data()) << (64 - 8 * key.size()));
+    return find(key, load(key.data()) << (64 - 8 * key.size()));
   }
 
  private:
@@ -44,16 +44,16 @@ class KeyTable {
   static uint64_t long_digest(Bytes key) {
     uint64_t mixed = 0;
     for (size_t at = 0; at + 8 < key.size(); at += 8) {
-      mixed = (mixed ^ load_word(key.data() + at)) * 0x9e3779b97f4a7c15;
+      mixed = (mixed ^ load(key.data() + at)) * 0x9e3779b97f4a7c15;
       mixed ^= mixed >> 32;
     }
-    return mixed ^ load_word(key.data() + key.size() - 8);
+    return mixed ^ load(key.data() + key.size() - 8);
   }
 
   // Compares the words that `long_digest` mixes. Equal digests then leave the last word equal too.
   static bool has_same_start(const char* known, Bytes key) {
     for (size_t at = 0; at + 8 < key.size(); at += 8) {
-      if (load_word(known + at) != load_word(key.data() + at)) return false;
+      if (load(known + at) != load(key.data() + at)) return false;
     }
     return true;
   }

@@ -62,9 +62,9 @@ class ScalarMatcher {
       std::memcpy(numbers + sizeof(float) * index, end - sizeof(float), sizeof(float));
       return true;
     }
-    uint64_t value = Bits::join(load_word(end - 8), last.fixed[3]);
+    uint64_t value = Bits::join(load(end - 8), last.fixed[3]);
     if (__builtin_expect(extra_bytes >= 8, 0)) {
-      value = value << 7 * (extra_bytes - 7) | Bits::join(load_word(end - 16), last.fixed[2]);
+      value = value << 7 * (extra_bytes - 7) | Bits::join(load(end - 16), last.fixed[2]);
     }
     std::memcpy(numbers + sizeof value * index, &value, sizeof value);
     return true;

@@ -159,7 +159,7 @@ const char* Scan::scan_short_entries(const char* at, const char* const end) {
       at = decode_in_order(at, end, expected_, record_);
       if (static_cast<size_t>(end - at) < ScalarMatcher::kLeastSize) break;
     }
-    if ((load_word(at) & 0x80ff80ff) != kTags) break;
+    if ((load(at) & 0x80ff80ff) != kTags) break;
     const size_t size = 2 + static_cast<uint8_t>(at[1]);
     const Bytes key(at + kBeforeKey, static_cast<uint8_t>(at[3]));
     const size_t value_start = kBeforeKey + key.size() + 2;
@@ -169,9 +169,7 @@ const char* Scan::scan_short_entries(const char* at, const char* const end) {
     Slot* const slot = number == KeyTable::kAbsent ? nullptr : &slots_[number];
     if (!slot || !slot->scalar.numbers || !decode_scalar(*slot, at, size)) {
       const Bytes value(at + value_start, size - value_start);
-      uint16_t value_head;
-      std::memcpy(&value_head, value.data() - 2, 2);
-      if (value_head != (delimited_tag(2) | value.size() << 8)) break;
+      if (load<uint16_t>(value.data() - 2) != (delimited_tag(2) | value.size() << 8)) break;
       if (slot) note(*slot, value);
     }
     at += size;

@@ -15,7 +15,7 @@ constexpr size_t kBlockReach = kBlock + 16;
 uint64_t continued_bytes(const char* block) {
   uint64_t bits = 0;
   for (int i = 0; i < 8; ++i) {
-    const uint64_t tops = load_word(block + 8 * i) & kContinuationBits;
+    const uint64_t tops = load(block + 8 * i) & kContinuationBits;
     bits |= (tops * 0x0002040810204081 >> 56) << 8 * i;
   }
   return bits;
@@ -29,12 +29,12 @@ size_t decode_block(const char* block, uint64_t finals, int64_t*& out) {
   do {
     const size_t end = __builtin_ctzll(finals) + 1;
     const size_t size = end - start;
-    const uint64_t word = load_word(block + start);
+    const uint64_t word = load(block + start);
     if (size <= 8) {
       *out++ = join_septets(word & ~uint64_t{0} >> (64 - 8 * size));
     } else {
       if (size > kMaxVarintBytes) throw kLongVarint;
-      const uint64_t high = load_word(block + start + 8) & 0xffff >> 8 * (kMaxVarintBytes - size);
+      const uint64_t high = load(block + start + 8) & 0xffff >> 8 * (kMaxVarintBytes - size);
       *out++ = join_septets(word) | join_septets(high) << 56;
     }
     start = end;
@@ -138,7 +138,7 @@ size_t count_varints(Bytes run) {
     count += finals;
   }
   for (; run.size() >= 8; run.remove_prefix(8)) {
-    count += ((~load_word(run.data()) & kContinuationBits) >> 7) * 0x0101010101010101 >> 56;
+    count += ((~load(run.data()) & kContinuationBits) >> 7) * 0x0101010101010101 >> 56;
   }
   for (const char byte : run) count += static_cast<int8_t>(byte) >= 0;
   return count;

@@ -1,11 +1,9 @@
 // The protocol buffer wire format, read with every bound checked.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
 #include <string_view>
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire bytes are loaded as words");
+#include "words.h"
 
 namespace feedline::examples {
 
@@ -23,12 +21,6 @@ constexpr Malformed kLongVarint{"an integer is longer than 10 bytes"};
 constexpr Malformed kCutShort{"it ends in the middle of a field"};
 
 constexpr uint8_t delimited_tag(int number) { return number << 3 | kDelimited; }
-
-inline uint64_t load_word(const char* at) {
-  uint64_t word;
-  std::memcpy(&word, at, sizeof word);
-  return word;
-}
 
 struct Field {
   uint32_t number;

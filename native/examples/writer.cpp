@@ -77,7 +77,7 @@ inline char* NumberEntries::write(size_t row, char* entry) const {
     std::memcpy(run, number, 4);
     return run + 4;
   }
-  const size_t size = put_varint(run, load_word(number)) - run;
+  const size_t size = put_varint(run, load(number)) - run;
   // The sizes of the entry, the Feature, its list and the packed run.
   entry[1] = prefix_size - 2 + size;
   run[-5] = size + 4;
@@ -132,7 +132,7 @@ size_t Writer::measure(const Source& source, size_t row) {
       char* at = varints_.room(kMaxVarintBytes * (end_ - begin_));
       const char* const last = source.numbers + 8 * end_;
       for (const char* number = source.numbers + 8 * begin_; number != last; number += 8) {
-        at = put_varint(at, load_word(number));
+        at = put_varint(at, load(number));
       }
       varints_.end_at(at);
       run_ = varints_.bytes();

@@ -30,6 +30,7 @@ template <size_t kBytes>
 VECTOR_CODE size_t stretch_rgb(const uint8_t* row, const size_t* offsets, const float* fractions,
                                size_t x, size_t count, float* out) {
   using namespace lanes;
+  using lanes::load, lanes::store;
   using Longs = Vector<uint64_t, kBytes>;
   using Ints = Vector<int32_t, kBytes>;
   using Floats = Vector<float, kBytes>;
@@ -101,7 +102,8 @@ class RowStretcher {
     for (size_t x = rgb_offsets_.size(); x < width; ++x) {
       const float *left = floats + low[x] * channels, *right = floats + high[x] * channels;
       for (size_t c = 0; c < channels; c += 4) {
-        store4(out + x * channels + c, lerp(load4(left + c), load4(right + c), fraction[x]));
+        store<Float4>(out + x * channels + c,
+                      lerp(load<Float4>(left + c), load<Float4>(right + c), fraction[x]));
       }
     }
   }

@@ -1,9 +1,8 @@
 #include "image/bindings.h"
-#include "module.h"
 
 namespace feedline::image {
 
-static Submodule submodule("image", [](nanobind::module_& module) {
+static Submodule submodule("image", [](nb::module_& module) {
   bind_codecs(module);
   bind_pixels(module);
 });

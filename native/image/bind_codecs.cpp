@@ -1,26 +1,19 @@
 #include <cstring>
-#include <stdexcept>
 #include <vector>
 
 #include "image/bindings.h"
 #include "image/jpeg.h"
 #include "image/jpeg_baseline.h"
 #include "image/png.h"
-#include "objects.h"
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace feedline::image {
 namespace {
-
-std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 uint8_t* samples_of(nb::handle blank) { return reinterpret_cast<uint8_t*>(data_of(blank)); }
 
 bool decode_jpeg_window(const nb::bytes& file, size_t top, size_t left,
                         const Array<uint8_t, 3>& out) {
-  const auto jpeg = read_baseline_jpeg(view(file));
+  const auto jpeg = read_baseline_jpeg(view_of(file));
   if (!jpeg) return false;
   const Unlocked unlocked(out.size() + 4 * file.size());
   return decode_baseline_jpeg(*jpeg, top, left,
@@ -31,7 +24,7 @@ bool decode_jpeg_window(const nb::bytes& file, size_t top, size_t left,
 nb::list decode_jpeg_batch(const nb::tuple& files, const Array<uint8_t, 4>& out) {
   if (files.size() != out.shape(0)) throw std::invalid_argument("the batch has another size");
   std::vector<std::string_view> views;
-  for (const nb::handle file : files) views.push_back(view(nb::cast<nb::bytes>(file)));
+  for (const nb::handle file : files) views.push_back(view_of(nb::cast<nb::bytes>(file)));
   std::vector<size_t> declined;
   {
     const Unlocked unlocked(out.size());
@@ -49,7 +42,7 @@ nb::list decode_jpeg_batch(const nb::tuple& files, const Array<uint8_t, 4>& out)
 }
 
 nb::tuple compressed_png(const nb::bytes& file) {
-  const PngHeader header = read_png_header(view(file));
+  const PngHeader header = read_png_header(view_of(file));
   const auto pieces = png_stream(header);
   size_t size = 0;
   for (const auto piece : pieces) size += piece.size();
@@ -67,18 +60,18 @@ nb::tuple compressed_png(const nb::bytes& file) {
 
 template <typename Sample>
 void png_pixels(const nb::bytes& file, const nb::bytes& scanlines, const Array<Sample, 3>& out) {
-  const PngHeader header = read_png_header(view(file));
+  const PngHeader header = read_png_header(view_of(file));
   const size_t channels = out.shape(2);
   if (out.shape(0) != header.height || out.shape(1) != header.width || channels - 1 > 3) {
     throw std::invalid_argument("the output does not have the image's shape");
   }
-  const std::string_view inflated = view(scanlines);
+  const std::string_view inflated = view_of(scanlines);
   const Unlocked unlocked(out.size());
   decode_png_scanlines(header, inflated, channels, out.data());
 }
 
 nb::object png_scanlines(const Array<const uint8_t, 3>& pixels) {
-  if (!pixels.size()) throw std::invalid_argument("the image is empty");
+  require(pixels.size(), "the image is empty");
   const nb::object scanlines = blank_bytes(pixels.size() + pixels.shape(0));
   uint8_t* out = samples_of(scanlines);
   {
@@ -93,24 +86,21 @@ nb::object png_scanlines(const Array<const uint8_t, 3>& pixels) {
 
 void bind_codecs(nb::module_& module) {
   module.def("jpeg_header", [](const nb::bytes& file) {
-    const JpegHeader header = read_jpeg_header(view(file));
+    const JpegHeader header = read_jpeg_header(view_of(file));
     return nb::make_tuple(header.height, header.width, header.components, header.bit_depth,
                           header.adobe);
   });
   module.def("jpeg_is_baseline", [](const nb::bytes& file) {
-    return can_decode_baseline_jpeg() && read_baseline_jpeg(view(file));
+    return can_decode_baseline_jpeg() && read_baseline_jpeg(view_of(file));
   });
   module.def("jpeg_is_complete",
-             [](const nb::bytes& file) { return jpeg_is_complete(view(file)); });
-  module.def("tidy_jpeg", [](const nb::bytes& file) {
-    const std::string tidy = tidy_jpeg(view(file));
-    return nb::bytes(tidy.data(), tidy.size());
-  });
+             [](const nb::bytes& file) { return jpeg_is_complete(view_of(file)); });
+  module.def("tidy_jpeg", [](const nb::bytes& file) { return bytes_of(tidy_jpeg(view_of(file))); });
   module.def("decode_jpeg_window", decode_jpeg_window, "file"_a, "top"_a, "left"_a,
              "out"_a.noconvert());
   module.def("decode_jpeg_batch", decode_jpeg_batch, "files"_a, "out"_a.noconvert());
   module.def("png_header", [](const nb::bytes& file) {
-    const PngHeader header = read_png_header(view(file));
+    const PngHeader header = read_png_header(view_of(file));
     return nb::make_tuple(header.height, header.width, header.channels(), header.bit_depth);
   });
   module.def("compressed_png", compressed_png);

@@ -1,13 +1,8 @@
 #include <nanobind/stl/string_view.h>
 
-#include <stdexcept>
-
 #include "image/bindings.h"
 #include "image/colour.h"
 #include "image/resize.h"
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace feedline::image {
 namespace {
@@ -15,10 +10,6 @@ namespace {
 // [images, height, width, channels]. Only the samples of one row have to be adjacent.
 template <typename Sample>
 using Batch = nb::ndarray<Sample, nb::ndim<4>, nb::device::cpu>;
-
-void require(bool condition, const char* otherwise) {
-  if (!condition) throw std::invalid_argument(otherwise);
-}
 
 template <typename Images>
 auto picture(const Images& batch, size_t index) {

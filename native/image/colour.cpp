@@ -26,9 +26,9 @@ void change_pixels(const float* in, size_t pixels, float* out, Change change) {
     Float4 green = {from[1], from[4], from[7], from[10]};
     Float4 blue = {from[2], from[5], from[8], from[11]};
     change(red, green, blue);
-    store4(to, Float4{red[0], green[0], blue[0], red[1]});
-    store4(to + 4, Float4{green[1], blue[1], red[2], green[2]});
-    store4(to + 8, Float4{blue[2], red[3], green[3], blue[3]});
+    store<Float4>(to, Float4{red[0], green[0], blue[0], red[1]});
+    store<Float4>(to + 4, Float4{green[1], blue[1], red[2], green[2]});
+    store<Float4>(to + 8, Float4{blue[2], red[3], green[3], blue[3]});
   };
   const size_t whole = pixels / 4 * 12, left_over = pixels * 3 - whole;
   vectorized([&] {

@@ -41,9 +41,10 @@ void mix_columns(const float* in, size_t in_stride, size_t channels, const Taps&
       const float* pixel = in + start * channels + c;
       for (size_t k = 0; k < count; ++k, pixel += channels) {
         if (!kFinite && weights[k] == 0) continue;
-        for (size_t r = 0; r < kRows; ++r) sums[r] += load4(pixel + r * in_stride) * weights[k];
+        for (size_t r = 0; r < kRows; ++r)
+          sums[r] += load<Float4>(pixel + r * in_stride) * weights[k];
       }
-      for (size_t r = 0; r < kRows; ++r) store4(out + r * out_stride + c, sums[r]);
+      for (size_t r = 0; r < kRows; ++r) store<Float4>(out + r * out_stride + c, sums[r]);
     }
     weights += count;
     out += channels;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "image/jpeg_baseline.h"
+#include "words.h"
 
 namespace feedline::image {
 
@@ -34,9 +35,7 @@ class BitReader {
 
   // Leaves 64 bits to peek at, of which at least 56 may be skipped.
   void refill() {
-    uint64_t word;
-    std::memcpy(&word, next_, sizeof word);
-    bits_ |= __builtin_bswap64(word) >> count_;
+    bits_ |= __builtin_bswap64(load(next_)) >> count_;
     next_ += (63 - count_) >> 3;
     count_ |= 56;
   }

@@ -10,6 +10,7 @@ namespace feedline::image {
 namespace {
 
 using namespace cpu::lanes;
+using cpu::lanes::load, cpu::lanes::store;
 
 VECTOR_INLINE Words shifted_down(Words value, int bits) { return Words(Shorts(value) >> bits); }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "image/png.h"
+#include "words.h"
 
 namespace feedline::image {
 namespace {
@@ -31,9 +32,7 @@ void unfilter(const uint8_t* in, const uint8_t* above, size_t size, size_t step,
   using Bytes = uint8_t __attribute__((vector_size(8)));
   using Lanes = int16_t __attribute__((vector_size(16)));
   const auto load = [](const uint8_t* from) {
-    Bytes bytes;
-    std::memcpy(&bytes, from, sizeof bytes);
-    return __builtin_convertvector(bytes, Lanes);
+    return __builtin_convertvector(feedline::load<Bytes>(from), Lanes);
   };
   size_t i = 0;
   for (Lanes left{}, corner{}; i + sizeof(Bytes) <= size; i += step) {

@@ -1,16 +1,10 @@
-#include <nanobind/ndarray.h>
 
 #include <cstring>
 #include <vector>
 
-#include "gil.h"
 #include "memory/lent.h"
 #include "memory/pool.h"
-#include "module.h"
 #include "numpy_api.h"
-#include "objects.h"
-
-namespace nb = nanobind;
 
 namespace feedline::memory {
 namespace {

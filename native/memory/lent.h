@@ -1,12 +1,12 @@
 // Memory from the pool, for as long as a Python object lives.
 #pragma once
 
-#include <nanobind/nanobind.h>
+#include "module.h"
 
 namespace feedline::memory {
 
 struct Lent {
-  nanobind::object owner;
+  nb::object owner;
   char* data;
 };
 

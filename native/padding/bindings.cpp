@@ -6,8 +6,6 @@
 #include "numpy_api.h"
 #include "prefetch.h"
 
-namespace nb = nanobind;
-
 namespace feedline::padding {
 namespace {
 
@@ -59,13 +57,10 @@ void copy_vectors(nb::list rows, nb::handle object, nb::bytes fill) {
 
 nb::object vector_of_bytes(nb::list items) {
   const npy_intp count = items.size();
-  nb::object array = nb::steal(PyArray_SimpleNew(1, &count, NPY_OBJECT));
-  if (!array.is_valid()) throw nb::python_error();
+  nb::object array = own(PyArray_SimpleNew(1, &count, NPY_OBJECT));
   if (items.size() != size_t(count)) return nb::none();
   auto** to = static_cast<PyObject**>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
-  for (npy_intp i = 0; i < count; ++i) {
-    to[i] = NB_LIST_GET_ITEM(items.ptr(), i);
-  }
+  for (npy_intp i = 0; i < count; ++i) to[i] = NB_LIST_GET_ITEM(items.ptr(), i);
   bool are_bytes = true;
   for (npy_intp i = 0; i < count; ++i) {
     prefetch_later_object(to, i, count);
@@ -74,13 +69,11 @@ nb::object vector_of_bytes(nb::list items) {
   return are_bytes ? array : nb::none();
 }
 
-void bind(nb::module_& module) {
+Submodule submodule("padding", [](nb::module_& module) {
   module.def("vector_of_bytes", &vector_of_bytes, nb::arg("items").lock());
   module.def("longest_vector", &longest_vector, nb::arg("rows").lock());
   module.def("copy_vectors", &copy_vectors, nb::arg("rows").lock(), nb::arg(), nb::arg());
-}
-
-Submodule submodule("padding", bind);
+});
 
 }  // namespace
 }  // namespace feedline::padding

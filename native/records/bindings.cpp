@@ -1,24 +1,14 @@
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 
-#include <stdexcept>
-
-#include "gil.h"
 #include "memory/lent.h"
-#include "module.h"
 #include "records/bytes_list.h"
 #include "records/crc32c.h"
 #include "records/framing.h"
 #include "records/local_reads.h"
 #include "records/packed.h"
 
-namespace nb = nanobind;
-
 namespace feedline::records {
 namespace {
-
-using Int64s = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 nb::bytes offset_bytes(std::vector<int64_t>& values, int64_t base = 0) {
   for (int64_t& value : values) value += base;
@@ -49,8 +39,7 @@ nb::tuple split_block(nb::handle data, int64_t base, uint64_t max_length, size_t
 }
 
 KnownFile known_file(nb::handle fields) {
-  const auto path = nb::cast<nb::bytes>(fields[0]);
-  return {std::string(path.c_str(), path.size()), nb::cast<int64_t>(fields[1]),
+  return {std::string(view_of(nb::cast<nb::bytes>(fields[0]))), nb::cast<int64_t>(fields[1]),
           nb::cast<int64_t>(fields[2]), nb::cast<uint64_t>(fields[3])};
 }
 
@@ -172,7 +161,7 @@ nb::tuple frame(nb::list records, size_t first, size_t max_bytes, uint64_t max_l
   return nb::make_tuple(frames, held.size());
 }
 
-void bind(nb::module_& module) {
+Submodule submodule("records", [](nb::module_& module) {
   module.def("crc32c", [](nb::handle data) {
     const Buffer buffer(data);
     ReleaseIf release(buffer.size() >= kReleaseBytes);
@@ -202,9 +191,7 @@ void bind(nb::module_& module) {
   module.def("read_packed_spans", gather_packed);
   module.def("read_int64_pairs", read_int64_pairs);
   module.def("frame", frame);
-}
-
-static Submodule submodule("records", bind);
+});
 
 }  // namespace
 }  // namespace feedline::records

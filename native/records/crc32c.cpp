@@ -5,7 +5,7 @@
 
 #include "cpu/crc.h"
 #include "cpu/portable.h"
-#include "records/little_endian.h"
+#include "words.h"
 
 namespace feedline::records {
 namespace {

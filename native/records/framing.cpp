@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "records/crc32c.h"
-#include "records/little_endian.h"
+#include "words.h"
 
 namespace feedline::records {
 namespace {

@@ -4,8 +4,6 @@
 
 #include "records/bytes_list.h"
 
-namespace nb = nanobind;
-
 namespace feedline::records {
 namespace {
 

@@ -11,19 +11,19 @@ namespace feedline::records {
 
 // Without `data`, `owner` is the element itself, of any type. Otherwise it is the record's block.
 struct PackedEntry {
-  nanobind::object owner;
+  nb::object owner;
   const char* data = nullptr;
   uint32_t size = 0;
   uint32_t age = 0;  // The calls of `grow_older` that it has seen.
 
   std::string_view view() const { return {data, size}; }
-  nanobind::object object() const { return data ? nanobind::bytes(data, size) : owner; }
+  nb::object object() const { return data ? nb::bytes(data, size) : owner; }
 };
 
 using PackedRecords = EntryList<PackedEntry>;
 
 constexpr size_t kMostPackedBlockBytes = 1 << 30;  // So that a size fits an entry.
 
-void bind_packed_records(nanobind::module_& module);
+void bind_packed_records(nb::module_& module);
 
 }  // namespace feedline::records

@@ -1,21 +1,14 @@
 #include "shuffle/address_list.h"
 
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <unordered_map>
 
-#include "objects.h"
-#include "records/little_endian.h"
-
-namespace nb = nanobind;
+#include "words.h"
 
 namespace feedline::shuffle {
 namespace {
 
-using Offsets = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-AddressList of_records(nb::bytes prefix, int64_t first, Offsets offsets) {
+AddressList of_records(nb::bytes prefix, int64_t first, Int64s offsets) {
   if (first < 0 || first > INT64_MAX - static_cast<int64_t>(offsets.size())) {
     throw nb::value_error("a record's number is out of range");
   }
@@ -56,8 +49,8 @@ nb::object AddressEntry::object() const {
   const auto prefix = nb::borrow<nb::bytes>(NB_TUPLE_GET_ITEM(parts, labels));
   nb::object address = blank_bytes(prefix.size() + 16);
   char* const place = std::copy_n(prefix.c_str(), prefix.size(), data_of(address));
-  records::store<int64_t>(place, number);
-  records::store<int64_t>(place + 8, offset);
+  store<int64_t>(place, number);
+  store<int64_t>(place + 8, offset);
   while (labels--) address = nb::make_tuple(nb::handle(NB_TUPLE_GET_ITEM(parts, labels)), address);
   return address;
 }

@@ -12,15 +12,15 @@ namespace feedline::shuffle {
 // With a negative number, `shared` is the address itself. Otherwise it is a tuple of labels and
 // then a prefix, and the address is (label, (label, ... prefix + number + offset)).
 struct AddressEntry {
-  nanobind::object shared;
+  nb::object shared;
   int64_t number = -1;
   int64_t offset = 0;
 
-  nanobind::object object() const;
+  nb::object object() const;
 };
 
 using AddressList = EntryList<AddressEntry>;
 
-void bind_address_list(nanobind::module_& module);
+void bind_address_list(nb::module_& module);
 
 }  // namespace feedline::shuffle

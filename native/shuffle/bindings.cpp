@@ -1,28 +1,20 @@
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include <utility>
 
-#include "module.h"
 #include "records/packed.h"
 #include "shuffle/address_list.h"
 #include "shuffle/hashing.h"
-
-namespace nb = nanobind;
 
 namespace feedline::shuffle {
 namespace {
 
 using records::PackedRecords;
 
-template <typename T>
-using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-void fill_draws(uint64_t key, uint64_t position, Vector<uint64_t> draws) {
+void fill_draws(uint64_t key, uint64_t position, Array<uint64_t> draws) {
   for (size_t i = 0; i < draws.size(); ++i) draws.data()[i] = fold(key, position + i);
 }
 
-void permute(uint64_t key, uint64_t size, Vector<int64_t> indices) {
+void permute(uint64_t key, uint64_t size, Array<int64_t> indices) {
   const Permutation permutation(key, size);
   for (size_t i = 0; i < indices.size(); ++i) {
     int64_t& index = indices.data()[i];
@@ -70,7 +62,7 @@ void draw_to_end(uint64_t key, uint64_t position, List held, size_t count) {
   }
 }
 
-void bind(nb::module_& module) {
+Submodule submodule("shuffle", [](nb::module_& module) {
   module.def("fold", &fold);
   module.def("fill_draws", &fill_draws, nb::arg("key"), nb::arg("position"),
              nb::arg("draws").noconvert());
@@ -80,9 +72,7 @@ void bind(nb::module_& module) {
   module.def("exchange", &exchange<PackedRecords&>);
   module.def("draw_to_end", &draw_to_end<nb::list>).def("draw_to_end", &draw_to_end<AddressList&>);
   module.def("draw_to_end", &draw_to_end<PackedRecords&>);
-}
-
-Submodule submodule("shuffle", bind);
+});
 
 }  // namespace
 }  // namespace feedline::shuffle

@@ -2,20 +2,11 @@
 // bit of it, so none of this may change.
 #pragma once
 
-#include <cstdint>
+#include "words.h"
 
 namespace feedline::shuffle {
 
-// The finalizer of SplitMix64: a bijection in which each input bit affects each output bit.
-inline uint64_t mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL;
-  return x ^ (x >> 31);
-}
-
-inline uint64_t fold(uint64_t key, uint64_t value) {
-  return mix(mix(key + 0x9E3779B97F4A7C15ULL) ^ value);
-}
+inline uint64_t fold(uint64_t key, uint64_t value) { return mix(mix(key + kGoldenRatio) ^ value); }
 
 // Scales a draw to [0, bound).
 inline uint64_t below(uint64_t draw, uint64_t bound) {

@@ -1,23 +1,14 @@
-#include <nanobind/ndarray.h>
 
-#include <stdexcept>
 
-#include "gil.h"
 #include "module.h"
-#include "objects.h"
 #include "strings/hashes.h"
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace feedline::strings {
 namespace {
 
-using Buckets = nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
 // A tuple of bytes cannot change, so it can be read without the GIL.
 template <typename Hash>
-void fill_buckets(const nb::tuple& strings, uint64_t count, const Buckets& out, Hash hash) {
+void fill_buckets(const nb::tuple& strings, uint64_t count, const Array<int64_t>& out, Hash hash) {
   if (!count || strings.size() != out.size()) throw std::invalid_argument("bad count or output");
   const size_t size = out.size();
   size_t work = 0;
@@ -32,23 +23,21 @@ void fill_buckets(const nb::tuple& strings, uint64_t count, const Buckets& out, 
   }
 }
 
-void bind(nb::module_& module) {
+Submodule submodule("strings", [](nb::module_& module) {
   module.def(
       "fast_buckets",
-      [](const nb::tuple& strings, uint64_t count, const Buckets& out) {
+      [](const nb::tuple& strings, uint64_t count, const Array<int64_t>& out) {
         fill_buckets(strings, count, out, fingerprint64);
       },
       "strings"_a, "count"_a, "out"_a.noconvert());
   module.def(
       "strong_buckets",
-      [](const nb::tuple& strings, uint64_t count, const Buckets& out, uint64_t key0,
+      [](const nb::tuple& strings, uint64_t count, const Array<int64_t>& out, uint64_t key0,
          uint64_t key1) {
         fill_buckets(strings, count, out, [=](auto text) { return siphash(text, key0, key1); });
       },
       "strings"_a, "count"_a, "out"_a.noconvert(), "key0"_a, "key1"_a);
-}
-
-Submodule submodule("strings", bind);
+});
 
 }  // namespace
 }  // namespace feedline::strings

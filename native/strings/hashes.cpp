@@ -1,21 +1,14 @@
 #include "strings/hashes.h"
 
-#include <cstring>
 #include <utility>
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+#include "words.h"
 
 namespace feedline::strings {
 namespace {
 
 constexpr uint64_t kPrime0 = 0xc3a5c85c97cb3127, kPrime1 = 0xb492b66fbe98f273,
                    kPrime2 = 0x9ae16a3b2f90404f;
-
-uint64_t word(const char* at, size_t size = 8) {
-  uint64_t value = 0;
-  std::memcpy(&value, at, size);
-  return value;
-}
 
 uint64_t right(uint64_t value, int bits) { return value >> bits | value << (64 - bits); }
 uint64_t left(uint64_t value, int bits) { return right(value, 64 - bits); }
@@ -32,21 +25,21 @@ uint64_t fingerprint_to_16(const char* text, size_t size, uint64_t factor) {
     const uint64_t back = size + 4 * uint8_t(text[size - 1]);
     return fold(front * kPrime2 ^ back * kPrime0) * kPrime2;
   }
-  if (size < 8) return merge(size + 8 * word(text, 4), word(text + size - 4, 4), factor);
-  const uint64_t head = word(text) + kPrime2, tail = word(text + size - 8);
+  if (size < 8) return merge(size + 8 * load(text, 4), load(text + size - 4, 4), factor);
+  const uint64_t head = load(text) + kPrime2, tail = load(text + size - 8);
   return merge(right(tail, 37) * factor + head, (right(head, 25) + tail) * factor, factor);
 }
 
 uint64_t fingerprint_to_64(const char* text, size_t size, uint64_t factor) {
   const char* end = text + size;
-  const uint64_t first = word(text) * (size <= 32 ? kPrime1 : kPrime2), second = word(text + 8);
-  const uint64_t last = word(end - 8) * factor;
-  const uint64_t sum = right(first + second, 43) + right(last, 30) + word(end - 16) * kPrime2;
+  const uint64_t first = load(text) * (size <= 32 ? kPrime1 : kPrime2), second = load(text + 8);
+  const uint64_t last = load(end - 8) * factor;
+  const uint64_t sum = right(first + second, 43) + right(last, 30) + load(end - 16) * kPrime2;
   const uint64_t outer = merge(sum, first + right(second + kPrime2, 18) + last, factor);
   if (size <= 32) return outer;
-  const uint64_t third = word(text + 16) * factor, fourth = word(text + 24);
-  const uint64_t inner = (sum + word(end - 32)) * factor;
-  return merge(right(third + fourth, 43) + right(inner, 30) + (outer + word(end - 24)) * factor,
+  const uint64_t third = load(text + 16) * factor, fourth = load(text + 24);
+  const uint64_t inner = (sum + load(end - 32)) * factor;
+  return merge(right(third + fourth, 43) + right(inner, 30) + (outer + load(end - 24)) * factor,
                third + right(fourth + first, 18) + inner, factor);
 }
 
@@ -55,7 +48,7 @@ class LongFingerprint {
  public:
   static uint64_t of(const char* text, size_t size) {
     LongFingerprint state;
-    state.x = kSeed * kPrime2 + word(text);
+    state.x = kSeed * kPrime2 + load(text);
     for (size_t at = 0; at + 64 < size; at += 64) state.absorb(text + at, kPrime1, 1);
     return state.finish(text + size - 64, (size - 1) % 64);
   }
@@ -67,20 +60,20 @@ class LongFingerprint {
     uint64_t low = 0, high = 0;
 
     void absorb(const char* bytes, uint64_t seed0, uint64_t seed1) {
-      const uint64_t start = seed0 + word(bytes), last = word(bytes + 24);
-      const uint64_t total = start + word(bytes + 8) + word(bytes + 16);
+      const uint64_t start = seed0 + load(bytes), last = load(bytes + 24);
+      const uint64_t total = start + load(bytes + 8) + load(bytes + 16);
       low = total + last;
       high = right(seed1 + start + last, 21) + right(total, 44) + start;
     }
   };
 
   void absorb(const char* block, uint64_t factor, uint64_t weight) {
-    x = right(x + y + front.low + word(block + 8), 37) * factor ^ back.high * weight;
-    y = right(y + front.high + word(block + 48), 42) * factor + front.low * weight +
-        word(block + 40);
+    x = right(x + y + front.low + load(block + 8), 37) * factor ^ back.high * weight;
+    y = right(y + front.high + load(block + 48), 42) * factor + front.low * weight +
+        load(block + 40);
     z = right(z + back.low, 33) * factor;
     front.absorb(block, front.high * factor, x + back.low);
-    back.absorb(block + 32, z + back.high, y + word(block + 16));
+    back.absorb(block + 32, z + back.high, y + load(block + 16));
     std::swap(x, z);
   }
 
@@ -124,8 +117,8 @@ uint64_t siphash(std::string_view text, uint64_t key0, uint64_t key1) {
     a ^= block;
   };
   const size_t whole = text.size() / 8 * 8;
-  for (size_t at = 0; at < whole; at += 8) absorb(word(text.data() + at));
-  absorb(word(text.data() + whole, text.size() - whole) | uint64_t(text.size()) << 56);
+  for (size_t at = 0; at < whole; at += 8) absorb(load(text.data() + at));
+  absorb(load(text.data() + whole, text.size() - whole) | uint64_t(text.size()) << 56);
   c ^= 0xFF;
   rounds(4);
   return a ^ b ^ c ^ d;

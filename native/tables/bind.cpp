@@ -1,32 +1,18 @@
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <mutex>
 #include <shared_mutex>
-#include <stdexcept>
 
-#include "gil.h"
 #include "module.h"
 #include "tables/bloom.h"
 #include "tables/key_index.h"
 #include "tables/rows.h"
 #include "tables/segments.h"
 
-namespace nb = nanobind;
-using namespace nb::literals;
-
 namespace feedline::tables {
 namespace {
-
-template <class T, size_t Rank = 1>
-using Array = nb::ndarray<T, nb::ndim<Rank>, nb::c_contig, nb::device::cpu>;
-using Int64s = Array<const int64_t>;
-
-void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
-}
 
 // Releases the GIL for all but small jobs, where taking it back would cost more than the work.
 struct Unlocked : ReleaseIf {
@@ -210,10 +196,8 @@ void bind_index(nb::module_& module) {
       .def("strings", [](const KeyIndex& self, Int64s rows) {
         require(self.holds_strings(), "wrong kind of key");
         nb::list keys;
-        for (size_t i = 0; i < rows.size(); ++i) {
-          const std::string_view key = self.live_entry(rows(i)).text();
-          keys.append(nb::bytes(key.data(), key.size()));
-        }
+        for (size_t i = 0; i < rows.size(); ++i)
+          keys.append(bytes_of(self.live_entry(rows(i)).text()));
         return keys;
       });
 }
@@ -252,7 +236,7 @@ void bind_arithmetic(nb::module_& module) {
   });
 }
 
-void bind(nb::module_& module) {
+Submodule submodule("tables", [](nb::module_& module) {
   nb::class_<PackedKeys>(module, "PackedKeys")
       .def(nb::init<Int64s>())
       .def(nb::init<Int64s, nb::bytes>());
@@ -274,9 +258,7 @@ void bind(nb::module_& module) {
   bind_segments(module);
   bind_index(module);
   bind_arithmetic(module);
-}
-
-static Submodule submodule("tables", bind);
+});
 
 }  // namespace
 }  // namespace feedline::tables

@@ -29,11 +29,7 @@ char* owned_copy(std::string_view key) {
 
 }  // namespace
 
-std::string_view Entry::text() const {
-  size_t length;
-  std::memcpy(&length, string, sizeof length);
-  return {string + sizeof length, length};
-}
+std::string_view Entry::text() const { return {string + sizeof(size_t), load<size_t>(string)}; }
 
 KeyIndex::KeyIndex(bool holds_strings, uint64_t salt)
     : holds_strings_(holds_strings),

@@ -1,20 +1,11 @@
 // A batch of keys, and the hash that stored tables depend on.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <string_view>
 
+#include "words.h"
+
 namespace feedline::tables {
-
-constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-
-// The output function of SplitMix64.
-inline uint64_t mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
 
 // Seeds new rows and places keys in shards and Bloom filters, so no release may change it.
 class KeyHash {
@@ -26,11 +17,8 @@ class KeyHash {
   uint64_t operator()(std::string_view key) const {
     uint64_t hash = mix(start_ ^ key.size());
     for (size_t at = 0; at < key.size(); at += 8) {
-      uint64_t word = 0;
-      for (size_t i = 0; i < 8 && at + i < key.size(); ++i) {
-        word |= uint64_t{static_cast<uint8_t>(key[at + i])} << (8 * i);
-      }
-      hash = mix(hash ^ word);
+      const size_t rest = key.size() - at;
+      hash = mix(hash ^ (rest >= 8 ? load(&key[at]) : load(&key[at], rest)));
     }
     return hash;
   }
