@@ -31,7 +31,8 @@ ENDLESS = fl.Dataset.range(2**60)
 
 
 def stuck(*_):
-    time.sleep(3600)
+    while True:  # Python misses a signal that comes just before one long sleep.
+        time.sleep(0.1)
 
 
 def records_file(folder, scale):

@@ -279,7 +279,8 @@ def test_ctrl_c_ends_a_process_whose_function_blocks(stage):
         import time
         def block(x):
             print(flush=True)
-            time.sleep(600)
+            while True:  # Python misses a signal that comes just before one long sleep.
+                time.sleep(0.1)
         next(iter(fl.Dataset.range(9).{stage}))
     """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

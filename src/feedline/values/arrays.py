@@ -1,6 +1,7 @@
 """Dtypes and dense arrays, with strings held as `bytes` in object arrays."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -181,7 +182,7 @@ def axis_number(axis: Any, rank: int) -> int:
     """Counted from the start. NumPy's own function has moved between its versions."""
     if not -rank <= axis < rank:
         raise getattr(np, "exceptions", np).AxisError(axis, rank)
-    return range(rank)[axis]
+    return range(rank)[operator.index(axis)]
 
 
 def unfilled(shape: Sequence[int], dtype: np.dtype[Any], make: Any = np.empty) -> Array:
