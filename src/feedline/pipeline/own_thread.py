@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from feedline.machine.affinity import daemon_thread
+from feedline.pipeline.pool import SIGNAL_SECONDS
 
 T = TypeVar("T")
 
@@ -36,7 +37,8 @@ class OwnThread:
         self._is_busy = True
         future = self._submit(work)
         try:
-            wait([future])
+            while not future.done():
+                wait([future], SIGNAL_SECONDS)
             self._is_busy = False
             return future.result()
         finally:

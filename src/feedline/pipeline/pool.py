@@ -21,6 +21,8 @@ _IDLE_SECONDS = 0.1
 _PATIENCE_SECONDS = 2.0
 """How long closing and exiting wait for a user's function that does not return."""
 _PATIENCE_AFTER_CTRL_C = 0.2
+SIGNAL_SECONDS = 0.2
+"""A reader wakes this often, since a signal that comes just before a wait does not end it."""
 
 
 class Cancelled(BaseException):
@@ -60,7 +62,10 @@ class Lanes:
 
 
 class Task(Generic[T]):
-    __slots__ = ("_done", "_error", "_function", "_pool", "_value", "has_thread", "lanes", "owner")
+    __slots__ = (
+        *("_done", "_error", "_function", "_is_done", "_pool", "_value"),
+        *("has_thread", "lanes", "owner"),
+    )
 
     def __init__(self, pool: "Pool", owner: Owner, lanes: Lanes, work: Callable[[], T]) -> None:
         self._pool = pool
@@ -68,6 +73,7 @@ class Task(Generic[T]):
         self._error: BaseException | None = None
         self._done = threading.Lock()
         self._done.acquire()
+        self._is_done = False
         self.owner = owner
         self.lanes = lanes
         self.has_thread = True
@@ -84,10 +90,11 @@ class Task(Generic[T]):
         finally:
             self._function = None
             self._pool.leave_lane(self)
+            self._is_done = True
             self._done.release()
 
     def is_done(self) -> bool:
-        return not self._done.locked()
+        return self._is_done
 
     def cancel(self) -> bool:
         """Withdraws the task if no thread has started it."""
@@ -97,8 +104,9 @@ class Task(Generic[T]):
         """Tasks that share lanes must be waited for in the order of submission."""
         if self._pool.claim(self):
             self.run()
-        with self._done:
-            error, self._error = self._error, None
+        while not self._is_done:
+            self._done.acquire(timeout=SIGNAL_SECONDS)
+        error, self._error = self._error, None
         if error is None:
             return self._value
         try:

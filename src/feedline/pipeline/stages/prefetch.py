@@ -8,7 +8,7 @@ from feedline.pipeline.chunk import Backlog, Chunk, Piece, Snapshot
 from feedline.pipeline.context import Context
 from feedline.pipeline.cursor import Cursor
 from feedline.pipeline.parallel import Pace
-from feedline.pipeline.pool import Cancelled, Condition, Task
+from feedline.pipeline.pool import SIGNAL_SECONDS, Cancelled, Condition, Task
 from feedline.pipeline.stage import Indices, Stage, Unary
 
 _MOST_ELEMENTS = 4096
@@ -84,7 +84,7 @@ class PrefetchCursor(Cursor[Any]):
         while True:
             with self.lock:
                 while not self.buffer.entries and self._expects_more():
-                    self.changed.wait()
+                    self.changed.wait(SIGNAL_SECONDS)
                 if self.buffer.entries:
                     try:
                         if self.size:
