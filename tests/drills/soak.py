@@ -5,7 +5,6 @@ import gc
 import os
 import random
 import signal
-import statistics
 import sys
 import threading
 import time
@@ -180,7 +179,7 @@ def soak(folder, seconds, seed):
         for meter in lasting._measured[1].meters.values():
             meter.spans.clear()  # The profiler's ring is bounded, but takes minutes to fill.
         samples.append(" ".join(map(str, [len(sys.modules), *usage().values()])))
-    print(f"soak: {made} pipelines; the medians of each third of the run:")
+    print(f"soak: {made} pipelines; the lowest of each third of the run:")
     modules, *columns = np.loadtxt(samples).T
     series = dict(zip(ALLOWED_GROWTH, columns, strict=True))
     # A lap's sample is itself one block, and a module that is imported on first use is no leak.
@@ -188,7 +187,8 @@ def soak(folder, seconds, seed):
     series["python blocks"] = np.cumsum([series["python blocks"][0], *steps])
     grown = []
     for name, allowed in ALLOWED_GROWTH.items():
-        thirds = [statistics.median_low(third) for third in np.array_split(series[name], 3)]
+        # A leak lifts the floor. What the lasting iterator holds just then only adds spikes.
+        thirds = [min(third) for third in np.array_split(series[name], 3)]
         print(f"  {name}: {', '.join(f'{value:g}' for value in thirds)}")
         grown += [name] * bool(thirds[2] - thirds[1] > allowed)
     assert not grown, f"these grew: {grown}"
