@@ -51,6 +51,26 @@ def test_blas_has_one_thread_only_while_calls_run_side_by_side(made_up_time):
         assert set(fl.Dataset.range(9).map(threads).prefetch()) == {2}
 
 
+def test_looking_for_blas_cannot_deadlock_with_loading_an_extension():
+    code = """
+        import ctypes, threading
+        from feedline.machine import blas
+        def look():
+            for _ in range(100):
+                blas._limit.find_libraries()
+        sys.setswitchinterval(1e-5)
+        looking = threading.Thread(target=look)
+        looking.start()
+        import _ctypes, glob, os, sysconfig
+        extensions = glob.glob(os.path.join(sysconfig.get_config_var("DESTSHARED"), "_c*.so"))
+        while looking.is_alive():
+            for path in extensions:
+                _ctypes.dlclose(ctypes.CDLL(path)._handle)
+        print("done")
+    """
+    assert run_python(code) == "done\n"
+
+
 @pytest.mark.skipif(not HAS_NO_GIL, reason="there is a GIL")
 def test_nothing_turns_the_gil_on(tmp_path):
     code = """

@@ -1,11 +1,14 @@
 """The processors of the job, though OpenMP may have bound the calling thread to one of them."""
 
+import ctypes
 import functools
 import os
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+
+from feedline.machine.libraries import loaded_libraries
 
 BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
@@ -24,13 +27,8 @@ def _bound_away() -> frozenset[int]:
 @functools.lru_cache(1)
 def _openmp_places(modules: int) -> frozenset[int]:
     """They are what the job had before it was bound. A new module may bring another runtime."""
-    import ctypes
-
-    from threadpoolctl import ThreadpoolController
-
     found: set[int] = set()
-    for runtime in ThreadpoolController().select(user_api="openmp").lib_controllers:
-        library = ctypes.CDLL(runtime.filepath)
+    for library in loaded_libraries("libgomp|libiomp|libomp").values():
         for place in range(getattr(library, "omp_get_num_places", int)()):
             cpus = (ctypes.c_int * library.omp_get_place_num_procs(place))()
             library.omp_get_place_proc_ids(place, cpus)

@@ -12,21 +12,26 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from feedline.machine.libraries import loaded_libraries
+
 T = TypeVar("T")
 
 _STARTS, _ENDS = ("", "scipy_"), ("", "64_", "_64")
+_PTHREADS = 1
 _LEAST_SECONDS = 0.02
 """Of work, before the libraries are looked for. A short job should not wait for that."""
 
 
 class _OpenBlas:
-    """threadpoolctl's own setter heeds only the first thread that has called it."""
+    def __init__(self, library: ctypes.PyDLL) -> None:
+        self._library = library
+        self.get, self.set = self._function("get_num_threads"), self._function("set_num_threads")
+        # One that is built on OpenMP may be the model's, and shares that runtime's threads.
+        self.has_own_threads = self._function("get_parallel")() == _PTHREADS
 
-    def __init__(self, path: str) -> None:
-        library = ctypes.PyDLL(path)
-        forms = [f"{start}openblas_%s_num_threads{end}" for start in _STARTS for end in _ENDS]
-        form = next(form for form in forms if hasattr(library, form % "set"))
-        self.get, self.set = library[form % "get"], library[form % "set"]
+    def _function(self, name: str) -> Callable[..., int]:
+        names = [f"{start}openblas_{name}{end}" for start in _STARTS for end in _ENDS]
+        return next((self._library[each] for each in names if hasattr(self._library, each)), int)
 
 
 class _Limit:
@@ -39,15 +44,11 @@ class _Limit:
         self.usual: dict[str, int] = {}
 
     def find_libraries(self) -> None:
-        self.seconds = 0.0
-        from threadpoolctl import threadpool_info
-
-        self.modules = len(sys.modules)
+        self.seconds, self.modules = 0.0, len(sys.modules)
+        loaded = loaded_libraries("libopenblas|libscipy_openblas|libblas")
+        found = {path: _OpenBlas(library) for path, library in loaded.items()}
         self.libraries = self.libraries | {
-            each["filepath"]: _OpenBlas(each["filepath"])
-            for each in threadpool_info()
-            # One that is built on OpenMP may be the model's, and shares that runtime's threads.
-            if (each["internal_api"], each.get("threading_layer")) == ("openblas", "pthreads")
+            path: library for path, library in found.items() if library.has_own_threads
         }
 
     def enter(self) -> None:
