@@ -1,5 +1,7 @@
+import contextlib
 import functools
 import random
+import statistics
 import sys
 import threading
 import time
@@ -17,7 +19,8 @@ from feedline.errors import SpecError
 from feedline.values.batching import stack
 from feedline.values.dataset_value import DatasetValue
 from feedline.values.inference import infer_output_spec, probing
-from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.placeholders import placeholder, type_rule
+from feedline.values.probing import watchdog
 from feedline.values.specs import (
     DatasetSpec,
     RaggedTensorSpec,
@@ -58,8 +61,14 @@ def infer(function, spec):
     return infer_output_spec(function, spec, Listed, call)
 
 
+@type_rule("record", lambda make, record: make({"label": INT, "tokens": TOKENS}))
 def parse(record):
-    return placeholder({"label": INT, "tokens": TOKENS}, placeholder_variant(record))
+    raise AssertionError("a made-up record was parsed")
+
+
+@type_rule("value", lambda make, value: True)
+def is_made_up(value):
+    return False
 
 
 def pad_to(x, size):
@@ -105,6 +114,18 @@ class Padder:
     def pad(self, x):
         return pad_to(x, self.length)
 
+
+class Limits:
+    def __init__(self):
+        vars(self).update({f"unused_{n}": 1000 + n for n in range(60)}, longest=400_000)
+
+
+class LongPadder(Padder):
+    def pad(self, x):
+        return pad_to(x, 440_000)
+
+
+LIMITS = Limits()
 
 FIXED = [
     (lambda x: x * 2, TEN, "int64[10]"),
@@ -201,6 +222,8 @@ VARYING = [
     (lambda x: np.zeros(2 if len(x) == 77 else 1), TOKENS),
     (functools.partial(pad_to, size=1_000_000), TOKENS),
     (Padder(1_000_000), TOKENS),
+    (LongPadder(1), TOKENS),
+    (lambda x: pad_to(x, LIMITS.longest), TOKENS),
     (lambda x: np.zeros(2 if x.shape[0] > x.shape[1] else 1), IMAGE),
     (lambda r: r.flat_values, RAGGED),
     (lambda r: np.unique(r.row_lengths()), RAGGED),
@@ -284,6 +307,45 @@ def test_memory_stays_bounded(function, spec):
     assert peak < 400e6
 
 
+def spin_in_a_library(x):
+    while not len(x):
+        statistics.fmean(range(1, 1000))
+    return x[:1]
+
+
+def spin_and_catch(x):
+    while not len(x):
+        with contextlib.suppress(Exception):
+            x = np.tile(x, 2)
+    return x[:1]
+
+
+@pytest.mark.parametrize("spin", [spin_in_a_library, spin_and_catch])
+def test_an_endless_loop_is_ended_without_a_tracer_or_a_lasting_thread(spin, monkeypatch):
+    monkeypatch.delattr(sys, "settrace")
+    monkeypatch.delattr(sys, "setprofile")
+    assert infer(spin, TOKENS) == TensorSpec((1,), np.int64)
+    assert "feedline-inference" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_an_endless_loop_in_a_nested_function_is_ended():
+    found = infer(lambda: Listed([], TOKENS, tile_up), ())
+    assert found == DatasetSpec(TensorSpec((512,), np.int64))
+
+
+def test_a_timeout_never_lands_after_its_call(monkeypatch):
+    monkeypatch.setattr(watchdog, "_POLL_SECONDS", 0)
+    interval = sys.getswitchinterval()
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(sys.setswitchinterval, interval)
+        sys.setswitchinterval(1e-6)
+        watcher = watchdog.Watchdog(cleanup)
+        for length in range(2000):
+            with contextlib.suppress(watchdog.TimedOut):
+                watcher.call(0, count_down, length)
+            assert count_down(100) == 0
+
+
 def test_inference_leaves_no_traces():
     def noisy(x):
         assert probing()
@@ -319,12 +381,13 @@ def test_placeholders_have_their_type(variant):
     element["sparse"].validate()
     strings = placeholder(TensorSpec((None, 2), bytes), variant)
     for value in (element["dense"][1], strings, list(strings[0]), element["ragged"][1]):
-        assert placeholder_variant(value) == variant
+        assert is_made_up(value)
+        assert is_made_up(value=value)
 
 
 @pytest.mark.parametrize("value", [b"", [], [b"a"], np.array([b"a"], object), np.zeros(0), 3, "a"])
 def test_real_data_is_no_placeholder(value):
-    assert placeholder_variant(value) is None
+    assert not is_made_up(value)
 
 
 def test_a_batch_of_strings_does_not_leap_to_the_length_of_a_constant():

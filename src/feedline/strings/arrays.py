@@ -4,17 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from feedline.values.arrays import Array, DType, bytes_array, dtype_of, to_array
-from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.placeholders import type_rule
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import TensorSpec
 
 
 def as_strings(value: Any) -> Array:
-    if type(value) is np.ndarray and placeholder_variant(value) is not None:
-        return value  # Type inference would check a whole batch hundreds of times.
     strings = to_array(value)
     if strings.size and dtype_of(strings) is not bytes:
         found = next(item for item in strings.flat if not isinstance(item, bytes))
@@ -26,9 +22,11 @@ def map_strings(convert: Callable[[list[bytes]], Array], value: Any, dtype: DTyp
     """Runs `convert` on all the strings at once, and gives its results the shape of `value`."""
     if isinstance(value, RaggedTensor):
         return value.with_flat_values(map_strings(convert, value.flat_values, dtype))
-    strings = as_strings(value)
-    if (variant := placeholder_variant(strings)) is not None:
-        return placeholder(TensorSpec(strings.shape, dtype), variant)
+    return _map_array(convert, as_strings(value), dtype)
+
+
+@type_rule("strings", lambda make, _, strings, dtype: make(TensorSpec(strings.shape, dtype)))
+def _map_array(convert: Callable[[list[bytes]], Array], strings: Array, dtype: DType) -> Any:
     return convert(strings.ravel().tolist()).reshape(strings.shape)[()]
 
 

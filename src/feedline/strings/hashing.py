@@ -9,11 +9,7 @@ import numpy as np
 from feedline._native import strings as native
 from feedline.strings.arrays import as_strings
 from feedline.values.arrays import as_bytes, bytes_array
-from feedline.values.placeholders import placeholder_variant
 from feedline.values.ragged import RaggedTensor
-
-_MADE_UP_STRINGS = 256
-"""Type inference repeats a few strings, which may be long, so only this many are hashed."""
 
 
 def to_hash_bucket_fast(input: Any, num_buckets: int) -> Any:
@@ -35,14 +31,11 @@ def _buckets(kernel: Callable[..., None], value: Any, count: int, *key: int) -> 
     if isinstance(value, RaggedTensor):
         return value.with_flat_values(_buckets(kernel, value.flat_values, count, *key))
     strings = np.asarray(value, object)
-    is_made_up = placeholder_variant(strings) is not None
-    items = (strings.flat[:_MADE_UP_STRINGS] if is_made_up else strings.ravel()).tolist()
+    items = strings.ravel().tolist()
     out = np.empty(len(items), np.int64)
     try:
         kernel(tuple(items), int(count), out, *key)
     except TypeError:
         # Looking for `str` beforehand would take longer than hashing.
         kernel(tuple(as_strings(bytes_array(list(map(as_bytes, items))))), int(count), out, *key)
-    if is_made_up:
-        out = np.tile(out, -(-strings.size // len(out)))[: strings.size]
     return out.reshape(strings.shape)[()]

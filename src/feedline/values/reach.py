@@ -48,8 +48,8 @@ def names_in(code: CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner)
 
 
-def _reached(roots: Iterable[Any]) -> Iterator[Any]:
-    """Nearest first."""
+def reached(roots: Iterable[Any]) -> Iterator[Any]:
+    """The objects that `roots` lead to, nearest first, without numbers and strings."""
     waiting, seen, names = deque(roots), dict[int, Any](), set[str]()
     while waiting and len(seen) < _MOST_VISITS:
         value = waiting.popleft()
@@ -81,7 +81,7 @@ def generators_of(functions: Iterable[Any]) -> list[Any]:
     if torch := sys.modules.get("torch"):
         kinds += (torch.Generator,)
     found: list[Any] = []
-    for value in _reached(functions):
+    for value in reached(functions):
         if isinstance(value, np.random.Generator):
             found.append(value.bit_generator)
         elif isinstance(value, kinds) and not isinstance(value, random.SystemRandom):

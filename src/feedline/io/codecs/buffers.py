@@ -7,8 +7,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from feedline import limits
 from feedline.errors import ParseError
-from feedline.io.codecs.checks import check_array_bytes, made_up, one_string, string_array
-from feedline.values.placeholders import placeholder_variant
+from feedline.io.codecs.checks import check_array_bytes, one_string, string_array
+from feedline.values.placeholders import type_rule
+from feedline.values.specs import TensorSpec
 
 
 def decode_raw(
@@ -29,9 +30,21 @@ def decode_raw(
         raise ValueError(
             f"fixed_length must be a positive multiple of {dtype.itemsize}, not {fixed_length}"
         )
-    if rows and (variant := placeholder_variant(rows[0])) is not None:
-        count = fixed_length // dtype.itemsize if fixed_length else None
-        return made_up((*strings.shape, count), dtype, variant)
+    return _numbers(rows, strings.shape, dtype, fixed_length, little_endian)
+
+
+def _made_up_numbers(make: Any, _: Any, shape: Any, dtype: Any, length: Any, __: bool) -> Any:
+    return make(TensorSpec((*shape, length // dtype.itemsize if length else None), dtype))
+
+
+@type_rule("rows", _made_up_numbers)
+def _numbers(
+    rows: list[bytes],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    fixed_length: int | None,
+    little_endian: bool,
+) -> NDArray[Any]:
     if fixed_length is not None:
         check_array_bytes(len(rows) * fixed_length)
         rows = [row[:fixed_length].ljust(fixed_length, b"\0") for row in rows]
@@ -51,7 +64,7 @@ def decode_raw(
         values = values.view(np.uint8) != 0
     if little_endian != np.little_endian:
         values.byteswap(inplace=True)
-    return values.reshape(*strings.shape, size // dtype.itemsize)
+    return values.reshape(*shape, size // dtype.itemsize)
 
 
 def decode_compressed(bytes: Any, compression_type: str = "") -> Any:
@@ -72,12 +85,13 @@ def inflate(compressed: Any, compression_type: str, expected_bytes: int | None =
     strings = string_array(compressed)
     inflated = np.empty(strings.size, object)
     for index, string in enumerate(map(one_string, strings.flat)):
-        if compression_type and placeholder_variant(string) is None:
+        if compression_type:
             string = _inflate(string, compression_type, index, room, bound)
         inflated[index] = string
     return inflated.reshape(strings.shape)[()]
 
 
+@type_rule("stream", lambda make, stream, *_: stream)
 def _inflate(stream: bytes, compression_type: str, index: int, room: int, bound: str) -> bytes:
     from isal import igzip_lib
 

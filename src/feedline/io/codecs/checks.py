@@ -3,12 +3,10 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from feedline import limits
 from feedline.errors import ParseError
-from feedline.values.placeholders import placeholder
-from feedline.values.specs import TensorSpec
 
 Contents: TypeAlias = bytes | bytearray | memoryview | NDArray[Any]
 
@@ -33,12 +31,6 @@ def string_array(strings: object) -> NDArray[Any]:
     if isinstance(strings, bytearray | memoryview):
         strings = bytes(strings)
     return np.asarray(strings, dtype=object)
-
-
-def made_up(shape: tuple[int | None, ...] | None, dtype: DTypeLike, variant: int) -> NDArray[Any]:
-    """What a placeholder string decodes to."""
-    array: NDArray[Any] = placeholder(TensorSpec(shape, dtype), variant)
-    return array
 
 
 def undecodable(format: str, cause: object) -> ParseError:

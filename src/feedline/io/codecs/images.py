@@ -15,7 +15,6 @@ from feedline.io.codecs.checks import (
     Contents,
     check_array_bytes,
     check_pixels,
-    made_up,
     one_string,
     string_array,
 )
@@ -24,11 +23,12 @@ from feedline.io.codecs.headers import (
     PNG_START,
     format_of,
     image_info,
-    placeholder_image,
+    made_up_image,
 )
 from feedline.io.codecs.samples import convert_image_dtype
 from feedline.values.memory import recycled_empty
-from feedline.values.placeholders import placeholder_variant
+from feedline.values.placeholders import type_rule
+from feedline.values.specs import TensorSpec
 
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 _DCT_IS_FAST = {"": True, "INTEGER_FAST": True, "INTEGER_ACCURATE": False}
@@ -73,9 +73,17 @@ def decode_and_crop_jpeg(
         cropped = jpeg.decode_window(file, channels, window)
         if cropped is not None:
             return cropped
-    image = _decode(file, channels, _UINT8, settings=settings)
-    if (variant := placeholder_variant(file)) is not None:
-        return made_up((height, width, image.shape[2]), _UINT8, variant)
+    return _crop(file, _decode(file, channels, _UINT8, settings=settings), y, x, height, width)
+
+
+def _made_up_crop(make: Any, _: bytes, image: Any, y: int, x: int, height: int, width: int) -> Any:
+    return make(TensorSpec((height, width, image.shape[2]), _UINT8))
+
+
+@type_rule("file", _made_up_crop)
+def _crop(
+    file: bytes, image: NDArray[Any], y: int, x: int, height: int, width: int
+) -> NDArray[Any]:
     if not (0 <= y < y + height <= image.shape[0] and 0 <= x < x + width <= image.shape[1]):
         raise ParseError(
             f"The crop window {[y, x, height, width]} is empty or reaches outside the image of "
@@ -145,11 +153,10 @@ def decode_images(
     return batch.reshape(strings.shape + batch.shape[1:])
 
 
+@type_rule("file", lambda make, file, shape, channels, dtype: make(TensorSpec(shape, dtype)))
 def _decode_exactly(
     file: bytes, shape: tuple[int, ...], channels: int, dtype: np.dtype[Any]
 ) -> NDArray[Any]:
-    if (variant := placeholder_variant(file)) is not None:
-        return made_up(shape, dtype, variant)
     info = image_info(file)
     found = (info.height, info.width, channels or info.channels)
     if found != shape:
@@ -170,6 +177,12 @@ def _check_channels(channels: int, allowed: tuple[int, ...]) -> None:
         raise ValueError(f"channels must be one of {allowed}, not {channels}")
 
 
+def _made_up_pixels(make: Any, file: bytes, channels: int, dtype: Any, *_: Any, **__: Any) -> Any:
+    _check_channels(channels, (0, 1, 2, 3, 4))
+    return made_up_image(make, file, channels, dtype)
+
+
+@type_rule("file", _made_up_pixels)
 def _decode(
     file: bytes,
     channels: int,
@@ -179,8 +192,6 @@ def _decode(
 ) -> NDArray[Any]:
     """With `expand_animations=None`, a file of several frames is an error."""
     _check_channels(channels, (0, 1, 2, 3, 4))
-    if (variant := placeholder_variant(file)) is not None:
-        return placeholder_image(file, variant, channels, dtype)
     format = format_of(file)
     if format == "png":
         pixels = png.decode(file, channels, _UINT8 if dtype == _UINT8 else _UINT16)

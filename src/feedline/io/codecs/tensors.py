@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import ParseError
-from feedline.io.codecs.checks import Contents, check_array_bytes, made_up, one_string
+from feedline.io.codecs.checks import Contents, check_array_bytes, one_string
 from feedline.io.examples.protos import message_classes
 from feedline.values.arrays import (
     Array,
@@ -21,7 +21,8 @@ from feedline.values.arrays import (
     storage_dtype,
     to_array,
 )
-from feedline.values.placeholders import placeholder_variant
+from feedline.values.placeholders import type_rule
+from feedline.values.specs import TensorSpec
 
 # TensorFlow's number for each dtype, and the field that lists its values.
 _TYPES = {
@@ -70,12 +71,14 @@ def serialize_tensor(tensor: Any) -> bytes:
 
 def parse_tensor(serialized: Contents, out_type: DType) -> Any:
     """The array in a TensorProto, whose dtype must be `out_type`. Rank 0 gives a scalar."""
+    data, dtype = one_string(serialized), as_dtype(out_type)
+    return _parse(data, dtype, *_type_of(dtype))
+
+
+@type_rule("data", lambda make, data, dtype, *_: make(TensorSpec(None, dtype)))
+def _parse(data: bytes, dtype: DType, number: int, field: str) -> Any:
     from google.protobuf.message import DecodeError
 
-    data, dtype = one_string(serialized), as_dtype(out_type)
-    number, field = _type_of(dtype)
-    if (variant := placeholder_variant(data)) is not None:
-        return made_up(None, dtype, variant)
     try:
         message = message_classes()["TensorProto"].FromString(data)
     except (DecodeError, UnicodeDecodeError):

@@ -17,7 +17,7 @@ from feedline.io.examples.features import (
 )
 from feedline.io.examples.outputs import Padded, Sizes, columns_of, outputs_of
 from feedline.io.examples.parser import checked_batch_shape, note_use
-from feedline.values.placeholders import placeholder, placeholder_variant
+from feedline.values.placeholders import type_rule
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import TensorSpec
@@ -54,9 +54,10 @@ class SequenceExampleParser:
 
     def parse_one(self, record: Any) -> Parts:
         """Parses one record."""
-        record = as_record(record)
-        if (variant := placeholder_variant(record)) is not None:
-            return self._placeholder((), variant)
+        return self._one(as_record(record))
+
+    @type_rule("record", lambda make, self, record: make(self.output_spec()))
+    def _one(self, record: bytes) -> Parts:
         try:
             context, lists, lengths = (
                 {name: _only_row(value) for name, value in part.items()}
@@ -69,8 +70,6 @@ class SequenceExampleParser:
     def parse_batch(self, records: Any) -> Parts:
         """Parses a list or a 1-d object array of records into one batch."""
         records = as_records(records)
-        if (variant := placeholder_variant(records)) is not None:
-            return self._placeholder((len(records),), variant)
         try:
             return self._batch(records)
         except (native.Refused, Misfit) as failure:
@@ -92,6 +91,7 @@ class SequenceExampleParser:
     def __reduce__(self) -> tuple[Any, ...]:
         return SequenceExampleParser, self._features
 
+    @type_rule("records", lambda make, self, records: make(self.output_spec((len(records),))))
     def _batch(self, records: Sequence[bytes]) -> Parts:
         parsed = self._native.parse_batch(records)
         context, lists = (
@@ -100,9 +100,6 @@ class SequenceExampleParser:
         )
         splits = {output.name: parsed[output.slot][1] for output in self._dense_lists}
         return context, lists, {name: each[1:] - each[:-1] for name, each in splits.items()}
-
-    def _placeholder(self, batch_shape: Sizes, variant: int) -> Parts:
-        return placeholder(self.output_spec(batch_shape), variant)  # type: ignore[no-any-return]
 
 
 def _only_row(batch: Any) -> Any:

@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 
 from feedline.values import nest
-from feedline.values.arrays import Array
 
-Decision = tuple[Any, int, int]
-"""A comparison: its code object, its place there, and how often it had run before."""
+Decision = tuple[Any, int, int]  # A comparison's code object, place there, and earlier runs.
 
-_TESTS = {
+_COMPARISONS = {
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
     *(np.isnan, np.isinf, np.isfinite, np.isin, np.isclose, np.allclose, np.array_equal),
 }
-# Later turns of a loop are left alone, so that a forced condition cannot keep it going.
-_FORCED_TURNS = 3
+_FORCED_TURNS = 3  # Later turns of a loop are left alone, or it would use up all the calls.
 
 
 class Script:
@@ -29,70 +26,57 @@ class Script:
         self._turns: Counter[tuple[Any, int]] = Counter()
 
     def wrap(self, value: Any) -> Any:
-        """`value` with its arrays and NumPy numbers as probes that follow this script."""
-        if isinstance(value, np.ndarray | np.number | np.bool_):
-            probe = np.asarray(value).view(Probe)
-            probe.script = self
-            return probe
-        if isinstance(value, list | tuple):
-            return _map_sequence(self.wrap, value)
-        return value
+        """`value` with arrays that follow this script. A number becomes one with no dimensions."""
+        if not isinstance(value, np.ndarray | np.number | np.bool_):
+            return _map_items(self.wrap, value)
+        array = np.asarray(value).view(_ScriptedArray)
+        array.script = self
+        return array
 
-    def decide(self, outcome: Any) -> Any:
-        caller = sys._getframe(1)
-        while caller.f_back and caller.f_globals is globals():
-            caller = caller.f_back
+    def decide(self, operation: Any, outcome: Any) -> Any:
+        if operation not in _COMPARISONS:
+            return self.wrap(outcome)
+        caller = sys._getframe(2)
         site = caller.f_code, caller.f_lasti
         decision = (*site, self._turns[site])
         self._turns[site] += 1
         if decision in self.forced:
-            # Only what comes after the last forced outcome is news.
-            self.alternatives.clear()
-            return np.full(np.shape(outcome), self.forced[decision])
-        if decision[2] < _FORCED_TURNS:
-            for choice in (True, False):
-                if np.any(outcome != choice):
-                    self.alternatives.append((decision, choice))
-        return outcome
+            self.alternatives.clear()  # An earlier call has reported those met so far.
+            outcome = np.full(np.shape(outcome), self.forced[decision])
+        elif decision[2] < _FORCED_TURNS:
+            self.alternatives += [(decision, c) for c in (True, False) if np.any(outcome != c)]
+        return self.wrap(outcome)
 
 
-class Probe(np.ndarray[Any, Any]):
-    """An array whose results are probes too. A scalar is one with no dimensions."""
-
-    script: Script
+class _ScriptedArray(np.ndarray[Any, Any]):
+    """NumPy itself is given plain arrays, so that its own comparisons are not forced."""
 
     def __array_finalize__(self, source: Any) -> None:
-        self.script = getattr(source, "script", None) or Script({})
+        self.script: Script = getattr(source, "script", None) or Script({})
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         result = getattr(ufunc, method)(*_plain(inputs), **_plain(options))
-        return self._follow(ufunc, result)
+        return self.script.decide(ufunc, result)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
-        # NumPy's own comparisons are not forced, since it is given plain arrays.
         run = np.asarray(self).__array_function__
-        return self._follow(function, run(function, (np.ndarray,), _plain(inputs), _plain(options)))
-
-    def _follow(self, operation: Any, result: Any) -> Any:
-        return self.script.wrap(self.script.decide(result) if operation in _TESTS else result)
+        result = run(function, (np.ndarray,), _plain(inputs), _plain(options))
+        return self.script.decide(function, result)
 
     def __getitem__(self, key: Any) -> Any:
-        item = np.asarray(self)[_plain(key)]
-        return self.script.wrap(item)
+        return self.script.wrap(np.asarray(self)[_plain(key)])
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(np.asarray(self)[()])
 
 
-def _map_sequence(function: Any, items: Any) -> Any:
-    mapped = [function(item) for item in items]
-    return mapped if isinstance(items, list) else nest.rebuild(items, mapped)
-
-
 def _plain(value: Any) -> Any:
-    if isinstance(value, Probe):
-        array: Array = np.asarray(value)
-        return array
+    return np.asarray(value) if isinstance(value, _ScriptedArray) else _map_items(_plain, value)
+
+
+def _map_items(function: Any, value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return _map_sequence(_plain, value) if isinstance(value, list | tuple) else value
+        return {key: function(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return nest.rebuild(value, list(map(function, value)))
+    return list(map(function, value)) if isinstance(value, list) else value
