@@ -76,7 +76,7 @@ def encode_strings(array: Array) -> Array:
     if kind != "O" and kind not in STRING_KINDS:
         return array
     items = array.ravel().tolist()
-    if kind == "O" and not any(issubclass(t, (str, np.bytes_)) for t in set(map(type, items))):
+    if kind == "O" and not any(t is np.bytes_ or issubclass(t, str) for t in set(map(type, items))):
         return array
     return bytes_array([as_bytes(item) for item in items]).reshape(array.shape)
 
