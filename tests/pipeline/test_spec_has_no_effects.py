@@ -1,11 +1,13 @@
 """Asking for `element_spec` changes nothing that a run can see."""
 
+import argparse
 import collections
 import functools
 import itertools
 import queue
 import random
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,3 +131,74 @@ def test_files_that_a_function_reads_have_their_contents(tmp_path):
 )
 def test_numpy_takes_a_made_up_string_for_a_string(repeat):
     assert Dataset.from_tensors("a").map(repeat).element_spec == fl.TensorSpec((4,), bytes)
+
+
+class AttributeDict(dict):
+    __getattr__ = dict.__getitem__
+
+
+class OwnNamespace(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+@pytest.mark.parametrize("kind", [AttributeDict, OwnNamespace, argparse.Namespace, SimpleNamespace])
+def test_settings_are_read_and_left_alone(kind):
+    settings = kind(width=7, seen=[])
+    ds = Dataset.range(2).map(lambda n: settings.seen.append(n) or np.zeros(settings.width))
+    assert ds.element_spec == fl.TensorSpec((7,), np.float64)
+    assert settings.seen == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: collections.deque([1, 2], 2),
+        lambda: collections.OrderedDict(a=[1], b=[2]),
+        lambda: collections.defaultdict(list, a=[1], b=[2]),
+        lambda: collections.Counter("aab"),
+        lambda: bytearray(b"ab"),
+        lambda: {1, 2},
+    ],
+)
+def test_a_container_is_copied_with_its_kind_and_contents(make):
+    held, expected = make(), repr(make())
+
+    def clear(_):
+        size = 3 if repr(held) == expected else 4
+        held.clear()
+        return np.zeros(size)
+
+    assert Dataset.range(2).map(clear).element_spec.shape == (None,)
+    assert repr(held) == expected
+
+
+def test_an_object_is_still_the_key_of_its_entry():
+    key = Vocabulary()
+    widths = {key: 5}
+    ds = Dataset.range(2).map(lambda _: np.zeros(widths.get(key, 1)))
+    assert ds.element_spec.shape == (5,)
+
+
+def test_an_iterator_is_refused_and_not_advanced():
+    numbers = itertools.count()
+    with pytest.raises(fl.SpecError, match="output_signature="):
+        _ = Dataset.range(2).map(lambda _: next(numbers)).element_spec
+    assert next(numbers) == 0
+
+
+def test_a_branch_with_an_effect_is_not_left_out_of_the_type(tmp_path):
+    skipped = queue.Queue()
+
+    def by_queue(n):
+        return skipped.put(n) or np.zeros(1) if n > 5 else np.zeros(2)
+
+    def by_file(n):
+        return (tmp_path / "log").write_text("") or np.zeros(1) if n > 5 else np.zeros(2)
+
+    for function in by_queue, by_file:
+        with pytest.raises(fl.SpecError, match=r"would be.*output_signature="):
+            _ = Dataset.range(9).map(function).element_spec
+    assert skipped.empty()
+    assert not list(tmp_path.iterdir())

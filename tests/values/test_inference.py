@@ -19,7 +19,7 @@ from feedline.errors import SpecError
 from feedline.values.batching import stack
 from feedline.values.dataset_value import DatasetValue
 from feedline.values.inference import infer_output_spec, probing
-from feedline.values.placeholders import placeholder, type_rule
+from feedline.values.placeholders import maker_of, placeholder
 from feedline.values.probing import watchdog
 from feedline.values.specs import (
     DatasetSpec,
@@ -61,14 +61,8 @@ def infer(function, spec):
     return infer_output_spec(function, spec, Listed, call)
 
 
-@type_rule("record", lambda make, record: make({"label": INT, "tokens": TOKENS}))
 def parse(record):
-    raise AssertionError("a made-up record was parsed")
-
-
-@type_rule("value", lambda make, value: True)
-def is_made_up(value):
-    return False
+    return maker_of(record).make({"label": INT, "tokens": TOKENS})
 
 
 def pad_to(x, size):
@@ -342,7 +336,7 @@ def test_a_timeout_never_lands_after_its_call(monkeypatch):
         watcher = watchdog.Watchdog(cleanup)
         for length in range(2000):
             with contextlib.suppress(watchdog.TimedOut):
-                watcher.call(0, count_down, length)
+                watcher.call(count_down, length, 0)
             assert count_down(100) == 0
 
 
@@ -380,14 +374,13 @@ def test_placeholders_have_their_type(variant):
     check_value(spec, element)
     element["sparse"].validate()
     strings = placeholder(TensorSpec((None, 2), bytes), variant)
-    for value in (element["dense"][1], strings, list(strings[0]), element["ragged"][1]):
-        assert is_made_up(value)
-        assert is_made_up(value=value)
+    for value in (element["dense"][1], strings, list(strings[0]), element["ragged"][1].flat_values):
+        assert maker_of(value)
 
 
 @pytest.mark.parametrize("value", [b"", [], [b"a"], np.array([b"a"], object), np.zeros(0), 3, "a"])
 def test_real_data_is_no_placeholder(value):
-    assert not is_made_up(value)
+    assert not maker_of(value)
 
 
 def test_a_batch_of_strings_does_not_leap_to_the_length_of_a_constant():

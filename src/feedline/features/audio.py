@@ -15,7 +15,7 @@ from feedline.features.tensor import Encoding, Tensor
 from feedline.features.tensor_info import TensorInfo, checked_array, stored_dtype_name
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 
 
 class Audio(Tensor, tfds_module="audio_feature"):
@@ -67,10 +67,8 @@ class Audio(Tensor, tfds_module="audio_feature"):
     def decode_example(self, stored: Any, /) -> Any:
         if not self.lazy_decode:
             return super().decode_example(stored)
-        return self._decode_file(stored)
-
-    @type_rule("stored", lambda make, self, *_: make(self.get_tensor_spec()))
-    def _decode_file(self, stored: Any) -> Any:
+        if maker := maker_of(stored):
+            return maker.make(self.get_tensor_spec())
         try:
             return checked_array(self._read(stored)[0], self._info.shape, self._info.dtype)
         except ValueError as error:

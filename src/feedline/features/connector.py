@@ -25,7 +25,7 @@ from feedline.pipeline.stages.elements import dataset_of_elements
 from feedline.values import nest
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.spec_types import fits
 
 FEATURES_FILE = "features.json"
@@ -127,7 +127,9 @@ class FeatureConnector:
     def deserialize_example(self, serialized_example: bytes, decoders: Any = None) -> Any:
         """The value in a serialized Example."""
         decoding, layout = self._reading if decoders is None else self._compile(decoders)
-        return _deserialize(serialized_example, decoding, layout)
+        if maker := maker_of(serialized_example):
+            return maker.make(decoding.spec(), dataset_of_elements)
+        return decoding.one(layout.parse(serialized_example))
 
     # Metadata
 
@@ -311,8 +313,3 @@ def _is_meant_for(given: Any, node: json_form.Node, default: Any) -> bool:
     """A sequence shares its path with its items: a connector that is no sequence is for them."""
     is_sequence = isinstance(node.content.get("feature"), FeatureConnector)
     return default is None or is_sequence == (given._content_key == "sequence")
-
-
-@type_rule("record", lambda make, record, decoding, _: make(decoding.spec(), dataset_of_elements))
-def _deserialize(record: bytes, decoding: Any, layout: Any) -> Any:
-    return decoding.one(layout.parse(record))

@@ -16,7 +16,7 @@ from feedline.features.tensor_info import TensorInfo, checked_array, refuse_mask
 from feedline.io import codecs
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.spec_types import fits
 
 _CHANNELS = {None: (None, 1, 2, 3, 4), "png": (None, 1, 2, 3, 4), "jpeg": (None, 1, 3)}
@@ -121,8 +121,9 @@ class Image(FeatureConnector, tfds_module="image_feature"):
     def _misshapen(self, found: tuple[int, ...]) -> ParseError:
         return ParseError(f"expected shape {self._info.shape}, but the image has shape {found}")
 
-    @type_rule("stored", lambda make, self, *_: make(self.get_tensor_spec()))
     def decode_example(self, stored: Any, /) -> Any:
+        if type(stored) is not bytes and (maker := maker_of(stored)):
+            return maker.make(self.get_tensor_spec())
         # It reads any format, and refuses an animation.
         pixels = codecs.decode_png(stored, self._file_shape[2] or 0, self._file_dtype)
         if not fits(pixels.shape, self._file_shape):

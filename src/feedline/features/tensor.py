@@ -22,7 +22,7 @@ from feedline.io.codecs import decode_raw
 from feedline.io.codecs.buffers import inflate
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.spec_types import fits
 
 
@@ -139,10 +139,10 @@ class Tensor(FeatureConnector, tfds_module="tensor_feature"):
         if not self._is_packed:
             return stored
         packed = stored["value"] if self._stores_shape else stored
-        return None if packed is None else self._decode_packed(packed, stored)
-
-    @type_rule("packed", lambda make, self, *_: make(self.get_tensor_spec()))
-    def _decode_packed(self, packed: Any, stored: Any) -> Any:
+        if packed is None:
+            return None
+        if maker := maker_of(packed):
+            return maker.make(self.get_tensor_spec())
         if not self._stores_shape:
             return self._unpacked(packed, self._reshape_to)
         sizes = np.ravel(stored["shape"]).tolist()
@@ -162,11 +162,9 @@ class Tensor(FeatureConnector, tfds_module="tensor_feature"):
         return array if array.ndim else array[()]
 
     def _decode_column(self, column: Array) -> Any:
-        return self._unpack_column(column) if self._is_packed else column
-
-    @type_rule("column", lambda make, self, column: FeatureConnector._decode_column(self, column))
-    def _unpack_column(self, column: Array) -> Any:
-        if None in self._info.shape:
+        if not self._is_packed:
+            return column
+        if None in self._info.shape or maker_of(column):
             return super()._decode_column(column)
         return self._unpacked(column, self._reshape_to, column.shape)
 

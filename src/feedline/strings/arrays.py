@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from feedline.values.arrays import Array, DType, bytes_array, dtype_of, to_array
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import TensorSpec
 
@@ -22,11 +22,9 @@ def map_strings(convert: Callable[[list[bytes]], Array], value: Any, dtype: DTyp
     """Runs `convert` on all the strings at once, and gives its results the shape of `value`."""
     if isinstance(value, RaggedTensor):
         return value.with_flat_values(map_strings(convert, value.flat_values, dtype))
-    return _map_array(convert, as_strings(value), dtype)
-
-
-@type_rule("strings", lambda make, _, strings, dtype: make(TensorSpec(strings.shape, dtype)))
-def _map_array(convert: Callable[[list[bytes]], Array], strings: Array, dtype: DType) -> Any:
+    strings = as_strings(value)
+    if maker := maker_of(strings):
+        return maker.make(TensorSpec(strings.shape, dtype))
     return convert(strings.ravel().tolist()).reshape(strings.shape)[()]
 
 

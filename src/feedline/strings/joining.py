@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.strings.arrays import as_strings
 from feedline.values.arrays import Array, as_bytes, axis_number, bytes_array, integers
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import TensorSpec
 
@@ -19,11 +19,9 @@ def join(inputs: Sequence[Any], separator: bytes | str = b"") -> Any:
     arrays = np.broadcast_arrays(*map(as_strings, inputs))
     if not arrays:
         raise ValueError("join needs at least one input")
-    return _join_arrays(list(arrays), separator)
-
-
-@type_rule("arrays", lambda make, arrays, _: make(TensorSpec(arrays[0].shape, bytes)))
-def _join_arrays(arrays: list[Array], separator: bytes | str) -> Any:
+    for array in arrays:
+        if maker := maker_of(array):
+            return maker.make(TensorSpec(array.shape, bytes))
     places = zip(*(array.ravel().tolist() for array in arrays), strict=True)
     return bytes_array(list(map(as_bytes(separator).join, places))).reshape(arrays[0].shape)[()]
 
@@ -78,9 +76,4 @@ def _join_rows(join_row: Callable[[list[Any]], bytes], value: Array | RaggedTens
     else:
         shape, items = (len(value),), value.values.tolist()
         rows = [items[start:end] for start, end in pairwise(value.row_splits.tolist())]
-    return _join_each(join_row, value, rows, shape)
-
-
-@type_rule("value", lambda make, _, value, rows, shape: make(TensorSpec(shape, bytes)))
-def _join_each(join_row: Any, value: Any, rows: list[Any], shape: tuple[int, ...]) -> Any:
     return bytes_array(list(map(join_row, rows))).reshape(shape)[()]

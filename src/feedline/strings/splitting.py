@@ -9,8 +9,8 @@ import numpy as np
 
 from feedline.errors import ParseError
 from feedline.strings.arrays import as_strings, nest_rows
-from feedline.values.arrays import Array, DType, as_bytes, bytes_array, splits_from_lengths
-from feedline.values.placeholders import type_rule
+from feedline.values.arrays import DType, as_bytes, bytes_array, splits_from_lengths
+from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import RaggedTensorSpec, TensorSpec
 
@@ -61,14 +61,8 @@ def _rows(values: Any, rows: list[Any]) -> RaggedTensor:
 def _split_with(cut: Callable[[list[bytes]], RaggedTensor], value: Any, dtype: DType) -> Any:
     if isinstance(value, RaggedTensor):
         return value.with_flat_values(_split_with(cut, value.flat_values, dtype))
-    return _split_array(cut, as_strings(value), dtype)
-
-
-def _made_up_parts(make: Any, _: Any, strings: Array, dtype: DType) -> Any:
-    spec_type = RaggedTensorSpec if strings.ndim else TensorSpec
-    return make(spec_type((*strings.shape, None), dtype))
-
-
-@type_rule("strings", _made_up_parts)
-def _split_array(cut: Callable[[list[bytes]], RaggedTensor], strings: Array, dtype: DType) -> Any:
+    strings = as_strings(value)
+    if maker := maker_of(strings):
+        spec_type = RaggedTensorSpec if strings.ndim else TensorSpec
+        return maker.make(spec_type((*strings.shape, None), dtype))
     return nest_rows(cut(strings.ravel().tolist()), strings.shape)

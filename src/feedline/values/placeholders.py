@@ -1,17 +1,16 @@
 """Made-up elements, on which a user's function is called to learn its type without data."""
 
-import functools
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.errors import SpecError
 from feedline.values import nest
-from feedline.values.arrays import Array, bytes_array, splits_from_lengths, storage_dtype
+from feedline.values.arrays import bytes_array, splits_from_lengths, storage_dtype
 from feedline.values.elements import fresh, nbytes
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
@@ -19,7 +18,6 @@ from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import DatasetSpec, RaggedTensorSpec, SparseTensorSpec, require_spec
 
 MakeDataset = Callable[[list[Any], Nest], Any]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MAX_LEAF_BYTES = 2**24
 _MAX_DATASET_ELEMENTS = 1024
@@ -35,17 +33,25 @@ class Recipe(NamedTuple):
     mixed: bool = False  # Other values stand beside `number` and `text`, and ragged rows differ.
 
 
-_STANDARD_RECIPES = (
-    Recipe(),
-    Recipe((3, 5), 2, 2, b"0002", mixed=True),
-    Recipe((6, 2), 3, 0, b"000000000000"),
-    Recipe((1,), 0, 3, b"3", mixed=True),
-)
-
-
 def placeholder(spec: Nest, variant: int, make_dataset: MakeDataset | None = None) -> Nest:
     """A made-up element of type `spec`. Variants differ in their values and unknown sizes."""
-    return Maker(_STANDARD_RECIPES[variant % len(_STANDARD_RECIPES)]).make(spec, make_dataset)
+    n = variant % 4
+    return Maker(Recipe((4 - n,), n, n, b"1".zfill(4 - n), n > 1)).make(spec, make_dataset)
+
+
+class _MadeUpBytes(np.bytes_):  # type: ignore[misc]
+    """NumPy would take a direct subclass of `bytes` for a number."""
+
+    maker: "Maker"
+
+
+def maker_of(value: Any) -> "Maker | None":
+    """The maker of a made-up string, or of an array or list of them. None for real data."""
+    if type(value) is _MadeUpBytes:
+        return value.maker
+    if isinstance(value, np.ndarray):
+        return maker_of(value.item(0)) if value.size else None
+    return maker_of(value[0]) if type(value) in (list, tuple) and value else None
 
 
 @dataclass
@@ -54,27 +60,26 @@ class Maker:
 
     recipe: Recipe
     exceptions: dict[int, Recipe] = field(default_factory=dict)  # By position in `leaves`.
-    wrap: Callable[[Array], Any] = lambda array: array
+    wrap: Callable[[Any], Any] = lambda array: array
     leaves: list[Any] = field(default_factory=list)  # The specs of what has been made.
 
     def make(self, spec: Nest, make_dataset: MakeDataset | None = None) -> Any:
         """`make_dataset(elements, element_spec)` builds the leaves that are datasets."""
-        return nest.map_with_paths(functools.partial(self._leaf, make_dataset), spec)
+        return nest.map_with_paths(partial(self._leaf, make_dataset), spec)
 
     def _leaf(self, make_dataset: MakeDataset | None, path: nest.Path, spec: Any) -> Any:
-        require_spec(path, spec)
         recipe = self.exceptions.get(len(self.leaves), self.recipe)
-        self.leaves.append(spec)
+        self.leaves.append(require_spec(path, spec))
         if isinstance(spec, DatasetSpec):
             if make_dataset is None:
                 raise SpecError("a placeholder for a dataset needs make_dataset")
             element = self.make(spec.element_spec, make_dataset)
-            room = max(_MAX_LEAF_BYTES // (nbytes(element) + 1), 2)
-            count = min(recipe.sizes[0], room, _MAX_DATASET_ELEMENTS)
-            return make_dataset([fresh(element) for _ in range(count)], spec.element_spec)
+            count = min(recipe.sizes[0], _MAX_LEAF_BYTES // (nbytes(element) + 1) + 2)
+            elements = [fresh(element) for _ in range(min(count, _MAX_DATASET_ELEMENTS))]
+            return make_dataset(elements, spec.element_spec)
         if isinstance(spec, SparseTensorSpec):
             sizes = _sizes(spec, recipe, 1)
-            places = np.arange(min(math.prod(sizes), recipe.sizes[0], _MAX_LEAF_BYTES // 8))
+            places = np.arange(min(math.prod(sizes), recipe.sizes[0]))
             indices = np.zeros((len(places), len(sizes)), np.int64)
             for axis in reversed(range(len(sizes))):
                 places, indices[:, axis] = np.divmod(places, sizes[axis] or 1)
@@ -104,10 +109,9 @@ class Maker:
                 text.maker = self
         else:
             cycle = _numbers(recipe.number, recipe.mixed, dtype)
-        if not shape:
-            return cycle[0] if dtype is bytes else self.wrap(cycle.copy()[0])
         size = math.prod(shape)
-        return self.wrap(np.tile(cycle, size // len(cycle) + 1)[:size].reshape(shape))
+        array = cycle[None].repeat(size // len(cycle) + 1, 0).ravel()[:size].reshape(shape)
+        return self.wrap(array[()])
 
 
 def _sizes(spec: Any, recipe: Recipe, least_rank: int) -> list[int]:
@@ -124,53 +128,10 @@ def _sizes(spec: Any, recipe: Recipe, least_rank: int) -> list[int]:
     return sizes
 
 
-@functools.lru_cache(1024)
-def _numbers(number: float, mixed: bool, dtype: np.dtype[Any]) -> Array:
+@lru_cache(1024)
+def _numbers(number: float, mixed: bool, dtype: np.dtype[Any]) -> Any:
     numbers = [number, 0, number / 2, 1, number / 4] if mixed else [number]
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        whole = [0 if math.isnan(each) else int(min(max(each, low), high)) for each in numbers]
-        return np.array(whole, dtype)
-    with np.errstate(all="ignore"):
-        return np.array(numbers, float).astype(dtype)
-
-
-class _MadeUpBytes(np.bytes_):  # type: ignore[misc]
-    """NumPy would take a direct subclass of `bytes` for a number."""
-
-    maker: Maker
-
-
-def _maker_of(value: Any) -> Maker | None:
-    """The maker of a made-up string, or of an array or list of them. None for real data."""
-    kind = type(value)
-    if (kind is list or kind is tuple) and value:
-        if type(value[0]) is np.ndarray:  # Any may be made up, as when a prefix is joined to one.
-            return next(filter(None, map(_maker_of, value)), None)
-        return None if type(value[0]) is bytes else _maker_of(value[0])
-    if isinstance(value, np.ndarray) and value.size:
-        value = value.item(0)
-    elif kind is RaggedTensor:
-        return _maker_of(value.values)
-    return getattr(value, "maker", None) if type(value) is _MadeUpBytes else None
-
-
-def type_rule(parameter: str, rule: Callable[..., Any]) -> Callable[[_Function], _Function]:
-    """Declares what a parser or decoder returns when `parameter` holds made-up strings.
-
-    `rule(make, *arguments)` is then called in its place. `make(spec)` gives a placeholder.
-    """
-
-    def decorate(function: _Function) -> _Function:
-        at = list(inspect.signature(function).parameters).index(parameter)
-
-        @functools.wraps(function)
-        def checked(*args: Any, **kwargs: Any) -> Any:
-            value = args[at] if at < len(args) else kwargs.get(parameter)
-            if type(value) is bytes or (maker := _maker_of(value)) is None:
-                return function(*args, **kwargs)
-            return rule(maker.make, *args, **kwargs)
-
-        return cast(_Function, checked)
-
-    return decorate
+        return np.array([0 if math.isnan(n) else min(max(n, low), high) for n in numbers], dtype)
+    return np.array(numbers, float).astype(dtype)

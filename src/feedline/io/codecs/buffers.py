@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from feedline import limits
 from feedline.errors import ParseError
 from feedline.io.codecs.checks import check_array_bytes, one_string, string_array
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.specs import TensorSpec
 
 
@@ -30,21 +30,9 @@ def decode_raw(
         raise ValueError(
             f"fixed_length must be a positive multiple of {dtype.itemsize}, not {fixed_length}"
         )
-    return _numbers(rows, strings.shape, dtype, fixed_length, little_endian)
-
-
-def _made_up_numbers(make: Any, _: Any, shape: Any, dtype: Any, length: Any, __: bool) -> Any:
-    return make(TensorSpec((*shape, length // dtype.itemsize if length else None), dtype))
-
-
-@type_rule("rows", _made_up_numbers)
-def _numbers(
-    rows: list[bytes],
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    fixed_length: int | None,
-    little_endian: bool,
-) -> NDArray[Any]:
+    if rows and (maker := maker_of(rows[0])):
+        count = fixed_length // dtype.itemsize if fixed_length else None
+        return maker.make(TensorSpec((*strings.shape, count), dtype))  # type: ignore[no-any-return]
     if fixed_length is not None:
         check_array_bytes(len(rows) * fixed_length)
         rows = [row[:fixed_length].ljust(fixed_length, b"\0") for row in rows]
@@ -64,7 +52,7 @@ def _numbers(
         values = values.view(np.uint8) != 0
     if little_endian != np.little_endian:
         values.byteswap(inplace=True)
-    return values.reshape(*shape, size // dtype.itemsize)
+    return values.reshape(*strings.shape, size // dtype.itemsize)
 
 
 def decode_compressed(bytes: Any, compression_type: str = "") -> Any:
@@ -85,13 +73,12 @@ def inflate(compressed: Any, compression_type: str, expected_bytes: int | None =
     strings = string_array(compressed)
     inflated = np.empty(strings.size, object)
     for index, string in enumerate(map(one_string, strings.flat)):
-        if compression_type:
+        if compression_type and not maker_of(string):
             string = _inflate(string, compression_type, index, room, bound)
         inflated[index] = string
     return inflated.reshape(strings.shape)[()]
 
 
-@type_rule("stream", lambda make, stream, *_: stream)
 def _inflate(stream: bytes, compression_type: str, index: int, room: int, bound: str) -> bytes:
     from isal import igzip_lib
 

@@ -9,7 +9,7 @@ from feedline._native import image as native
 from feedline.errors import ParseError
 from feedline.io.codecs import pillow
 from feedline.io.codecs.checks import Contents, one_string, undecodable
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import Maker, maker_of
 from feedline.values.specs import TensorSpec
 
 JPEG_START = b"\xff\xd8\xff"
@@ -43,22 +43,10 @@ def format_of(file: bytes) -> str:
 
 def image_info(contents: Contents) -> ImageInfo:
     """The format, size, channels and bit depth of an encoded image, from its header alone."""
-    return _read_header(one_string(contents))
-
-
-def made_up_image(make: Any, file: bytes, channels: int = 0, dtype: DTypeLike = np.uint8) -> Any:
-    """What a made-up string decodes to."""
-    # Short texts are grey, so that channels vary and code that needs colour still meets every size.
-    return make(TensorSpec((None, None, channels or (1 if len(file) < 4 else 3)), dtype))
-
-
-def _made_up_header(make: Any, file: bytes) -> ImageInfo:
-    height, width, channels = made_up_image(make, file).shape
-    return ImageInfo("png", height, width, channels, 8)
-
-
-@type_rule("file", _made_up_header)
-def _read_header(file: bytes) -> ImageInfo:
+    file = one_string(contents)
+    if maker := maker_of(file):
+        height, width, channels = placeholder_image(maker, file).shape
+        return ImageInfo("png", height, width, channels, 8)
     format = format_of(file)
     try:
         if format == "jpeg":
@@ -81,3 +69,10 @@ def extract_jpeg_shape(contents: Contents, output_type: DTypeLike = np.int32) ->
     if format == "jpeg":
         channels = native.jpeg_header(file)[2]
     return np.array([height, width, channels], output_type)
+
+
+def placeholder_image(
+    maker: Maker, text: bytes, channels: int = 0, dtype: DTypeLike = np.uint8
+) -> NDArray[Any]:
+    # Grey for a few texts: channels vary, yet code that needs colour still meets every size.
+    return maker.make(TensorSpec((None, None, channels or (1 if len(text) < 4 else 3)), dtype))  # type: ignore[no-any-return]

@@ -23,11 +23,11 @@ from feedline.io.codecs.headers import (
     PNG_START,
     format_of,
     image_info,
-    made_up_image,
+    placeholder_image,
 )
 from feedline.io.codecs.samples import convert_image_dtype
 from feedline.values.memory import recycled_empty
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.specs import TensorSpec
 
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
@@ -73,17 +73,9 @@ def decode_and_crop_jpeg(
         cropped = jpeg.decode_window(file, channels, window)
         if cropped is not None:
             return cropped
-    return _crop(file, _decode(file, channels, _UINT8, settings=settings), y, x, height, width)
-
-
-def _made_up_crop(make: Any, _: bytes, image: Any, y: int, x: int, height: int, width: int) -> Any:
-    return make(TensorSpec((height, width, image.shape[2]), _UINT8))
-
-
-@type_rule("file", _made_up_crop)
-def _crop(
-    file: bytes, image: NDArray[Any], y: int, x: int, height: int, width: int
-) -> NDArray[Any]:
+    image = _decode(file, channels, _UINT8, settings=settings)
+    if maker := maker_of(file):
+        return maker.make(TensorSpec((height, width, image.shape[2]), _UINT8))  # type: ignore[no-any-return]
     if not (0 <= y < y + height <= image.shape[0] and 0 <= x < x + width <= image.shape[1]):
         raise ParseError(
             f"The crop window {[y, x, height, width]} is empty or reaches outside the image of "
@@ -153,10 +145,11 @@ def decode_images(
     return batch.reshape(strings.shape + batch.shape[1:])
 
 
-@type_rule("file", lambda make, file, shape, channels, dtype: make(TensorSpec(shape, dtype)))
 def _decode_exactly(
     file: bytes, shape: tuple[int, ...], channels: int, dtype: np.dtype[Any]
 ) -> NDArray[Any]:
+    if maker := maker_of(file):
+        return maker.make(TensorSpec(shape, dtype))  # type: ignore[no-any-return]
     info = image_info(file)
     found = (info.height, info.width, channels or info.channels)
     if found != shape:
@@ -177,12 +170,6 @@ def _check_channels(channels: int, allowed: tuple[int, ...]) -> None:
         raise ValueError(f"channels must be one of {allowed}, not {channels}")
 
 
-def _made_up_pixels(make: Any, file: bytes, channels: int, dtype: Any, *_: Any, **__: Any) -> Any:
-    _check_channels(channels, (0, 1, 2, 3, 4))
-    return made_up_image(make, file, channels, dtype)
-
-
-@type_rule("file", _made_up_pixels)
 def _decode(
     file: bytes,
     channels: int,
@@ -192,6 +179,8 @@ def _decode(
 ) -> NDArray[Any]:
     """With `expand_animations=None`, a file of several frames is an error."""
     _check_channels(channels, (0, 1, 2, 3, 4))
+    if maker := maker_of(file):
+        return placeholder_image(maker, file, channels, dtype)
     format = format_of(file)
     if format == "png":
         pixels = png.decode(file, channels, _UINT8 if dtype == _UINT8 else _UINT16)

@@ -21,7 +21,7 @@ from feedline.values.arrays import (
     storage_dtype,
     to_array,
 )
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.specs import TensorSpec
 
 # TensorFlow's number for each dtype, and the field that lists its values.
@@ -71,14 +71,12 @@ def serialize_tensor(tensor: Any) -> bytes:
 
 def parse_tensor(serialized: Contents, out_type: DType) -> Any:
     """The array in a TensorProto, whose dtype must be `out_type`. Rank 0 gives a scalar."""
-    data, dtype = one_string(serialized), as_dtype(out_type)
-    return _parse(data, dtype, *_type_of(dtype))
-
-
-@type_rule("data", lambda make, data, dtype, *_: make(TensorSpec(None, dtype)))
-def _parse(data: bytes, dtype: DType, number: int, field: str) -> Any:
     from google.protobuf.message import DecodeError
 
+    data, dtype = one_string(serialized), as_dtype(out_type)
+    number, field = _type_of(dtype)
+    if maker := maker_of(data):
+        return maker.make(TensorSpec(None, dtype))
     try:
         message = message_classes()["TensorProto"].FromString(data)
     except (DecodeError, UnicodeDecodeError):

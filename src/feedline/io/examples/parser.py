@@ -11,7 +11,7 @@ from feedline.io.examples.checking import check_features, describe_features
 from feedline.io.examples.columns import Misfit, as_record, as_records, is_batch, parse_error
 from feedline.io.examples.features import Feature, Features
 from feedline.io.examples.outputs import Sizes, columns_of, outputs_of
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import ArraySpec
 
@@ -69,7 +69,9 @@ class ExampleParser:
     def parse_one(self, record: Any) -> dict[str, Any]:
         """Parses one record, as `parse_single_example` does."""
         if type(record) is not bytes:
-            return self._parse_converted(as_record(record))
+            record = as_record(record)
+            if maker := maker_of(record):
+                return maker.make(self.output_spec())  # type: ignore[no-any-return]
         try:
             parsed = self._native.parse_one(record)
             for output in self._finish_one:
@@ -81,6 +83,8 @@ class ExampleParser:
     def parse_batch(self, records: Any) -> dict[str, Any]:
         """Parses a list or a 1-d object array of records, as `parse_example` does."""
         records = as_records(records)
+        if maker := maker_of(records):
+            return maker.make(self.output_spec((len(records),)))  # type: ignore[no-any-return]
         try:
             return self._batch(records)
         except (native.Refused, Misfit) as failure:
@@ -89,6 +93,8 @@ class ExampleParser:
     def parse_each(self, records: Any) -> list[dict[str, Any]]:
         """`parse_one` of each record, in one native call. No two results share memory."""
         records = as_records(records)
+        if maker_of(records):
+            return [self.parse_one(record) for record in records]
         try:
             return self._each(records)
         except (native.Refused, Misfit) as failure:
@@ -110,19 +116,12 @@ class ExampleParser:
     def __reduce__(self) -> tuple[Any, ...]:
         return ExampleParser, (self._features,)
 
-    @type_rule("record", lambda make, self, record: make(self.output_spec()))
-    def _parse_converted(self, record: bytes) -> dict[str, Any]:
-        """The rule is here so that plain `bytes` do not pay for it."""
-        return self.parse_one(bytes(memoryview(record)))
-
-    @type_rule("records", lambda make, self, records: make(self.output_spec((len(records),))))
     def _batch(self, records: Sequence[bytes]) -> dict[str, Any]:
         parsed = self._native.parse_batch(records)
         for output in self._finish_batch:
             parsed[output.name] = output.batch(parsed)
         return parsed
 
-    @type_rule("records", lambda make, self, records: list(map(self.parse_one, records)))
     def _each(self, records: Sequence[bytes]) -> list[dict[str, Any]]:
         elements = self._native.parse_each(records)
         for output in self._finish_one:

@@ -17,7 +17,7 @@ from feedline.io.examples.features import (
 )
 from feedline.io.examples.outputs import Padded, Sizes, columns_of, outputs_of
 from feedline.io.examples.parser import checked_batch_shape, note_use
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import TensorSpec
@@ -54,10 +54,9 @@ class SequenceExampleParser:
 
     def parse_one(self, record: Any) -> Parts:
         """Parses one record."""
-        return self._one(as_record(record))
-
-    @type_rule("record", lambda make, self, record: make(self.output_spec()))
-    def _one(self, record: bytes) -> Parts:
+        record = as_record(record)
+        if maker := maker_of(record):
+            return maker.make(self.output_spec())  # type: ignore[no-any-return]
         try:
             context, lists, lengths = (
                 {name: _only_row(value) for name, value in part.items()}
@@ -70,6 +69,8 @@ class SequenceExampleParser:
     def parse_batch(self, records: Any) -> Parts:
         """Parses a list or a 1-d object array of records into one batch."""
         records = as_records(records)
+        if maker := maker_of(records):
+            return maker.make(self.output_spec((len(records),)))  # type: ignore[no-any-return]
         try:
             return self._batch(records)
         except (native.Refused, Misfit) as failure:
@@ -91,7 +92,6 @@ class SequenceExampleParser:
     def __reduce__(self) -> tuple[Any, ...]:
         return SequenceExampleParser, self._features
 
-    @type_rule("records", lambda make, self, records: make(self.output_spec((len(records),))))
     def _batch(self, records: Sequence[bytes]) -> Parts:
         parsed = self._native.parse_batch(records)
         context, lists = (

@@ -14,7 +14,7 @@ from feedline._native import csv as native
 from feedline.errors import ParseError
 from feedline.io.tabular.csv_rows import cells_of, unquoted
 from feedline.values.arrays import Array, as_bytes, as_dtype, dtype_name, storage_dtype
-from feedline.values.placeholders import type_rule
+from feedline.values.placeholders import maker_of
 from feedline.values.specs import TensorSpec
 from feedline.wording import quoted
 
@@ -170,10 +170,9 @@ class CsvParser:
         """The columns of one record, or of an array of any shape."""
         if type(records) is bytes:
             return self.parse_each([records])[0]
-        return self._parse_array(np.asarray(records, object))
-
-    @type_rule("array", lambda make, self, array: make(self.output_spec(array.shape)))
-    def _parse_array(self, array: Array) -> tuple[Any, ...]:
+        array = np.asarray(records, object)
+        if maker := maker_of(array):
+            return maker.make(self.output_spec(array.shape))  # type: ignore[no-any-return]
         flat = array.ravel().tolist()
         if set(map(type, flat)) != {bytes}:
             flat = list(map(as_bytes, flat))

@@ -1,18 +1,25 @@
-"""Keeps calls on made-up elements from changing files and from printing NumPy's warnings."""
+"""Keeps calls on made-up elements from changing files and random generators, and from warning."""
 
 import functools
 import os
+import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from feedline.values.generators import global_generators, set_state, state_of
 from feedline.values.probing.watchdog import modules_in_call
+from feedline.values.reach import generators_of
 
 _FILE_EVENTS = frozenset({"open", "os.remove", "os.rename", "os.truncate", "shutil.rmtree"})
+
+
+class SideEffect(PermissionError):
+    """Ends an inference, because leaving the call out could hide a branch that real data takes."""
 
 
 @functools.cache
@@ -21,7 +28,7 @@ def protect_files(is_active: Callable[[], bool]) -> None:
 
     def refuse_changes(event: str, details: tuple[Any, ...]) -> None:
         if event in _FILE_EVENTS and is_active() and not _is_harmless(event, *details):
-            raise PermissionError(f"{details[0]} would be changed by a call on made-up elements")
+            raise SideEffect(f"{details[0]} would be changed by a call on made-up elements")
 
     sys.addaudithook(refuse_changes)
 
@@ -35,15 +42,21 @@ def _is_harmless(event: str, path: Any, *details: Any) -> bool:
     return is_cache or "tempfile" in modules or name == os.devnull
 
 
-@contextmanager
-def without_warnings() -> Iterator[None]:
+def silence_warnings(cleanup: ExitStack) -> None:
     """`catch_warnings` would undo the changes that other threads make to the filters meanwhile."""
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
-    silence = ("ignore", None, RuntimeWarning, None, 0)
-    filters.insert(0, silence)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        with suppress(ValueError):
-            filters.remove(silence)
+    filters.insert(0, silence := ("ignore", None, RuntimeWarning, None, 0))
+    cleanup.callback(lambda: silence in filters and filters.remove(silence))
+    cleanup.enter_context(np.errstate(all="ignore"))
+
+
+def restore_generators(function: Any, cleanup: ExitStack) -> Callable[[], bool]:
+    """Puts their states back on cleanup. The result tells whether any has been drawn from."""
+    states = [(each, state_of(each)) for each in global_generators() + generators_of([function])]
+    for generator, state in states:
+        cleanup.callback(set_state, generator, state)
+    return lambda: any(_as_bytes(state_of(each)) != _as_bytes(state) for each, state in states)
+
+
+def _as_bytes(state: Any) -> bytes:
+    return pickle.dumps(state.numpy() if hasattr(state, "numpy") else state)

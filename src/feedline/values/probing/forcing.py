@@ -8,8 +8,6 @@ import numpy as np
 
 from feedline.values import nest
 
-Decision = tuple[Any, int, int]  # A comparison's code object, place there, and earlier runs.
-
 _COMPARISONS = {
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
     *(np.isnan, np.isinf, np.isfinite, np.isin, np.isclose, np.allclose, np.array_equal),
@@ -18,12 +16,12 @@ _FORCED_TURNS = 3  # Later turns of a loop are left alone, or it would use up al
 
 
 class Script:
-    """The outcomes to force in one call, and the other comparisons that the call then met."""
+    """The outcomes to force in one call, by the comparison's place in the code and its turn."""
 
-    def __init__(self, forced: dict[Decision, bool]) -> None:
+    def __init__(self, forced: dict[Any, bool]) -> None:
         self.forced = forced
-        self.alternatives: list[tuple[Decision, bool]] = []
-        self._turns: Counter[tuple[Any, int]] = Counter()
+        self.sequels: list[Script] = []  # Each forces one more comparison that the call met.
+        self._turns: Counter[Any] = Counter()
 
     def wrap(self, value: Any) -> Any:
         """`value` with arrays that follow this script. A number becomes one with no dimensions."""
@@ -34,17 +32,15 @@ class Script:
         return array
 
     def decide(self, operation: Any, outcome: Any) -> Any:
-        if operation not in _COMPARISONS:
-            return self.wrap(outcome)
-        caller = sys._getframe(2)
-        site = caller.f_code, caller.f_lasti
-        decision = (*site, self._turns[site])
-        self._turns[site] += 1
-        if decision in self.forced:
-            self.alternatives.clear()  # An earlier call has reported those met so far.
-            outcome = np.full(np.shape(outcome), self.forced[decision])
-        elif decision[2] < _FORCED_TURNS:
-            self.alternatives += [(decision, c) for c in (True, False) if np.any(outcome != c)]
+        if operation in _COMPARISONS:
+            place = sys._getframe(2).f_code, sys._getframe(2).f_lasti
+            self._turns[place] += 1
+            if (key := (place, self._turns[place])) in self.forced:
+                self.sequels.clear()  # An earlier call has reported those met so far.
+                outcome = np.full(np.shape(outcome), self.forced[key])
+            elif self._turns[place] <= _FORCED_TURNS:
+                others = [each for each in (True, False) if np.any(outcome != each)]
+                self.sequels += [Script({**self.forced, key: each}) for each in others]
         return self.wrap(outcome)
 
 

@@ -5,15 +5,15 @@ import functools
 import inspect
 import sys
 import types
-import warnings
 from argparse import Namespace
-from collections import deque
+from collections import OrderedDict, deque
 from contextlib import ExitStack, suppress
 from enum import Enum
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+from feedline.values.probing.effects import SideEffect
 from feedline.values.reach import is_users, names_in
 
 _MAX_ITEMS = 10_000  # The items of a longer container are copied one level deep.
@@ -21,21 +21,24 @@ _MAX_BYTES = 16 << 20  # A larger array is shared, read-only.
 _MAX_DEPTH = 40
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
-_CONTAINERS = (dict, list, set, deque, bytearray, types.SimpleNamespace, Namespace)
+_CONTAINERS = (OrderedDict, dict, list, set, deque, bytearray, types.SimpleNamespace, Namespace)
 _MEMOIZED = type(functools.cache(len))
+_WRAPPERS = {
+    types.MethodType: ("__func__", "__self__"),
+    property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
 _STATEFUL_METHODS = ("__next__", "put", "write", "send", "execute")
 
 
 class _Unavailable:
-    """Stands for something whose state cannot be copied, such as a file or a queue."""
+    """Stands for something whose state cannot be copied."""
 
-    def __init__(self, kind: type) -> None:
-        self.__kind = kind
+    def __getattr__(self, *_: Any) -> Any:
+        raise SideEffect("an iterator, file, queue or connection would be used")
 
-    def __refuse(self, *_: Any) -> NoReturn:
-        raise RuntimeError(f"a {self.__kind.__name__} is used, which made-up calls would disturb")
-
-    __getattr__ = __next__ = __iter__ = __enter__ = __exit__ = __call__ = __refuse
+    __next__ = __iter__ = __enter__ = __exit__ = __call__ = __getattr__
 
 
 class Copier:
@@ -51,35 +54,32 @@ class Copier:
         if type(value) in _ATOMS or depth > _MAX_DEPTH:
             return value
         if id(value) not in self._copies:
-            self._remember(value, self._new_copy(value, depth + 1))
+            part = functools.partial(self.copy, depth=depth + 1)
+            self._remember(value, self._new_copy(value, part))
         return self._copies[id(value)][1]
 
     def _remember(self, value: Any, private: Any) -> Any:
         self._copies[id(value)], self._copies[id(private)] = (value, private), (private, private)
         return private
 
-    def _new_copy(self, value: Any, depth: int) -> Any:
+    def _new_copy(self, value: Any, part: Any) -> Any:
         kind, torch = type(value), sys.modules.get("torch")
-        part = functools.partial(self.copy, depth=depth)
         if kind is types.FunctionType:
             return self._function(value, part)
-        if kind is types.MethodType:
-            return types.MethodType(part(value.__func__), part(value.__self__))
+        if kind in _WRAPPERS:
+            return kind(*[part(getattr(value, name)) for name in _WRAPPERS[kind]])
         if kind in (types.BuiltinMethodType, types.MethodWrapperType):
-            owner = part(value.__self__)
-            if isinstance(owner, _Unavailable):
+            if type(owner := part(value.__self__)) is _Unavailable:
                 return owner
             return value if owner is value.__self__ else getattr(owner, value.__name__)
         if kind is functools.partial:
             return functools.partial(part(value.func), *part(value.args), **part(value.keywords))
         if kind is _MEMOIZED and is_users(value.__module__):
             return functools.lru_cache(**value.cache_parameters())(part(value.__wrapped__))
-        if kind in (staticmethod, classmethod):
-            return kind(part(value.__func__))
-        if kind is property:
-            return property(part(value.fget), part(value.fset), part(value.fdel))
-        if kind is tuple:
-            return tuple(map(part, value)) if len(value) <= _MAX_ITEMS else value
+        if kind in (tuple, frozenset):
+            return kind(_each(part, list(value)))
+        if kind is dict and len(value) > _MAX_ITEMS and set(map(type, value.values())) <= _ATOMS:
+            return value.copy()  # A large vocabulary, ten times faster than item by item.
         if isinstance(value, type):
             return self._class(value, part)
         if isinstance(value, types.ModuleType):
@@ -92,19 +92,11 @@ class Copier:
             is_small = kind is torch.Tensor and value.numel() * value.element_size() <= _MAX_BYTES
             return value.clone() if is_small else value
         if isinstance(value, _CONTAINERS) or is_users(kind.__module__):
-            part(kind)
-            return self._object(value, part)
-        is_console = (
-            kind.__module__.startswith("tqdm") or value is sys.stdout or value is sys.stderr
-        )
-        is_stateful = any(hasattr(kind, name) for name in _STATEFUL_METHODS)
-        if is_console or not is_stateful or isinstance(value, np.generic):
+            return self._object(value, part(kind), part)
+        if value is sys.stdout or value is sys.stderr or kind.__module__.startswith("tqdm"):
             return value
-        if kind.__module__ in ("builtins", "itertools"):
-            with suppress(TypeError), warnings.catch_warnings():
-                warnings.simplefilter("ignore", DeprecationWarning)
-                return copy.deepcopy(value)
-        return _Unavailable(kind)
+        is_stateful = any(hasattr(kind, name) for name in _STATEFUL_METHODS)
+        return _Unavailable() if is_stateful and not np.isscalar(value) else value
 
     def _function(self, function: Any, part: Any) -> Any:
         code, scope, cells = function.__code__, function.__globals__, function.__closure__ or ()
@@ -153,31 +145,37 @@ class Copier:
             part(kind.__bases__)
         return kind
 
-    def _object(self, value: Any, part: Any) -> Any:
-        if isinstance(value, _CONTAINERS):
-            private: Any = copy.copy(value)
-        elif isinstance(value, Enum) or hasattr(type(value), "__del__"):
+    def _object(self, value: Any, kind: Any, part: Any) -> Any:
+        """Not by `copy.copy`, which would run the class's `__getattr__` and `__getstate__`."""
+        base: Any = next((each for each in kind.__mro__ if each in _CONTAINERS), object)
+        if isinstance(value, Enum) or hasattr(kind, "__del__"):
             return value
-        else:
-            try:
-                private = object.__new__(type(value))
-            except TypeError:  # It has a built-in base.
-                return value
-        self._remember(value, private)
-        for slot in (each for base in type(value).__mro__ for each in vars(base).values()):
+        try:
+            private = self._remember(value, base.__new__(kind))
+        except TypeError:  # It has another built-in base.
+            return value
+        for slot in (each for owner in kind.__mro__ for each in vars(owner).values()):
             if isinstance(slot, types.MemberDescriptorType) and slot.__name__[:2] != "__":
                 with suppress(AttributeError):
                     slot.__set__(private, part(slot.__get__(value)))
-        if type(value).__dictoffset__ and vars(value) is not value:
-            vars(private).update({name: part(each) for name, each in list(vars(value).items())})
-        if isinstance(value, dict | list | deque):
-            items = dict.items(private) if isinstance(value, dict) else enumerate(private)
-            for key, item in [pair for pair in items if type(pair[1]) not in _ATOMS]:
-                if len(value) <= _MAX_ITEMS:
-                    private[key] = part(item)
-                elif type(item) in _CONTAINERS:
-                    private[key] = copy.copy(item)
+        if kind.__dictoffset__ and vars(value) is value:  # Its keys are its attributes.
+            object.__setattr__(private, "__dict__", private)
+        elif kind.__dictoffset__:
+            vars(private).update({name: part(each) for name, each in vars(value).copy().items()})
+        if base in (dict, OrderedDict):
+            keys, items = list(base.keys(value)), list(base.values(value))
+            base.__init__(private, zip(_each(part, keys), _each(part, items), strict=False))
+        elif hasattr(base, "__iter__"):
+            limit = [value.maxlen] if base is deque else []
+            base.__init__(private, _each(part, list(base.__iter__(value))), *limit)
         return private
+
+
+def _each(part: Any, items: list[Any]) -> list[Any]:
+    if len(items) <= _MAX_ITEMS:
+        return list(map(part, items))
+    is_flat = set(map(type, items)).isdisjoint(_CONTAINERS)
+    return items if is_flat else [copy.copy(v) if type(v) in _CONTAINERS else v for v in items]
 
 
 def _restore(kind: type, attributes: dict[str, Any]) -> None:

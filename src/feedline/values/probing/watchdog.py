@@ -1,6 +1,7 @@
 """Ends a loop that a made-up input keeps going, such as one that doubles an empty array."""
 
 import ctypes
+import math
 import sys
 import threading
 import time
@@ -27,58 +28,43 @@ def modules_in_call(frame: FrameType) -> list[Any]:
     return list(takewhile(lambda name: name != __name__, names))
 
 
-class _Call:
-    def __init__(self, seconds: float) -> None:
-        self.thread, self.lock, self.may_interrupt = threading.get_ident(), threading.Lock(), True
-        clock_of = getattr(time, "pthread_getcpuclockid", lambda _: time.CLOCK_PROCESS_CPUTIME_ID)
-        self.clock = clock_of(self.thread)
-        self.deadline = time.clock_gettime(self.clock) + seconds
-
-    def interrupt_if_late(self) -> None:
-        late = time.clock_gettime(self.clock) - self.deadline
-        modules = modules_in_call(sys._current_frames()[self.thread]) if late > 0 else []
-        # A library may be halfway through a change, so the user's own code is waited for.
-        is_due = modules and (is_users(modules[0]) or late > _LIBRARY_GRACE_SECONDS)
-        if is_due and "importlib._bootstrap" not in modules:
-            self.may_interrupt = False
-            thread, error = ctypes.c_ulong(self.thread), ctypes.py_object(TimedOut)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
-
-
 class Watchdog:
-    """A thread that watches the innermost call of each thread, until `cleanup` is closed."""
+    """Watches the thread that made it, until `cleanup` is closed."""
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self._calls: dict[int, _Call | None] = {}
-        self._stop = threading.Event()
-        thread = threading.Thread(target=self._watch, name="feedline-inference", daemon=True)
-        thread.start()
-        cleanup.callback(thread.join)
+        self._thread, self._deadline, self._is_looking = threading.get_ident(), math.inf, False
+        clock_of = getattr(time, "pthread_getcpuclockid", lambda _: time.CLOCK_PROCESS_CPUTIME_ID)
+        self._clock, self._stop = clock_of(self._thread), threading.Event()
+        watcher = threading.Thread(target=self._watch, name="feedline-inference", daemon=True)
+        watcher.start()
+        cleanup.callback(watcher.join)
         cleanup.callback(self._stop.set)
+
+    def call(self, function: Callable[[Any], Any], argument: Any, seconds: float) -> Any:
+        """`function(argument)`, or TimedOut after `seconds` of processor time."""
+        outer = self._deadline
+        try:
+            self._deadline = time.clock_gettime(self._clock) + seconds
+            return function(argument)
+        finally:
+            self._deadline = math.inf
+            while self._is_looking:  # A lock would stay taken if the exception landed on it.
+                time.sleep(0)
+            _receive_pending_exception()
+            self._deadline = outer
 
     def _watch(self) -> None:
         while not self._stop.wait(_POLL_SECONDS):
-            for call in [each for each in self._calls.copy().values() if each]:
-                if call.may_interrupt:  # An interrupted thread may never release the lock.
-                    with call.lock:
-                        if call.may_interrupt:
-                            call.interrupt_if_late()
-
-    def call(self, seconds: float, function: Callable[[Any], Any], argument: Any) -> Any:
-        """`function(argument)`, or TimedOut after `seconds` of processor time."""
-        call = _Call(seconds)
-        outer = self._calls.get(call.thread)
-        try:
-            try:
-                self._calls[call.thread] = call
-                return function(argument)
-            finally:
-                # At most one exception is sent, and none after this, so none can land later.
-                with call.lock:
-                    call.may_interrupt = False
-                _receive_pending_exception()
-        finally:
-            self._calls[call.thread] = outer
+            self._is_looking = True
+            late = time.clock_gettime(self._clock) - self._deadline
+            modules = modules_in_call(sys._current_frames()[self._thread]) if late > 0 else []
+            # A library may be halfway through a change, so the user's own code is waited for.
+            is_due = modules and (is_users(modules[0]) or late > _LIBRARY_GRACE_SECONDS)
+            if is_due and "importlib._bootstrap" not in modules:
+                self._deadline = math.inf
+                thread, error = ctypes.c_ulong(self._thread), ctypes.py_object(TimedOut)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+            self._is_looking = False
 
 
 def _receive_pending_exception() -> None:
