@@ -202,3 +202,17 @@ def test_a_branch_with_an_effect_is_not_left_out_of_the_type(tmp_path):
             _ = Dataset.range(9).map(function).element_spec
     assert skipped.empty()
     assert not list(tmp_path.iterdir())
+
+
+def test_objects_that_are_each_others_keys_are_copied():
+    class Node:
+        def __init__(self, name):
+            self.name, self.neighbours = name, set()
+
+        def __hash__(self):
+            return hash(self.name)
+
+    first, second = Node("a"), Node("b")
+    first.neighbours, second.neighbours = {first, second}, {first}
+    ds = Dataset.range(2).map(lambda _: np.zeros(len(first.neighbours)))
+    assert ds.element_spec.shape == (2,)

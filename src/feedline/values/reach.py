@@ -68,9 +68,7 @@ def reached(roots: Iterable[Any]) -> Iterator[Any]:
             if is_users(value.__module__):
                 waiting += [*vars(value).values(), *value.__bases__]
         elif isinstance(value, dict | list | tuple | set):
-            waiting += islice(
-                list(dict.values(value)) if isinstance(value, dict) else value, _MOST_ITEMS
-            )
+            waiting += islice(dict.values(value) if isinstance(value, dict) else value, _MOST_ITEMS)
         else:
             waiting += gc.get_referents(value)[:_MOST_ITEMS]
 

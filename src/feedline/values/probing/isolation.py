@@ -21,7 +21,7 @@ _MAX_BYTES = 16 << 20  # A larger array is shared, read-only.
 _MAX_DEPTH = 40
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
-_CONTAINERS = (OrderedDict, dict, list, set, deque, bytearray, types.SimpleNamespace, Namespace)
+_CONTAINERS = (OrderedDict, dict, list, set, deque, types.SimpleNamespace, Namespace)
 _MEMOIZED = type(functools.cache(len))
 _WRAPPERS = {
     types.MethodType: ("__func__", "__self__"),
@@ -77,7 +77,9 @@ class Copier:
         if kind is _MEMOIZED and is_users(value.__module__):
             return functools.lru_cache(**value.cache_parameters())(part(value.__wrapped__))
         if kind in (tuple, frozenset):
-            return kind(_each(part, list(value)))
+            return kind((_each if kind is tuple else _keys)(part, list(value)))
+        if kind is bytearray:
+            return value.copy()
         if kind is dict and len(value) > _MAX_ITEMS and set(map(type, value.values())) <= _ATOMS:
             return value.copy()  # A large vocabulary, ten times faster than item by item.
         if isinstance(value, type):
@@ -164,10 +166,10 @@ class Copier:
             vars(private).update({name: part(each) for name, each in vars(value).copy().items()})
         if base in (dict, OrderedDict):
             keys, items = list(base.keys(value)), list(base.values(value))
-            base.__init__(private, zip(_each(part, keys), _each(part, items), strict=False))
+            base.__init__(private, zip(_keys(part, keys), _each(part, items), strict=False))
         elif hasattr(base, "__iter__"):
-            limit = [value.maxlen] if base is deque else []
-            base.__init__(private, _each(part, list(base.__iter__(value))), *limit)
+            items = (_keys if base is set else _each)(part, list(base.__iter__(value)))
+            base.__init__(private, items, *[value.maxlen] if base is deque else [])
         return private
 
 
@@ -176,6 +178,12 @@ def _each(part: Any, items: list[Any]) -> list[Any]:
         return list(map(part, items))
     is_flat = set(map(type, items)).isdisjoint(_CONTAINERS)
     return items if is_flat else [copy.copy(v) if type(v) in _CONTAINERS else v for v in items]
+
+
+def _keys(part: Any, keys: list[Any]) -> list[Any]:
+    """A key with a hash of its own stays, because its copy may be incomplete as yet."""
+    by_identity: Any = object.__hash__
+    return [part(key) if type(key).__hash__ is by_identity else key for key in keys]
 
 
 def _restore(kind: type, attributes: dict[str, Any]) -> None:
