@@ -43,15 +43,12 @@ nb::class_<EntryList<Entry>> bind_entry_list(nb::module_& module, const char* na
     if (index < -size || index >= size) throw nb::index_error("out of range");
     return Entry(list.entries[index < 0 ? index + size : index]).object();
   });
-  type.def("__setitem__", [](List& list, nb::slice slice, const List& source) {
-    const auto [start, stop, step, length] = slice.compute(list.entries.size());
-    if (length != source.entries.size()) throw nb::value_error("the lengths differ");
-    for (size_t i = 0; i < length; ++i) list.entries[start + i * step] = Entry(source.entries[i]);
-  });
-  type.def("__delitem__", [](List& list, nb::slice slice) {
-    const auto [start, stop, step, length] = slice.compute(list.entries.size());
-    if (step != 1) throw nb::value_error("only a plain slice can be deleted");
-    list.entries.erase(list.entries.begin() + start, list.entries.begin() + start + length);
+  type.def("take", [](const List& list, Int64s indices) {
+    List result;
+    result.entries.reserve(indices.size());
+    for (size_t i = 0; i < indices.size(); ++i)
+      result.entries.push_back(list.entries.at(indices(i)));
+    return result;
   });
   type.def("extend", [](List& list, const List& more) {
     const size_t count = more.entries.size();

@@ -31,8 +31,8 @@ def pipelines(folder):
 
 
 def cpu_seconds(start_pass, is_metered):
-    from feedline.pipeline import iterator
-    from feedline.pipeline.context import Context
+    from feedline.dataset import iterator
+    from feedline.engine.context import Context
 
     def context(run, seeds, meters, shares):
         return Context(run, seeds, meters if is_metered else None, shares=shares)

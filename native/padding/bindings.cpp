@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <vector>
 
+#include "array_rows.h"
 #include "module.h"
 #include "numpy_api.h"
 #include "prefetch.h"
@@ -69,8 +71,90 @@ nb::object vector_of_bytes(nb::list items) {
   return are_bytes ? array : nb::none();
 }
 
+void copy_ranges(nb::handle from, Int64s starts, Int64s lengths, nb::handle to, Int64s places) {
+  const Rows source(from, false), target(to, true);
+  source.require_like(target);
+  require(!PyDataType_REFCHK(source.dtype), "the arrays hold objects");
+  require(starts.size() == lengths.size() && starts.size() == places.size(), "the counts differ");
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const size_t start = starts(i), length = lengths(i), place = places(i);
+    require(source.has(start, length) && target.has(place, length), "a range is out of bounds");
+    std::memmove(target.row(place), source.row(start), length * source.size);
+  }
+}
+
+// NumPy gives up the GIL to copy a few hundred numbers. With dozens of columns and a second thread,
+// getting it back costs many times what the copies do, so small ones are made here.
+constexpr size_t kSmallBytes = 1 << 17;
+
+PyArrayObject* as_plain_rows(nb::handle object) {
+  if (!PyArray_CheckExact(object.ptr())) return nullptr;
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  const bool is_plain = PyArray_NDIM(array) > 0 && PyArray_IS_C_CONTIGUOUS(array);
+  return is_plain && PyArray_ISNUMBER(array) ? array : nullptr;
+}
+
+nb::object empty_rows(PyArrayObject* model, size_t count) {
+  std::vector<npy_intp> shape(PyArray_DIMS(model), PyArray_DIMS(model) + PyArray_NDIM(model));
+  shape[0] = count;
+  Py_INCREF(PyArray_DESCR(model));
+  PyObject* made = PyArray_Empty(shape.size(), shape.data(), PyArray_DESCR(model), 0);
+  if (!made) throw nb::python_error();
+  return nb::steal(made);
+}
+
+nb::object join_small(nb::tuple parts) {
+  PyArrayObject* first = parts.size() ? as_plain_rows(parts[0]) : nullptr;
+  size_t count = 0, bytes = 0;
+  for (nb::handle object : parts) {
+    PyArrayObject* part = as_plain_rows(object);
+    if (!first || !part || PyArray_DESCR(part) != PyArray_DESCR(first) ||
+        PyArray_NDIM(part) != PyArray_NDIM(first) ||
+        !std::equal(PyArray_DIMS(part) + 1, PyArray_DIMS(part) + PyArray_NDIM(part),
+                    PyArray_DIMS(first) + 1)) {
+      return nb::none();
+    }
+    count += PyArray_DIM(part, 0), bytes += PyArray_NBYTES(part);
+  }
+  if (!bytes || bytes > kSmallBytes) return nb::none();
+  nb::object whole = empty_rows(first, count);
+  char* place = Rows(whole, true).data;
+  for (nb::handle object : parts) {
+    const Rows part(object, false);
+    place = std::copy_n(part.data, part.count * part.size, place);
+  }
+  return whole;
+}
+
+nb::object take_small(nb::handle object, Int64s indices) {
+  PyArrayObject* array = as_plain_rows(object);
+  if (!array) return nb::none();
+  const Rows source(object, false);
+  if (!source.size || indices.size() > kSmallBytes / source.size) return nb::none();
+  nb::object taken = empty_rows(array, indices.size());
+  const Rows target(taken, true);
+  const auto copy = [&](auto size) {
+    for (size_t i = 0; i < indices.size(); ++i) {
+      const size_t index = indices(i);
+      require(source.has(index, 1), "an index is out of range");
+      std::memcpy(target.data + i * size, source.data + index * size, size);
+    }
+  };
+  if (source.size == 8) {
+    copy(std::integral_constant<size_t, 8>());
+  } else if (source.size == 4) {
+    copy(std::integral_constant<size_t, 4>());
+  } else {
+    copy(source.size);
+  }
+  return taken;
+}
+
 Submodule submodule("padding", [](nb::module_& module) {
   module.def("vector_of_bytes", &vector_of_bytes, nb::arg("items").lock());
+  module.def("join_small", &join_small);
+  module.def("take_small", &take_small);
+  module.def("copy_ranges", &copy_ranges);
   module.def("longest_vector", &longest_vector, nb::arg("rows").lock());
   module.def("copy_vectors", &copy_vectors, nb::arg("rows").lock(), nb::arg(), nb::arg());
 });

@@ -19,6 +19,14 @@ AddressList of_records(nb::bytes prefix, int64_t first, Int64s offsets) {
   return list;
 }
 
+AddressList of_numbers(int64_t start, int64_t stop) {
+  if (start < 0) throw nb::value_error("a position is negative");
+  const nb::object shared = nb::make_tuple(nb::none());
+  AddressList list;
+  for (int64_t number = start; number < stop; ++number) list.entries.push_back({shared, number, 0});
+  return list;
+}
+
 AddressList labelled(const AddressList& list, nb::handle label) {
   const nb::object head = nb::make_tuple(label);
   std::unordered_map<PyObject*, nb::object> longer;
@@ -46,11 +54,16 @@ nb::object AddressEntry::object() const {
   if (number < 0) return shared;
   PyObject* parts = shared.ptr();
   Py_ssize_t labels = NB_TUPLE_GET_SIZE(parts) - 1;
-  const auto prefix = nb::borrow<nb::bytes>(NB_TUPLE_GET_ITEM(parts, labels));
-  nb::object address = blank_bytes(prefix.size() + 16);
-  char* const place = std::copy_n(prefix.c_str(), prefix.size(), data_of(address));
-  store<int64_t>(place, number);
-  store<int64_t>(place + 8, offset);
+  nb::object address = nb::borrow(NB_TUPLE_GET_ITEM(parts, labels));
+  if (address.is_none()) {
+    address = nb::int_(number);
+  } else {
+    const auto prefix = nb::borrow<nb::bytes>(address);
+    address = blank_bytes(prefix.size() + 16);
+    char* const place = std::copy_n(prefix.c_str(), prefix.size(), data_of(address));
+    store<int64_t>(place, number);
+    store<int64_t>(place + 8, offset);
+  }
   while (labels--) address = nb::make_tuple(nb::handle(NB_TUPLE_GET_ITEM(parts, labels)), address);
   return address;
 }
@@ -58,6 +71,7 @@ nb::object AddressEntry::object() const {
 void bind_address_list(nb::module_& module) {
   bind_entry_list<AddressEntry>(module, "AddressList")
       .def_static("of_records", of_records)
+      .def_static("of_numbers", of_numbers)
       .def("labelled", labelled)
       .def("has_none", has_none);
 }

@@ -10,7 +10,8 @@
 namespace feedline::shuffle {
 
 // With a negative number, `shared` is the address itself. Otherwise it is a tuple of labels and
-// then a prefix, and the address is (label, (label, ... prefix + number + offset)).
+// then a prefix, and the address is (label, (label, ... prefix + number + offset)). If the prefix
+// is None, the innermost part is the number alone.
 struct AddressEntry {
   nb::object shared;
   int64_t number = -1;

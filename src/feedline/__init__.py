@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from feedline import io, lazy, limits
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.iterator import Iterator, restore
+from feedline.dataset.readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from feedline.engine.options import AUTOTUNE, Options
+from feedline.engine.randomness import set_seed
 from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError, SpecError
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.iterator import Iterator, restore
-from feedline.pipeline.options import AUTOTUNE, Options
-from feedline.pipeline.randomness import set_seed
-from feedline.pipeline.readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
-from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
-from feedline.pipeline.stages.stateful import Processor
+from feedline.ops.stateful import Processor
 from feedline.values import nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -80,10 +80,7 @@ _FROM_CATALOG = [
     "load",
     "split_for_jax_process",
 ]
-_TABLE_SOURCES = {
-    "CsvDataset": f"{__name__}.pipeline.csv_dataset",
-    "ParquetDataset": f"{__name__}.pipeline.parquet_dataset",
-}
+_TABLE_SOURCES = dict.fromkeys(["CsvDataset", "ParquetDataset"], f"{__name__}.dataset.tables")
 
 if TYPE_CHECKING:
     from feedline import catalog as catalog
@@ -112,9 +109,8 @@ if TYPE_CHECKING:
     from feedline.catalog import info as info
     from feedline.catalog import load as load
     from feedline.catalog import split_for_jax_process as split_for_jax_process
-    from feedline.pipeline.csv_dataset import CsvDataset
-    from feedline.pipeline.parquet_dataset import ParquetDataset
-    from feedline.pipeline.processes import WorkerError
+    from feedline.dataset.tables import CsvDataset, ParquetDataset
+    from feedline.engine.processes import WorkerError
 else:
     __all__ += _FROM_CATALOG
     __getattr__, __dir__ = lazy.attributes(
@@ -122,5 +118,5 @@ else:
         {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
         | dict.fromkeys(_FROM_CATALOG, f"{__name__}.catalog")
         | _TABLE_SOURCES
-        | {"WorkerError": f"{__name__}.pipeline.processes"},
+        | {"WorkerError": f"{__name__}.engine.processes"},
     )

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
-from feedline.pipeline.csv_dataset import CsvDataset
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.options import AUTOTUNE
-from feedline.pipeline.stage import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.tables import CsvDataset
+from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from feedline.engine.options import AUTOTUNE
 
 __all__ = [
     "AUTOTUNE",

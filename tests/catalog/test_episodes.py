@@ -9,9 +9,9 @@ import pytest
 from support.pipelines import run_measured, without_planner
 
 import feedline as fl
+from feedline.engine.handle import dataset_of
 from feedline.io.records import RecordTable
-from feedline.pipeline.handle import dataset_of
-from feedline.pipeline.turns import Turns
+from feedline.ops.worker_share import WorkerShare
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "robot_episodes.py"
 
@@ -131,7 +131,7 @@ def unaddressed(episode):
 
 
 def as_worker(dataset):
-    return dataset_of(Turns(dataset._stage, 1, 2, lambda *_: None))
+    return dataset_of(WorkerShare(dataset._stage, 1, 2, lambda *_: None))
 
 
 @pytest.mark.parametrize("calls", [None, 3])

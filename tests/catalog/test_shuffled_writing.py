@@ -100,7 +100,7 @@ def test_a_kill_leaves_no_spilled_records(tmp_path):
 @needs_system_malloc
 def test_shuffling_takes_little_memory(tmp_path):
     program = """
-        fl.pipeline.context.cores = lambda: 2
+        fl.engine.context.cores = lambda: 2
         features = {"blob": fl.features.Tensor(shape=(), dtype=bytes)}
         fl.build(sys.argv[1] + "/warm", features, {"train": [(0, {"blob": b""})]})
         before = peak()

@@ -317,7 +317,7 @@ def test_a_killed_build_is_no_dataset_and_is_cleared_away(tmp_path):
 @needs_system_malloc
 def test_a_gigabyte_of_episodes_is_written_in_little_memory(tmp_path):
     program = """
-        fl.pipeline.context.cores = lambda: 2
+        fl.engine.context.cores = lambda: 2
         steps = fl.features.Dataset({"blob": fl.features.Tensor(shape=(), dtype=bytes)})
         def episodes(count):
             for number in range(count):

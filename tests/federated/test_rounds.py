@@ -17,8 +17,8 @@ from feedline.federated import (
     FolderStore,
     make_selector,
 )
-from feedline.federated.sqlite.stages import RowsCursor
-from feedline.pipeline.stages.files import SpanCursor
+from feedline.federated.sqlite.stages import RowsStep
+from feedline.ops.files import SpanStep
 
 COUNT = 35
 EVERYTHING = list(range(COUNT))
@@ -253,18 +253,18 @@ def test_a_store_that_reshuffles_gives_no_token_for_a_part():
 @pytest.mark.parametrize("kind", ["folder", "client"])
 def test_late_rounds_read_no_more_than_early_ones(tmp_path, monkeypatch, kind, function, options):
     if kind == "folder":
-        store, cursor = write_shards(tmp_path, range(2500), size=700), SpanCursor
+        store, step = write_shards(tmp_path, range(2500), size=700), SpanStep
     else:
         path = write_database(tmp_path / "db", [("train", "a", record(n)) for n in range(2500)])
-        store, cursor = ClientStore({"x": ClientData.from_sqlite(path)}, "a"), RowsCursor
-    produce, reads = cursor.produce, [0]
+        store, step = ClientStore({"x": ClientData.from_sqlite(path)}, "a"), RowsStep
+    produce, reads = step.read, [0]
 
     def counting(self, limit):
         chunk = produce(self, limit)
         reads[-1] += len(chunk)
         return chunk
 
-    monkeypatch.setattr(cursor, "produce", counting)
+    monkeypatch.setattr(step, "read", counting)
     found = joined(rounds(store, function, 20, between=lambda _: reads.append(0), **options))
     assert len(set(found)) == len(found) == 20 * options.get("steps", 100)
     # Two restores may each replay up to a round's records, and 1,400 more have been passed.

@@ -16,7 +16,7 @@ from feedline import CheckpointError, DataLossError, ParseError, SpecError, tabl
 from feedline.features.columns import UnequalItemsError
 from feedline.io.records import RecordTable, TextLineFormat, TFRecordFormat
 from feedline.io.records.table import read_packed
-from feedline.pipeline.stages.stored import _checksum
+from feedline.io.stores import _checksum
 from feedline.values.codec import decode_value, encode_value
 from fuzz.harness import drain, pick, scratch_folder, target
 from fuzz.mutation import pack, unpack

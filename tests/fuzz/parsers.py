@@ -1,6 +1,7 @@
 """Targets that reach the native parsers."""
 
 import functools
+import math
 import random
 import struct
 import zlib
@@ -13,7 +14,7 @@ from support.portable import portable_kernels
 import feedline as fl
 from feedline import DataLossError, ParseError, io
 from feedline._native import image as native_image
-from feedline._native import shuffle
+from feedline._native import padding, shuffle
 from feedline.io.records import FixedLengthFormat, TextLineFormat, TFRecordFormat, scan_damage
 from feedline.values.batching import stack
 from fuzz.harness import drain, on_both_paths, outcome, pick, scratch_folder, target
@@ -303,6 +304,24 @@ def _address_seeds():
     return ({"steps": random.Random(seed).randbytes(60)} for seed in range(8))
 
 
+@target(_address_seeds, runs=2000)
+def array_rows(steps):
+    """Each three bytes are a call of a kernel that moves rows, which must act as NumPy does."""
+    for step, a, b in struct.iter_unpack("Bbb", steps[: min(len(steps), 90) // 3 * 3]):
+        dtype, shape = pick(step, ["u1", "f4", "i8", "c16"]), pick(step // 4, [(), (3,), (0,)])
+        array = np.arange(abs(a) // 8 * math.prod(shape)).astype(dtype).reshape(abs(a) // 8, *shape)
+        numbers = np.array([a // 16, b // 16, 0])
+        joined = padding.join_small((array, array[: b // 8]))
+        assert joined is None or np.array_equal(joined, np.concatenate([array, array[: b // 8]]))
+        with suppress(ValueError):
+            taken = padding.take_small(array, numbers)
+            assert taken is None or np.array_equal(taken, array[numbers])
+        with suppress(ValueError):
+            padding.copy_ranges(array, numbers, numbers[::-1].copy(), array.copy(), numbers)
+        with suppress(ValueError):
+            shuffle.exchange_rows(numbers, array, array[:3].copy())
+
+
 @target(_address_seeds, runs=3000)
 def address_lists(steps):
     """Each three bytes are a step, which a native list and a plain one must take alike."""
@@ -324,14 +343,17 @@ def address_lists(steps):
                 native.extend(native)
                 plain += plain
             case 4:
-                native[span], plain[span] = native[span][::-1], plain[span][::-1]
-            case 5:
-                del native[a // 8 : b // 8], plain[a // 8 : b // 8]
+                native, plain = native[span], plain[span]
+            case 5 if plain:
+                indices = np.array([a, b, a]) % len(plain)
+                native, plain = native.take(indices), shuffle.take(plain, indices)
             case 6:
-                for held in native, plain:
-                    shuffle.exchange(step, 0, held, held[span])
+                places = np.empty(len(plain[span]), np.int64)
+                shuffle.draw_places(step, 0, len(plain) + 1, places)
+                for buffer in native, plain:
+                    shuffle.exchange(places, buffer, buffer[span])
             case 7:
-                for held in native, plain:
-                    shuffle.draw_to_end(step, 0, held, b % (len(held) + 1))
+                native.extend(shuffle.AddressList.of_numbers(abs(a), abs(a) + b % 9))
+                plain += range(abs(a), abs(a) + b % 9)
         assert list(native) == plain
         assert native.has_none() == (None in plain)

@@ -16,9 +16,9 @@ from support.pipelines import SPEC, record, write_shards
 
 import feedline as fl
 from feedline import CheckpointError, Dataset, FeedlineError, federated
+from feedline.dataset.state import decode_progress
 from feedline.federated import protos
-from feedline.pipeline import functions
-from feedline.pipeline.state import decode_progress
+from feedline.ops import functions
 from fuzz.harness import drain, pick, scratch_folder, target
 from fuzz.mutation import pack, unpack
 

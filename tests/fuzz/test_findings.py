@@ -51,8 +51,8 @@ def edited_state(dataset, path, value):
         ("range", "1", ["skip", 0.5, {"stage": "range", "position": 0}]),
         ("random", "0/0/0", None),
         ("random", "0/0/1", -6),
-        ("shuffle", "1/held", [[0, 99], None]),
-        ("shuffle", "1/held", [[None], None]),
+        ("shuffle", "1/buffer", [[0, 99], None]),
+        ("shuffle", "1/buffer", [[None], None]),
         ("interleave", "1/turn", 3),
         ("interleave", "1/taken", 2),
         ("interleave", "1/slots/0/0", -1),
@@ -82,7 +82,7 @@ def test_an_open_row_of_pack_must_fit():
 @pytest.mark.parametrize("address", [-1, "x", 10])
 def test_a_record_number_in_a_buffer_is_checked(tmp_path, address):
     dataset = fl.TFRecordDataset(write_shards(tmp_path, [10])).global_shuffle(0).shuffle(2, 0)
-    state = edited_state(dataset, "1/input/held/0/0", address)
+    state = edited_state(dataset, "1/buffer/0/0", address)
 
     def resume():
         iterator = iter(dataset)

@@ -90,8 +90,8 @@ def test_shards_that_no_manifest_lists_are_cleared(tmp_path, step):
     run_python("fl.Dataset.range(3).save(sys.argv[1])", tmp_path)
     code = f"""
 import os
-from feedline.pipeline.stages import stored
-stored.{step} = lambda path: os.kill(os.getpid(), 9)
+from feedline.io import stores
+stores.{step} = lambda path: os.kill(os.getpid(), 9)
 fl.Dataset.range(4).save(sys.argv[1])
     """
     killed_after(code, tmp_path)

@@ -152,8 +152,8 @@ def test_an_altered_state_is_refused():
     for broken in [None, [], {}, *(state | change for change in changes)]:
         with pytest.raises(CheckpointError):
             restored(ds, broken)
-    with pytest.raises(CheckpointError, match="version 2"):
-        restored(ds, state | {"version": 2})
+    with pytest.raises(CheckpointError, match="version 3"):
+        restored(ds, state | {"version": 3})
 
 
 def test_a_killed_save_leaves_a_whole_checkpoint(path):

@@ -95,7 +95,7 @@ def test_an_iterator_that_is_left_early_frees_its_buffer_at_once():
         iterator = iter(Dataset.range(99).map(load).shuffle(20).prefetch(50))
         next(iterator)
         reading.wait()
-        run = iterator._cursor.run
+        run = iterator._driver.run
         del iterator
         go_on.set()
         run.pool.join(run)

@@ -8,7 +8,7 @@ from support.records import flipped
 import feedline as fl
 from feedline._native.records import PackedRecords
 from feedline.io.records import streamed
-from feedline.pipeline.stages import files
+from feedline.ops import files
 from feedline.testing import assert_resumable
 from feedline.values.elements import nbytes
 
@@ -102,13 +102,13 @@ def test_a_global_shuffle_gives_the_elements_and_errors_of_plain_lists(size, pat
     found = []
     read_packed = files.read_packed
     monkeypatch.setattr(
-        files, "read_packed", lambda *args: found.append(read_packed(*args)) or found[-1]
+        files, "read_packed", lambda *a, **k: found.append(read_packed(*a, **k)) or found[-1]
     )
     packed = events(build())
     assert set(map(type, found)) == {PackedRecords, type(None)}
     assert packed.count(fl.DataLossError) == packed.count(fl.ParseError) == 1
     assert_resumable(build, max_elements=20, positions=[1, 2], allow_errors=True)
-    monkeypatch.setattr(files, "read_packed", lambda *_: None)
+    monkeypatch.setattr(files, "read_packed", lambda *_, **__: None)
     assert events(build()) == packed
 
 

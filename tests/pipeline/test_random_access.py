@@ -7,7 +7,7 @@ from support.pipelines import SPEC, plain, write_shards
 import feedline as fl
 from feedline import Dataset
 from feedline.io.records import RecordTable
-from feedline.pipeline.stages.cycle_order import CycleOrder
+from feedline.ops.cycle_order import CycleOrder
 from feedline.testing import assert_resumable
 
 

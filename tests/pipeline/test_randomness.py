@@ -8,6 +8,7 @@ from support.pipelines import plain, slow
 import feedline as fl
 from feedline import Dataset
 from feedline._native import shuffle as kernels
+from feedline.ops.element_rng import with_rng
 
 
 def shuffled(seed=0, **arguments):
@@ -194,3 +195,19 @@ def test_running_or_probing_a_pipeline_does_not_move_the_global_seed():
 
     for use in plain, restore, lambda ds: plain(ds.prefetch()), lambda ds: ds.element_spec:
         assert later_order(use) == later_order(repr)
+
+
+def test_a_reused_generator_draws_as_a_new_one_of_its_key():
+    def draws(rng):
+        return rng.random(), rng.integers(9, dtype=np.uint32), rng.normal(size=3).tolist()
+
+    for key in 0, 1, 2**32, 2**64 - 1, 0x123456789ABCDEF:
+        found = with_rng(lambda _, rng: draws(rng), None, (key, 0, 0))
+        assert found == draws(np.random.Generator(np.random.PCG64(key)))
+
+
+def test_a_generator_that_the_function_keeps_stays_its_elements_own():
+    kept = []
+    list(Dataset.range(5).random_map(lambda x, rng: kept.append(rng) or x, seed=1).iterator(0))
+    direct = Dataset.range(5).random_map(lambda _, rng: rng.random(), seed=1)
+    assert [rng.random() for rng in kept] == list(direct.iterator(0))

@@ -136,8 +136,8 @@ def test_a_state_that_is_tied_to_a_shard_count_refuses_another():
 
 
 def test_a_rank_reads_only_its_own_records_where_they_are_indexed(paths, monkeypatch):
-    asked, read = [], RecordTable.read
-    monkeypatch.setattr(RecordTable, "read", lambda *args: asked.extend(args[1]) or read(*args))
+    asked, read = [], RecordTable._split
+    monkeypatch.setattr(RecordTable, "_split", lambda *args: asked.extend(args[1]) or read(*args))
     own = plain(PIPELINES["indexed"](paths).distribute(12, 1, 4).unbatch())
     assert len(own) == 24
     assert sorted(asked) == sorted(own)
@@ -221,7 +221,7 @@ def join_jax(monkeypatch):
 
 
 def test_nor_does_a_split_made_before_jax_s_processes_join(monkeypatch, tmp_path):
-    monkeypatch.setattr("feedline.pipeline.ranks._split_alone", False)
+    monkeypatch.setattr("feedline.machine.ranks._split_alone", False)
     fl.build(tmp_path, {"n": np.int64}, {"train": [{"n": n} for n in range(4)]})
     early = fl.load(tmp_path, split=fl.split_for_jax_process("train"))
     assert len(list(early)) == 4

@@ -4,6 +4,7 @@
 """
 
 import lzma
+import pkgutil
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from support.pipelines import events, without_planner
 from support.random_pipelines import random_pipeline, write_data
 
 import feedline as fl
+from feedline.ops.worker_share import WorkerShare
 
 FIXTURE = Path(__file__).parent / "fixtures" / "random-version-1.msgpack.xz"
 ROOT = "memory://released"
@@ -36,12 +38,11 @@ def rest_of(iterator):
 
 
 def write_fixture():
-    from feedline.pipeline.turns import Turns
-
+    turns = pkgutil.resolve_name("feedline.pipeline.turns:Turns")  # As that release named it.
     write_data(ROOT)
     rests, files = {}, fsspec.filesystem("memory")
     for seed in SEEDS:
-        iterator = iter(build(ROOT, seed, Turns))
+        iterator = iter(build(ROOT, seed, turns))
         events(iterator, 1 + seed % 7)
         iterator.save(f"{ROOT}/checkpoints/{seed}", include_pipeline=seed % 6 != 5)
         rests[str(seed)] = rest_of(iterator)
@@ -66,9 +67,7 @@ def folder(rests, tmp_path_factory):
 
 
 def as_worker(node, index, count):
-    from feedline.pipeline.turns import Turns
-
-    return Turns(node, index, count, lambda *_: None)
+    return WorkerShare(node, index, count, lambda *_: None)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -6,7 +6,7 @@ from support.pipelines import SPEC, plain, write_shards
 
 import feedline as fl
 from feedline import Dataset
-from feedline.pipeline.pool import Task
+from feedline.engine.pool import Task
 
 pytestmark = pytest.mark.usefixtures("made_up_time")
 
@@ -63,24 +63,26 @@ def test_the_maps_that_move_into_distribute_keep_their_own_rows(calls):
     iterator = iter(ds.distribute(16, 0, 2))
     plain(iterator)
     stats = iterator.stats()
-    assert [(stage.name, stage.elements, stage.parallelism) for stage in stats][2:] == [
+    assert [(stage.name, stage.elements, stage.parallelism) for stage in stats][1:] == [
         ("map(before)", 32, 1),
         ("map(sleepy)", 32, calls or 1),
         ("map(after)", 32, 1),
+        ("shuffle", 64, 1),
         ("distribute", 4, 1),
     ]
     assert stats.bottleneck.name == "map(sleepy)"
 
 
-def test_it_shows_the_plan_as_it_runs_and_counts_all_passes(tmp_path):
+def test_it_shows_the_plan_as_written_and_counts_all_passes(tmp_path):
     ds = fl.TFRecordDataset(write_shards(tmp_path, [6])).parse_example(SPEC).shuffle(4).repeat(3)
     iterator = iter(ds.batch(2))
     assert iterator.stats().bottleneck is None
     plain(iterator)
     assert [(stage.name, stage.elements) for stage in iterator.stats()][1:] == [
+        ("parse_example", 18),
         ("shuffle", 18),
         ("repeat", 18),
-        ("parse_example + batch", 9),
+        ("batch", 9),
     ]
 
 

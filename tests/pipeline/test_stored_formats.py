@@ -6,7 +6,6 @@ A new format version adds a folder.
 """
 
 import json
-import pkgutil
 import shutil
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from support.stage_cases import PIPELINES
 
 import feedline as fl
 from feedline import Dataset
+from feedline.dataset import version_1
 
 FIXTURES = Path(__file__).parent / "fixtures" / "version-1"
 SAVED = [{"n": n, "run": list(range(n)), "text": b"x" * n} for n in range(3)]
@@ -80,7 +80,9 @@ def test_every_saved_checkpoint_continues_as_it_did(checkpoints, expected, tmp_p
 def test_what_an_included_pipeline_names_is_where_it_was():
     """The pickles are no fixtures, since they hold the bytecode of one version of Python."""
     for name in (FIXTURES / "pickled-names.txt").read_text().split():
-        assert callable(pkgutil.resolve_name(name))
+        module, attribute = name.split(":")
+        pickled = b"\x80\x04c%b\n%b\n." % (module.encode(), attribute.encode())
+        assert callable(version_1.load_pipeline(pickled))
 
 
 def test_saved_elements_load():

@@ -26,9 +26,9 @@ from support.pipelines import (
 
 import feedline as fl
 from feedline import Dataset
-from feedline.pipeline import pool
-from feedline.pipeline.pool import MAX_THREADS
-from feedline.pipeline.stages.prefetch import PrefetchCursor
+from feedline.engine import pool
+from feedline.engine.pool import MAX_THREADS
+from feedline.engine.read_ahead import ReadAhead
 
 
 def pool_threads():
@@ -195,7 +195,7 @@ def test_a_thread_that_is_starting_may_use_the_pool():
     """The garbage collector can run there, and close a generator that holds an iterator."""
     code = """
         import threading
-        from feedline.pipeline import pool
+        from feedline.engine import pool
         announce = threading.Thread._bootstrap_inner
         def close_something(thread):
             pool.current.join(pool.Owner())
@@ -212,17 +212,17 @@ def test_the_garbage_collector_waits_for_no_lock():
     try:
         cycle = [iter(Dataset.range(99).prefetch(2))]
         next(cycle[0])
-        cursor = cycle[0]._cursor
+        step = cycle[0]._driver.step
         cycle.append(cycle)
         del cycle
         collector = threading.Thread(target=gc.collect)
-        with cursor.changed:
+        with step.changed:
             collector.start()
             collector.join(20)
             assert not collector.is_alive()
     finally:
         gc.enable()
-    assert eventually(lambda: cursor.is_closed)
+    assert eventually(lambda: step.is_closed)
 
 
 def test_close_joins_the_threads_and_keeps_the_state():
@@ -386,7 +386,7 @@ def test_a_forked_child_continues_and_leaves_the_parent_alone():
 
 
 def test_a_prefetch_keeps_its_thread_while_the_reader_keeps_coming(monkeypatch):
-    monkeypatch.setattr(PrefetchCursor, "linger_seconds", 30)
+    monkeypatch.setattr(ReadAhead, "linger_seconds", 30)
     marks, threads = threading.local(), []
 
     def note_thread(number):
@@ -400,7 +400,7 @@ def test_a_prefetch_keeps_its_thread_while_the_reader_keeps_coming(monkeypatch):
 
 
 def test_many_full_prefetches_leave_threads_for_other_work(monkeypatch):
-    monkeypatch.setattr(PrefetchCursor, "linger_seconds", 30)
+    monkeypatch.setattr(ReadAhead, "linger_seconds", 30)
     waiting = [iter(fl.Dataset.range(99).prefetch(1)) for _ in range(2 * pool.MAX_THREADS)]
     for each in waiting:
         next(each)

@@ -268,3 +268,8 @@ def random_pipeline(root, seed, is_released=False, has_bad_records=True, between
         make = then(chosen(_operators(rng, is_released), _COMMON), make)
     ending = chosen(_endings(rng))
     return lambda: ending(make()), names
+
+
+def operator_names():
+    rng = random.Random(0)
+    return {*_sources("", rng, False), *_operators(rng, False), *_endings(rng)}

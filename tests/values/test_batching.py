@@ -12,10 +12,10 @@ from feedline.values import nest
 from feedline.values.batching import (
     batch_spec,
     ragged_batch_spec,
-    ragged_stack,
     sparse_stack,
     stack,
 )
+from feedline.values.collating import ragged_stack
 from feedline.values.elements import shared
 from feedline.values.padding import Padding
 from feedline.values.ragged import RaggedTensor

@@ -1,5 +1,6 @@
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 def longest_vector(rows: list[Any], /) -> int:
@@ -10,3 +11,19 @@ def copy_vectors(rows: list[Any], batch: NDArray[Any], fill: bytes, /) -> None:
 
 def vector_of_bytes(items: list[Any], /) -> NDArray[Any] | None:
     """The items in an object array, or None unless all of them are plain `bytes`."""
+
+def copy_ranges(
+    source: NDArray[Any],
+    starts: NDArray[Any],
+    lengths: NDArray[Any],
+    target: NDArray[Any],
+    places: NDArray[Any],
+    /,
+) -> None:
+    """Copies `lengths[i]` rows from `starts[i]` of `source` to `places[i]` of `target`."""
+
+def join_small(parts: tuple[Any, ...], /) -> NDArray[Any] | None:
+    """`np.concatenate` without giving up the GIL. None unless they are small, plain and alike."""
+
+def take_small(array: Any, indices: NDArray[np.int64], /) -> NDArray[Any] | None:
+    """The same for `array.take(indices, 0)`."""

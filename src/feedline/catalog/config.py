@@ -7,7 +7,7 @@ from typing import Any
 
 from feedline.backports import Self
 from feedline.catalog.shards import FileInstruction
-from feedline.pipeline.options import Options
+from feedline.engine.options import Options
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,13 @@ import numpy as np
 
 from feedline import limits
 from feedline.backports import add_note
+from feedline.dataset.dataset import Dataset
+from feedline.engine.handle import dataset_of
+from feedline.engine.options import AUTOTUNE
 from feedline.features import Audio, FeaturesDict, Image, LabeledImage, Sequence, Video
 from feedline.io.files import is_url, read_file
 from feedline.io.progress import progress
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.options import AUTOTUNE
+from feedline.ops import generator
 from feedline.values.elements import nbytes
 
 _IMMUTABLE = {bool, bytes, float, int, str, type(None)}
@@ -41,7 +43,9 @@ def encoded(
             raise
         return record
 
-    records = iter(Dataset.from_generator(numbered).map(encode, AUTOTUNE))
+    source = generator.Generator(numbered, None, None)
+    source.traits = source.traits._replace(may_wait=False)  # So it needs no thread of its own.
+    records = iter(dataset_of(source).map(encode, AUTOTUNE))
     with closing(records), progress(split, length, "examples") as advance:
         for record in records:
             yield record

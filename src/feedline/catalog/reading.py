@@ -9,16 +9,17 @@ from feedline.catalog.metadata import Connectors, DatasetInfo
 from feedline.catalog.shards import FileInstruction
 from feedline.catalog.splits import SplitArg, parse_split
 from feedline.catalog.supervised import Supervised
+from feedline.dataset.dataset import Dataset
+from feedline.engine import arguments
+from feedline.engine.handle import dataset_of, node_of
+from feedline.engine.options import AUTOTUNE
+from feedline.engine.randomness import Seed
+from feedline.engine.traits import Portion
 from feedline.features import decode_records
 from feedline.io.files import PathArg, is_url
-from feedline.pipeline import arguments
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import dataset_of, stage_of
-from feedline.pipeline.options import AUTOTUNE
-from feedline.pipeline.randomness import Seed
-from feedline.pipeline.shares import Portion
-from feedline.pipeline.stages.cycle import AUTOMATIC_CYCLE_LENGTH
-from feedline.pipeline.stages.files import Files, Span
+from feedline.io.records.base import Span
+from feedline.ops.cycle import AUTOMATIC_CYCLE_LENGTH
+from feedline.ops.files import Files
 
 T = TypeVar("T")
 
@@ -68,7 +69,7 @@ class DatasetBuilder:
                 records, info.features, decoders, config.add_tfds_id, self.info.has_given_features
             )
             if as_supervised:
-                dataset = dataset_of(Supervised(stage_of(dataset, "dataset"), info.supervised_keys))
+                dataset = dataset_of(Supervised(node_of(dataset, "dataset"), info.supervised_keys))
             return _batched(dataset, batch_size)
 
         return read({name: name for name in info.splits} if split is None else split)

@@ -18,12 +18,13 @@ from feedline.catalog.ordering import (
 )
 from feedline.catalog.shard_writing import Layout, WrittenShard, write_shards
 from feedline.catalog.sorting import Sorter
+from feedline.engine.handle import dataset_of
 from feedline.io import gfile
 from feedline.io import records as formats
 from feedline.io.files import is_url
 from feedline.io.progress import progress
-from feedline.pipeline.handle import dataset_of
-from feedline.pipeline.stages.files import Files, Span
+from feedline.io.records.base import Span
+from feedline.ops.files import Files
 
 
 def write_split(

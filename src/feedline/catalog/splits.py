@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
 
-from feedline.pipeline.ranks import jax_ranks
+from feedline.machine.ranks import jax_ranks
 
 SPLIT_NAME = re.compile(r"[\w-]+")
 _PART = re.compile(rf"({SPLIT_NAME.pattern})(?:\[([^\]]*)\])?")

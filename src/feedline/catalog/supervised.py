@@ -1,11 +1,13 @@
 """`as_supervised`, as a stage that the planner can defer along with the decoding before it."""
 
+from contextlib import suppress
 from typing import Any
 
+from feedline.engine.node import Node
+from feedline.engine.one_to_one import OneToOne
 from feedline.errors import SpecError
-from feedline.pipeline.context import Context
-from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.one_to_one import OneToOne
+from feedline.values import columns, nest
+from feedline.values.columns import Column, Columns
 from feedline.values.nest import Nest
 
 
@@ -14,15 +16,31 @@ class Supervised(OneToOne):
     shown = ("keys",)
     parallel_calls = None
 
-    def __init__(self, source: Stage, keys: Nest) -> None:
+    def __init__(self, source: Node, keys: Nest) -> None:
         super().__init__(source)
         self.keys = keys
 
-    def apply(self, context: Context, value: Any) -> Any:
+    def apply(self, value: Any) -> Any:
         return pick(self.keys, value)
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        if type(values) is Columns:
+            with suppress(SpecError):  # The key is inside a feature that is a list of rows.
+                picked = pick(self.keys, _by_name(values))
+                parts = nest.flatten(picked)
+                if len(set(map(id, parts))) == len(parts):  # A batch must not hold an array twice.
+                    layout = nest.pack_sequence_as(picked, range(len(parts)))
+                    return columns.arranged(layout, parts, len(values))
+        return super().apply_all(values, as_objects)
 
     def compute_spec(self) -> Nest:
         return pick(self.keys, self.input.spec)
+
+
+def _by_name(column: Column) -> Any:
+    if type(column) is not Columns or type(column.model) is not dict:
+        return column
+    return dict(zip(column.model, map(_by_name, column.parts), strict=True))
 
 
 def pick(keys: Nest, example: Any) -> Nest:

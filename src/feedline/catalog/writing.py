@@ -15,12 +15,12 @@ from feedline.catalog.shards import DEFAULT_TEMPLATE, shard_names
 from feedline.catalog.split_writing import write_split
 from feedline.catalog.splits import SPLIT_NAME
 from feedline.catalog.supervised import pick
+from feedline.dataset.dataset import Dataset
+from feedline.engine import arguments
+from feedline.engine.node import INFINITE_CARDINALITY
 from feedline.features import to_feature
 from feedline.io import gfile
 from feedline.io.files import PathArg, atomic_write
-from feedline.pipeline import arguments
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.stage import INFINITE_CARDINALITY
 
 
 def build(

@@ -6,9 +6,9 @@ import typer
 from rich.filesize import decimal
 
 from feedline.cli.output import JsonOption, print_facts, print_json, say
+from feedline.dataset.checkpoint import naming, read_checkpoint
+from feedline.dataset.state import decode_progress
 from feedline.io.files import open_file
-from feedline.pipeline.checkpoint import naming, read_checkpoint
-from feedline.pipeline.state import decode_progress
 from feedline.wording import counted
 
 

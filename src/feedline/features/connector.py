@@ -21,7 +21,7 @@ from feedline.features.places import Path, subject
 from feedline.features.tensor_info import Sizes, TensorInfo, feature_dtype, specs_of
 from feedline.io import gfile
 from feedline.io.files import PathArg, atomic_write
-from feedline.pipeline.stages.elements import dataset_of_elements
+from feedline.ops.elements import dataset_of_elements
 from feedline.values import nest
 from feedline.values.arrays import Array
 from feedline.values.nest import Nest

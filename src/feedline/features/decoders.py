@@ -11,7 +11,7 @@ from typing import Any
 from feedline.errors import SpecError
 from feedline.features.columns import decode_rows
 from feedline.features.tensor_info import TensorInfo, specs_of
-from feedline.pipeline.functions import infer
+from feedline.ops.functions import infer
 from feedline.values import nest
 from feedline.values.nest import Nest
 

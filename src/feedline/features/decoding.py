@@ -1,6 +1,7 @@
 """A tree of features and decoders, compiled once into a tree of decodings."""
 
 import copy
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -18,10 +19,10 @@ from feedline.features.decoders import Decoder, PartialDecoding, SkipDecoding, c
 from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import Sizes, in_sequences, specs_of
 from feedline.features.waiting import RowFormat
-from feedline.pipeline.functions import infer
+from feedline.ops.functions import infer
 from feedline.values import nest
 from feedline.values.arrays import dtype_name
-from feedline.values.batching import map_columns, stack_column
+from feedline.values.columns import Column, Columns, from_batch
 from feedline.values.elements import normalize
 from feedline.values.nest import Nest
 
@@ -43,19 +44,16 @@ class Decoding:
     def each(self, columns: Nest, count: int) -> list[Any]:
         return [self.one(row) for row in rows_of(columns, count)]
 
-    def batch(self, columns: Nest, count: int) -> Any:
-        """What stacking the results of `each` gives."""
-        return map_columns(stack_column, self.each(columns, count), self.path)
+    def rows(self, columns: Nest, count: int, as_objects: bool) -> Column:
+        return self.each(columns, count) if as_objects else self.column(columns, count)
+
+    def column(self, columns: Nest, count: int) -> Column:
+        """The results of `each`, in the form that is quickest to batch."""
+        return self.each(columns, count)
 
     @cached_property
     def row_format(self) -> RowFormat:
         return RowFormat(self.stored)
-
-    def finish_all(self, inputs: list[Any]) -> list[Any]:
-        return self.each(self.row_format.columns(inputs), len(inputs))
-
-    def finish_batch(self, inputs: list[Any]) -> Any:
-        return self.batch(self.row_format.columns(inputs), len(inputs))
 
     def locate(self, number: int) -> str:
         return f"item {number} of {'/'.join(self.path)!r}"
@@ -130,13 +128,17 @@ class Leaf(Decoding):
             raise unreadable(self.path, error) from None
         return values
 
-    def batch(self, columns: Nest, count: int) -> Any:
-        if self._takes_whole(columns):
-            try:
-                return self.feature.decode_batch_example(columns)
-            except (ParseError, UnequalItemsError):
-                pass  # Going one by one tells a bad value from values that do not stack.
-        return super().batch(columns, count)
+    def column(self, columns: Nest, count: int) -> Column:
+        if self._takes_whole(columns) and self._has_one_shape:
+            # Going one by one tells which value is bad.
+            with suppress(ParseError, UnequalItemsError):
+                return from_batch(self.feature.decode_batch_example(columns), count)
+        return self.each(columns, count)
+
+    @cached_property
+    def _has_one_shape(self) -> bool:
+        shapes = [getattr(leaf, "shape", None) for leaf in nest.flatten(self.spec())]
+        return all(shape is not None and None not in shape for shape in shapes)
 
     def spec(self) -> Nest:
         if not self.lengths:
@@ -158,8 +160,8 @@ class AsStored(Leaf):
     def each(self, columns: Nest, count: int) -> list[Any]:
         return rows_of(columns, count)
 
-    def batch(self, columns: Nest, count: int) -> Any:
-        return columns if type(columns) is np.ndarray else Decoding.batch(self, columns, count)
+    def column(self, columns: Nest, count: int) -> Column:
+        return columns if type(columns) is np.ndarray else rows_of(columns, count)
 
     def spec(self) -> Nest:
         return specs_of(self.stored)
@@ -205,8 +207,9 @@ class Group(Decoding):
         lists = {key: child.each(columns[key], count) for key, child in self.children.items()}
         return dicts_of(lists, count)
 
-    def batch(self, columns: Nest, count: int) -> Any:
-        return {key: child.batch(columns[key], count) for key, child in self.children.items()}
+    def column(self, columns: Nest, count: int) -> Column:
+        parts = [child.column(columns[key], count) for key, child in self.children.items()]
+        return Columns(dict.fromkeys(self.children), parts, count)
 
     def spec(self) -> Nest:
         return {key: child.spec() for key, child in self.children.items()}

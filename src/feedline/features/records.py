@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from feedline.dataset.dataset import Dataset
+from feedline.engine.handle import node_of
 from feedline.features.decoding import compile_decoding
 from feedline.features.features_dict import to_feature
 from feedline.features.stages import DecodeRecords
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import stage_of
 
 
 def decode_records(
@@ -23,6 +23,6 @@ def decode_records(
     becomes the element's "tfds_id". A sequence whose key a record lacks is empty, as in TFDS, or
     with `require_keys` an error.
     """
-    source = stage_of(dataset, "dataset")
+    source = node_of(dataset, "dataset")
     decoding = compile_decoding(to_feature(features), decoders)
     return dataset._then(DecodeRecords(source, decoding, bool(with_ids), bool(require_keys)))

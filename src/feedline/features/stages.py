@@ -2,22 +2,24 @@
 
 from typing import Any
 
+from feedline.backports import add_note
+from feedline.engine.block import Address, Block
+from feedline.engine.context import Context
+from feedline.engine.handle import dataset_of
+from feedline.engine.node import Node
+from feedline.engine.one_to_one import LIBRARY_WORK, SHARED_WORK, USER_WORK, OneToOne
+from feedline.engine.traits import Traits
+from feedline.engine.work import Work, Worker
 from feedline.errors import SpecError
 from feedline.features.decoding import Decoding
 from feedline.features.layout import Layout
 from feedline.features.places import Path, subject, unreadable
 from feedline.features.tensor_info import in_sequences
-from feedline.pipeline.chunk import Address, Chunk
-from feedline.pipeline.context import Context
-from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.digest import digest_of
-from feedline.pipeline.handle import dataset_of
-from feedline.pipeline.stage import Stage, UnaryCursor
-from feedline.pipeline.stages.deferred import Deferred
-from feedline.pipeline.stages.indexed import RowNumbers
-from feedline.pipeline.stages.one_to_one import OneToOne, Outcomes
-from feedline.values import nest
-from feedline.values.arrays import as_bytes, bytes_array
+from feedline.ops.indexed import RowNumbers
+from feedline.values import columns, nest
+from feedline.values.arrays import as_bytes
+from feedline.values.columns import Column, Columns
+from feedline.values.digest import digest_of
 from feedline.values.elements import nbytes
 from feedline.values.nest import Nest
 from feedline.values.rows import num_rows, take_rows
@@ -25,40 +27,31 @@ from feedline.values.specs import DatasetSpec, TensorSpec
 
 ID_KEY = "tfds_id"
 
-_DEFERRED_AT_ONCE = 64
-
 
 class Decode(OneToOne):
     """With a user's code in it, it runs as a plain `map` does: in place, in order, once each."""
 
     name = "decode"
 
-    def __init__(self, source: Stage, decoding: Decoding) -> None:
+    def __init__(self, source: Node, decoding: Decoding) -> None:
         super().__init__(source)
         self.decoding = decoding
         self.infers_spec = decoding.infers_spec
         self.holds_lazy_datasets = decoding.is_lazy
         if decoding.calls_user:
-            self.is_movable, self.parallel_calls = False, None
+            self.parallel_calls = None
+
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return USER_WORK if self.decoding.calls_user else LIBRARY_WORK
 
     def compute_spec(self) -> Nest:
         return self.decoding.spec()
 
-    def outcomes(self, context: Context, values: list[Any]) -> Outcomes:
-        if self.is_movable:
-            return super().outcomes(context, values)
-        results, errors = [], {}
-        for index, value in enumerate(values):
-            result, error = super().outcomes(context, [value])
-            results += result
-            if error:
-                errors[index] = error[0]
-        return results, errors
-
 
 class DecodeRecords(Decode):
     def __init__(
-        self, source: Stage, decoding: Decoding, with_ids: bool, require_keys: bool
+        self, source: Node, decoding: Decoding, with_ids: bool, require_keys: bool
     ) -> None:
         super().__init__(source, decoding)
         self.layout = Layout(decoding.stored, require_keys)
@@ -75,27 +68,22 @@ class DecodeRecords(Decode):
         spec = self.decoding.spec()
         return {**spec, ID_KEY: TensorSpec((), bytes)} if self.with_ids else spec
 
-    def apply(self, context: Context, value: Any) -> Any:
+    def apply(self, value: Any) -> Any:
         if not self.with_ids:
             return self.decoding.one(self.layout.parse(value))
         return {**self.decoding.one(self.layout.parse(value[1])), ID_KEY: as_bytes(value[0])}
 
-    def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
-        elements = self.decoding.each(self._columns(values), len(values))
-        if self.with_ids:
-            for element, (identifier, _) in zip(elements, values, strict=True):
-                element[ID_KEY] = as_bytes(identifier)
-        return elements
-
-    def apply_batch(self, context: Context, values: list[Any]) -> Any:
-        batch = self.decoding.batch(self._columns(values), len(values))
-        if self.with_ids:
-            batch[ID_KEY] = bytes_array([as_bytes(identifier) for identifier, _ in values])
-        return batch
-
-    def _columns(self, values: list[Any]) -> Nest:
-        records = [record for _, record in values] if self.with_ids else values
-        return self.layout.parse_columns(records)
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        if len(values) == 1:
+            return [self.apply(columns.rows(values)[0])]
+        ids, records = map(columns.rows, columns.apart(values) if self.with_ids else ([], values))
+        found = self.decoding.rows(self.layout.parse_columns(records), len(records), as_objects)
+        if not self.with_ids:
+            return found
+        ids = list(map(as_bytes, ids))
+        if type(found) is list:
+            return [{**element, ID_KEY: each} for element, each in zip(found, ids, strict=True)]
+        return Columns({**found.model, ID_KEY: None}, [*found.parts, ids], len(ids))
 
 
 class ItemNumbers(RowNumbers):
@@ -105,7 +93,7 @@ class ItemNumbers(RowNumbers):
         self.length, self.item = length, item
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
-        return None if address is None else self.item.locate(address)
+        return self.item.locate(address)
 
 
 class DecodeItems(Decode):
@@ -113,47 +101,49 @@ class DecodeItems(Decode):
 
     # An interleave has many of these open, and each would read ahead by a whole buffer.
     parallel_calls = None
+    least_rows = 64
 
-    def __init__(self, columns: Nest, numbers: Stage, decoding: Decoding) -> None:
+    def __init__(self, columns: Nest, numbers: Node, decoding: Decoding) -> None:
         super().__init__(numbers, decoding)
         self.columns = columns
 
     def describe(self) -> str:
         return f"{self.name}({self.decoding.describe()}, data={digest_of(self.columns)})"
 
-    def deferring(self) -> Stage | None:
-        return DeferredItems(self.columns, self.input, self.decoding) if self.is_movable else None
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return USER_WORK if self.decoding.calls_user else SHARED_WORK
 
-    def apply(self, context: Context, value: Any) -> Any:
-        return self.apply_all(context, [value])[0]
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        return self.decoding.rows(take_rows(self.columns, values), len(values), as_objects)
 
-    def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
-        return self.decoding.each(take_rows(self.columns, values), len(values))
-
-    def apply_batch(self, context: Context, values: list[Any]) -> Any:
-        return self.decoding.batch(take_rows(self.columns, values), len(values))
-
-
-class DeferredItems(DecodeItems):
-    """Each item takes a copy of its stored values, so that a buffer holds no whole episode."""
-
-    def apply_all(self, context: Context, values: list[Any]) -> list[Any]:
-        rows = self.decoding.row_format.rows(take_rows(self.columns, values), len(values))
-        return [Deferred(self.decoding, *item) for item in zip(values, rows, strict=True)]
-
-    def open(self, context: Context) -> Cursor[Any]:
-        return DeferredItemsCursor(self, context)
+    def deferred(self, context: Context, block: Block) -> Block:
+        """Each item takes a copy of its stored values, so that a buffer holds no whole episode."""
+        decoding = self.decoding
+        if decoding.calls_user:
+            return super().deferred(context, block)
+        rows = decoding.row_format.rows(take_rows(self.columns, block.values), len(block))
+        recipe = context.run.notes.setdefault(decoding, (Work(WaitingItems(decoding)),))
+        return Block(list(zip(block.addresses, rows, strict=True)), block.addresses, recipe)
 
 
-class DeferredItemsCursor(UnaryCursor[DeferredItems]):
-    """Takes items in runs, however few it is asked for. They cost little and cannot fail."""
+class WaitingItems(Worker):
+    """Decodes pairs of a number and stored values, which may be of any episodes."""
 
-    def produce(self, limit: int) -> Chunk:
-        chunk = self.input.read(max(limit, _DEFERRED_AT_ONCE))
-        if not chunk.values:
-            return chunk
-        items = self.stage.apply_all(self.context, chunk.values)
-        return self.emit([Chunk(items, chunk.addresses)], limit)
+    label = Decode.name
+
+    def __init__(self, decoding: Decoding) -> None:
+        self.decoding = decoding
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        try:
+            stored = self.decoding.row_format.columns([row for _, row in values])
+            return self.decoding.rows(stored, len(values), as_objects)
+        except Exception as error:
+            add_note(
+                error, f"in {self.decoding.locate(values[0][0])}"
+            )  # It is tried alone in the end.
+            raise
 
 
 class Lazy(Decoding):

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, SupportsIndex
 
 from feedline.backports import Self
+from feedline.dataset.dataset import Dataset
+from feedline.engine import arguments
+from feedline.engine.node import INFINITE_CARDINALITY
+from feedline.engine.randomness import MASK, fold
 from feedline.federated import seeded
 from feedline.federated.signatures import result_spec
 from feedline.federated.sources import ClientSource, FunctionSource, one_after_another, require_id
 from feedline.federated.sqlite.source import SqliteSource
 from feedline.federated.sqlite.writer import DEFAULT_SPLIT, Encoder, writing
 from feedline.io.files import PathArg
-from feedline.pipeline import arguments
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.randomness import MASK, fold
-from feedline.pipeline.stage import INFINITE_CARDINALITY
 from feedline.values.nest import Nest
 
 

@@ -7,14 +7,14 @@ from typing import Any
 from google.protobuf import any_pb2
 
 from feedline.backports import Self
+from feedline.dataset.dataset import Dataset
+from feedline.engine import arguments
+from feedline.engine.handle import node_of
 from feedline.errors import SpecError
 from feedline.federated import protos
 from feedline.federated.rounds import Round
 from feedline.federated.signatures import RECORD, checked, result_spec
 from feedline.federated.stores import ExampleStore
-from feedline.pipeline import arguments
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import stage_of
 from feedline.values.specs import DatasetSpec
 
 
@@ -63,7 +63,7 @@ class DataSpec:
         return self._prepare(_require_store(store).select(self._selector))
 
     def _prepare(self, records: Dataset) -> Dataset:
-        stage = stage_of(records, "what the store selects")
+        stage = node_of(records, "what the store selects")
         if not any(part.infers_spec for part in stage.walk()) and _is_not_records(records):
             uri = self._selector.collection_uri
             raise SpecError(f"{uri!r} holds {records.element_spec!r}, not serialized records")

@@ -5,15 +5,16 @@ import os
 import re
 from collections.abc import Iterator
 
+from feedline.dataset.dataset import Dataset
+from feedline.engine.handle import dataset_of
 from feedline.federated.stores import ExampleStore, UnknownCollectionError, unknown
 from feedline.io.files import PathArg, as_path
 from feedline.io.files.leftovers import is_bookkeeping
 from feedline.io.files.names import is_within
 from feedline.io.files.shard_sets import require_whole_sets
 from feedline.io.records import TFRecordFormat
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import dataset_of
-from feedline.pipeline.stages.files import Files, Span
+from feedline.io.records.base import Span
+from feedline.ops.files import Files
 
 _ENDING = re.compile(r"(-\d+-of-\d+)?(\.tfrecords?)?(-\d+-of-\d+)?(\.gz)?$")
 

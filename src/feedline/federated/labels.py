@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from feedline.engine import arguments
 from feedline.errors import ParseError
 from feedline.federated.clients import ClientData
 from feedline.io.examples import decode_example
 from feedline.io.files import PathArg, as_path, atomic_write
-from feedline.pipeline import arguments
-from feedline.pipeline.functions import call
+from feedline.ops.functions import call
 from feedline.wording import harmless
 
 if TYPE_CHECKING:

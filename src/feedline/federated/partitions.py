@@ -11,6 +11,11 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from feedline.backports import add_note
+from feedline.dataset.dataset import Dataset
+from feedline.engine import arguments
+from feedline.engine.handle import node_of
+from feedline.engine.node import INFINITE_CARDINALITY
+from feedline.engine.randomness import fold
 from feedline.federated import seeded
 from feedline.federated.clients import ClientData
 from feedline.federated.labels import Label, LabelArg, label_reader
@@ -18,11 +23,7 @@ from feedline.federated.sqlite.building import building
 from feedline.federated.sqlite.writer import DEFAULT_SPLIT, Encoder, writing
 from feedline.io.files import PathArg
 from feedline.io.progress import progress
-from feedline.pipeline import arguments
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import stage_of
-from feedline.pipeline.randomness import fold
-from feedline.pipeline.stage import INFINITE_CARDINALITY, Indices
+from feedline.values.columns import Indices
 
 
 def partition_by_key(
@@ -207,7 +208,7 @@ def _spooled(
     seed: SupportsIndex,
 ) -> Iterator[_Spool]:
     """Reads the dataset once, lets the block choose owners, and writes the file."""
-    if stage_of(dataset, "dataset").cardinality() == INFINITE_CARDINALITY:
+    if node_of(dataset, "dataset").cardinality() == INFINITE_CARDINALITY:
         raise ValueError("an endless dataset cannot be partitioned: take a part of it")
     key, encoder = seeded.key_of(seed, "partition"), Encoder()
     with writing(path, encoder) as writer, building("") as database:

@@ -8,6 +8,11 @@ from typing import Any
 from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
 
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.iterator import Iterator
+from feedline.engine.context import Seeds
+from feedline.engine.handle import node_of
+from feedline.engine.node import ALL
 from feedline.errors import CheckpointError
 from feedline.federated import protos
 from feedline.federated.consumption import Consumption, Cut
@@ -15,11 +20,6 @@ from feedline.federated.resumed import SideRun, State, draws_with, pack_state, u
 from feedline.federated.selection import checksum, intact_records, refusal
 from feedline.federated.selectors import collection_name
 from feedline.federated.stores import ExampleStore, PinnedStore, pinned
-from feedline.pipeline.context import Seeds
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import stage_of
-from feedline.pipeline.iterator import Iterator
-from feedline.pipeline.stage import ALL
 
 # Stored tokens depend on these.
 _CHECKED_RECORDS = 1024
@@ -39,8 +39,8 @@ class Round(Iterator):
         self._cut_round, self._selector = self._unwrap(self._began, protos.CutRound)
         self._had_errors = stopped is not None and stopped.had_errors
         records = self._store.select(self._selector)
-        self._source = stage_of(records, "what the store selects")
-        self._written = stage_of(prepare(records), "the dataset")
+        self._source = node_of(records, "what the store selects")
+        self._written = node_of(prepare(records), "the dataset")
         if stopped is not None and stopped.records_crc != self._opening_checksum():
             raise refusal(selector, _CHANGED)
         self._consumption = None if self._cut_round is None else self._resume_cuts()
@@ -172,7 +172,7 @@ class Round(Iterator):
     def _has_grown(self) -> bool:
         if self._cut_round is None:
             return False
-        with SideRun(stage_of(self._store.select(self._after), "the records")) as run:
+        with SideRun(node_of(self._store.select(self._after), "the records")) as run:
             return next(intact_records(run), None) is not None
 
     def _cut_token(self, cuts: dict[str, Cut]) -> any_pb2.Any:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._native import shuffle
-from feedline.pipeline.randomness import MASK, draws, fold, unit_interval
-from feedline.pipeline.stage import Indices
+from feedline.engine.randomness import MASK, draws, fold, unit_interval
+from feedline.values.columns import Indices
 
 Floats = NDArray[np.float64]
 

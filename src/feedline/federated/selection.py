@@ -9,15 +9,15 @@ from typing import Any
 
 from google.protobuf import any_pb2
 
+from feedline.dataset.dataset import Dataset
+from feedline.engine.handle import dataset_of, node_of
+from feedline.engine.node import ALL, INFINITE_CARDINALITY, Node
 from feedline.errors import CheckpointError, DataLossError, ParseError, SpecError
 from feedline.federated import protos
 from feedline.federated.resumed import Resumed, SideRun, State, pack_state, unpack_state
 from feedline.federated.selectors import Criteria, collection_name
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import dataset_of, stage_of
-from feedline.pipeline.stage import ALL, INFINITE_CARDINALITY, Stage
-from feedline.pipeline.stages.selecting import Filter
-from feedline.pipeline.stages.slicing import Skip
+from feedline.ops.filter import Filter
+from feedline.ops.skip import Skip
 
 _FEW_RECORDS = 1024
 """Up to this many passed records are all read again if the collection has changed."""
@@ -43,7 +43,7 @@ def checksum(record: bytes, before: int = 0) -> int:
 class _Where(Filter):
     name = "where"
 
-    def __init__(self, source: Stage, criteria: Criteria) -> None:
+    def __init__(self, source: Node, criteria: Criteria) -> None:
         super().__init__(source, criteria.accepts)
         self.digest = criteria.digest
 
@@ -65,7 +65,7 @@ class Selection:
         name = collection_name(selector.collection_uri, app)
         self.criteria = Criteria(selector)
         self.records = collection(name, self.criteria.split)
-        self.stage = stage_of(self.records, "what a store's collection returns")
+        self.stage = node_of(self.records, "what a store's collection returns")
         self.position = protos.Position(collection=name, criteria_digest=self.criteria.digest)
         self.state: State | None = None
         """Of an iterator that has just passed the records before the position."""
@@ -84,10 +84,10 @@ class Selection:
         elif passed:
             records = dataset_of(Skip(self.stage, passed))
         if self.criteria.conditions:
-            records = dataset_of(_Where(stage_of(records, "records"), self.criteria))
+            records = dataset_of(_Where(node_of(records, "records"), self.criteria))
         return records if self.criteria.limit is None else records.take(self.criteria.limit)
 
-    def _remaining(self) -> Stage:
+    def _remaining(self) -> Node:
         if self.state is None and self.position.records:
             return Skip(self.stage, self.position.records)
         return Resumed(self.stage, self.state, self.position.records)

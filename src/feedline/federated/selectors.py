@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from feedline.engine import arguments
 from feedline.errors import ParseError
 from feedline.federated import protos
 from feedline.io.examples import decode_example
-from feedline.pipeline import arguments
 
 _URI = re.compile(r"(?:app|simulation):(?://([^/?#]*)|(?=/))([^?#]*)", re.IGNORECASE)
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {

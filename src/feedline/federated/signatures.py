@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from feedline.pipeline.context import Context
-from feedline.pipeline.cursor import Cursor
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.functions import infer, label
-from feedline.pipeline.handle import dataset_of, stage_of
-from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.one_to_one import OneToOne
+from feedline.dataset.dataset import Dataset
+from feedline.engine.context import Context
+from feedline.engine.handle import dataset_of, node_of
+from feedline.engine.node import Node
+from feedline.engine.one_to_one import USER_WORK, OneToOne
+from feedline.engine.step import Step
+from feedline.ops.functions import infer, label
 from feedline.values.nest import Nest
 from feedline.values.specs import DatasetSpec, TensorSpec, check_value
 
@@ -20,7 +20,7 @@ class _NeedsData(BaseException):
     """Not an `Exception`, so that neither a stage nor a user's function takes it for bad data."""
 
 
-class _NoData(Stage):
+class _NoData(Node):
     name = "records"
 
     def __init__(self, spec: Nest) -> None:
@@ -29,7 +29,7 @@ class _NoData(Stage):
     def compute_spec(self) -> Nest:
         return self.element_spec
 
-    def open(self, context: Context) -> Cursor[Any]:
+    def open(self, context: Context) -> Step[Any]:
         raise _NeedsData
 
     def cardinality(self, needed: int = 0) -> int:
@@ -54,21 +54,21 @@ def result_spec(function: Callable[[Dataset], Dataset] | None, element_spec: Nes
 
 class _Checked(OneToOne):
     name = "type_signature"
-    is_movable = False
+    traits = USER_WORK
     parallel_calls = None
 
-    def __init__(self, source: Stage, signature: Nest) -> None:
+    def __init__(self, source: Node, signature: Nest) -> None:
         super().__init__(source)
         self.signature = signature
 
     def compute_spec(self) -> Nest:
         return self.signature
 
-    def apply(self, context: Context, value: Any) -> Any:
+    def apply(self, value: Any) -> Any:
         check_value(self.signature, value)
         return value
 
 
 def checked(dataset: Dataset, element_spec: Nest) -> Dataset:
-    result: Dataset = dataset_of(_Checked(stage_of(dataset, "dataset"), element_spec))
+    result: Dataset = dataset_of(_Checked(node_of(dataset, "dataset"), element_spec))
     return result

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import dataset_of, stage_of
-from feedline.pipeline.stage import INFINITE_CARDINALITY
-from feedline.pipeline.stages.elements import Elements
-from feedline.pipeline.stages.interleave import Interleave
+from feedline.dataset.dataset import Dataset
+from feedline.engine.handle import dataset_of, node_of
+from feedline.engine.node import INFINITE_CARDINALITY
+from feedline.ops.elements import Elements
+from feedline.ops.interleave import Interleave
 from feedline.values.nest import Nest
 
 
@@ -67,7 +67,7 @@ class FunctionSource(ClientSource):
 
     def dataset(self, client_id: str) -> Dataset:
         dataset = self.function(client_id)
-        stage_of(dataset, f"the dataset of client {client_id!r}")
+        node_of(dataset, f"the dataset of client {client_id!r}")
         return dataset
 
 
@@ -81,7 +81,7 @@ class _Ids(Elements):
     name = "client_ids"
 
     def locate(self, address: Any, row: int | None = None) -> str | None:
-        return None if address is None else f"client {self.values[address].decode()!r}"
+        return f"client {self.values[address].decode()!r}"
 
 
 class _EachClient(Interleave):

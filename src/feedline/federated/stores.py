@@ -7,10 +7,10 @@ from typing import Any
 
 from google.protobuf import any_pb2
 
+from feedline.dataset.dataset import Dataset
 from feedline.errors import FeedlineError
 from feedline.federated.clients import ClientData
 from feedline.federated.selection import Selection
-from feedline.pipeline.dataset import Dataset
 from feedline.wording import listing
 
 

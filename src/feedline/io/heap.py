@@ -11,6 +11,8 @@ import sys
 import time
 from collections.abc import Callable
 
+from feedline.values.elements import nbytes
+
 _BYTES_BETWEEN_LOOKS = 8 << 20
 _LEAST_GROWTH = 32 << 20
 _REST_FACTOR = 15
@@ -27,7 +29,7 @@ class Trimmer:
 
     def allocated_records(self, records: list[bytes]) -> None:
         if records:  # One stands for all, which is close enough to decide when to look.
-            self.allocated(len(records[0]) * len(records))
+            self.allocated(getattr(records, "nbytes", None) or nbytes(records[:1]) * len(records))
 
     def allocated(self, size: int) -> None:
         self._unseen += size

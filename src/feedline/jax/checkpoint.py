@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp  # type: ignore[import-untyped]
 
+from feedline.dataset.loader import SHARED_KEY
 from feedline.errors import CheckpointError
 from feedline.jax.loader import Loader
-from feedline.pipeline.loader import SHARED_KEY
 
 
 class LoaderHandler(ocp.CheckpointHandler):  # type: ignore[misc]

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from feedline.backports import add_note
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.loader import BaseLoader
-from feedline.pipeline.stage import UNKNOWN_CARDINALITY
-from feedline.pipeline.stages.distribute import Distribute
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.loader import BaseLoader
+from feedline.engine.node import UNKNOWN_CARDINALITY
+from feedline.ops.distribute import Distribute
 from feedline.values import nest
 from feedline.values.nest import Nest, Path, format_path
 

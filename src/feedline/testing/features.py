@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from feedline import features
+from feedline.dataset.dataset import Dataset
 from feedline.features.tensor_info import feature_dtype, feature_shape
-from feedline.pipeline.dataset import Dataset
 from feedline.testing.equality import assert_equal
 from feedline.values import nest
 from feedline.values.arrays import as_bytes

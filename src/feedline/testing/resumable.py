@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import cloudpickle
 import msgpack
 
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.iterator import Iterator
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.iterator import Iterator
 from feedline.testing.equality import assert_equal
 
 State = dict[str, Any]

@@ -18,8 +18,8 @@ from typing import IO, Any
 import msgpack
 from torch.utils.data import get_worker_info
 
-from feedline.pipeline.epochs import MOST_LOOKS, Draws
-from feedline.pipeline.failures import fatal
+from feedline.engine.epochs import MOST_LOOKS, Draws
+from feedline.engine.failures import fatal
 
 _PASSES_KEPT = 16
 _AHEAD = 2

@@ -9,16 +9,17 @@ import cloudpickle
 import torch.utils.data
 
 from feedline.backports import Self
-from feedline.pipeline import arguments
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.draws import begin_epoch, division_of, upcoming_draws
-from feedline.pipeline.epochs import Pass
-from feedline.pipeline.handle import stage_of
-from feedline.pipeline.iterator import Iterator
-from feedline.pipeline.randomness import fold
-from feedline.pipeline.stage import Stage
-from feedline.pipeline.stages.shuffle import known_length
-from feedline.pipeline.turns import Turns
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.draws import begin_epoch, division_of, upcoming_draws
+from feedline.dataset.iterator import Iterator
+from feedline.engine import arguments
+from feedline.engine.epochs import Pass
+from feedline.engine.handle import node_of
+from feedline.engine.node import Node
+from feedline.engine.planner import survey
+from feedline.engine.randomness import fold
+from feedline.ops.global_shuffle import known_length
+from feedline.ops.worker_share import WorkerShare
 from feedline.torch.epochs import Epochs
 from feedline.torch.tensors import to_tensors
 from feedline.values.generators import global_generators, reseed
@@ -34,7 +35,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
     """
 
     def __init__(self, dataset: Dataset) -> None:
-        self._stage = stage_of(dataset, "dataset")
+        self._stage = node_of(dataset, "dataset")
         # As `iter` does, so that wrapping the dataset anew is a new epoch too.
         first = begin_epoch(self._stage, Pass())
         ranks = max((count for count, _ in division_of(self._stage)), default=0)
@@ -65,14 +66,14 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
 class Elements:
     """One worker's part of one epoch."""
 
-    def __init__(self, stage: Stage, epochs: Epochs) -> None:
+    def __init__(self, stage: Node, epochs: Epochs) -> None:
         self._number, draws = epochs.begin()
         if worker := torch.utils.data.get_worker_info():
-            turns = Turns(
+            share = WorkerShare(
                 stage, worker.id, worker.num_workers, partial(epochs.compare, self._number)
             )
-            _renew_generators(turns, worker.seed, self._number)
-            stage = turns if worker.num_workers > 1 else stage
+            _renew_generators(share, worker.seed, self._number)
+            stage = share if worker.num_workers > 1 else stage
         self._stage, self._epochs = stage, epochs
         self._iterator = Iterator(stage, draws)
         self._count, self._is_epoch = 0, False
@@ -98,19 +99,25 @@ class Elements:
         self._epochs.set_upcoming(upcoming_draws(self._stage))
 
 
-def _renew_generators(turns: Turns, seed: int, epoch: int) -> None:
+def _renew_generators(share: WorkerShare, seed: int, epoch: int) -> None:
     """Each worker of each epoch starts from the same copy of the generators that functions hold.
 
     Those that decide which elements there are must stay alike in all workers.
     """
 
-    def held_by(stages: list[Stage]) -> list[Any]:
+    def held_by(stages: list[Node]) -> list[Any]:
         names = ("function", "predicate", "key_function", "factory")
         return generators_of(getattr(stage, name, None) for stage in stages for name in names)
 
-    deciding = held_by(turns.parts(uses_planner=True)[0].walk())
+    deciding = held_by(
+        [
+            each.node
+            for each in survey(share, "all")
+            if each.finisher is not share or each.node.traits.nests
+        ]
+    )
     seeded_by_torch = global_generators()
-    for number, generator in enumerate(held_by(turns.walk())):
+    for number, generator in enumerate(held_by(share.walk())):
         if generator not in seeded_by_torch and (epoch or generator not in deciding):
-            key = seed - turns.index if generator in deciding else seed
+            key = seed - share.index if generator in deciding else seed
             reseed(generator, fold(fold(key, epoch), number))

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.loader import BaseLoader
-from feedline.pipeline.ranks import torch_ranks
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.loader import BaseLoader
+from feedline.machine.ranks import torch_ranks
 from feedline.torch.tensors import to_tensors
 from feedline.values.nest import Nest
 

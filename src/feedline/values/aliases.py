@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline.values import nest
-from feedline.values.elements import IMMUTABLE, copied, holds_objects, root_of
+from feedline.values.elements import IMMUTABLE, copied, holds_objects, is_flat, normalize, root_of
 from feedline.values.nest import CONTAINERS, Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -20,7 +20,8 @@ _NATIVE_OWNERS = ("PyCapsule", "nb_ndarray")
 
 
 def detached(box: list[Nest], argument: Nest = None) -> Nest:
-    """`box` holds the only reference to a result that was normalized."""
+    """The result as an element. `box` holds the caller's only reference to it."""
+    box[0] = normalize(box[0])
     if type(box[0]) in IMMUTABLE:
         return box[0]
     leaves: list[Any] = []
@@ -46,10 +47,12 @@ def _collect(value: Nest, leaves: list[Any]) -> None:
     kind = type(value)
     if kind is _ndarray:
         leaves.append(value)
-    elif kind is dict or kind is tuple:
+    elif kind is tuple or (kind is dict and not is_flat(value)):
         for child in value.values() if kind is dict else value:
             if type(child) not in IMMUTABLE:
                 _collect(child, leaves)
+    elif kind is dict:
+        return
     elif isinstance(value, CONTAINERS):
         _collect(tuple(nest.children(value)), leaves)
     elif value is not None and kind not in IMMUTABLE:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from feedline.errors import SpecError
 from feedline.values import nest
 from feedline.values.arrays import (
     Array,
-    as_dtype,
     bytes_array,
     concatenated_ranges,
     dtype_name,
@@ -67,7 +66,7 @@ def map_columns(
     children = []
     for key in nest.keys(first):
         try:
-            column = list(next(columns)) if columns else [element[key] for element in elements]
+            column = list(next(columns)) if columns else list(map(itemgetter(key), elements))
         except KeyError:
             _check_structures(elements, path)
             raise
@@ -152,6 +151,8 @@ def stack_column(path: Path, column: Column, kinds: set[type]) -> Any:
             return RaggedTensor(concatenate(path, rows), splits)
         if kind is SparseTensor:
             return _stack_sparse(path, column)
+    if any(kind.__module__.startswith("numpy.ma") for kind in kinds):
+        return _stack_masked(path, column)
     if type(None) in kinds:
         return bytes_array([normalize(leaf) for leaf in column])
     arrays = dense_arrays(path, column, kinds)
@@ -163,6 +164,14 @@ def stack_column(path: Path, column: Column, kinds: set[type]) -> Any:
             "in another; use padded_batch or ragged_batch"
         )
     return np.stack(arrays) if dtype.kind == "O" and not shape else stacked(arrays, dtype)
+
+
+def _stack_masked(path: Path, column: Column) -> Any:
+    masked = np.ma.masked  # A single masked value, whose dtype says nothing.
+    dtype = next((leaf.dtype for leaf in column if leaf is not masked), masked.dtype)
+    data = [np.zeros((), dtype) if leaf is masked else np.asarray(leaf) for leaf in column]
+    masks = list(map(np.ma.getmaskarray, column))
+    return np.ma.masked_array(stack_column(path, data, {np.ndarray}), masks)
 
 
 def concatenate(path: Path, parts: Column) -> Any:
@@ -218,40 +227,30 @@ def _batch_leaf_spec(spec: Any, size: int | None) -> ArraySpec:
     return RaggedTensorSpec(shape, spec.dtype, spec.ragged_rank + 1, spec.row_splits_dtype)
 
 
-def ragged_stack(
-    elements: Sequence[Nest], row_splits_dtype: Any = np.int64, declared: Nest = None
-) -> Nest:
-    """Like `stack`, but every dimension of every array becomes ragged.
-
-    The result's type thus never depends on which elements meet in a batch. Given the elements'
-    `declared` type, dimensions after the last unknown one stay dense, as in tf.data.
-    """
-    splits_dtype = as_dtype(row_splits_dtype)
-    specs = {} if declared is None else dict(nest.flatten_with_paths(declared))
-
-    def stack_ragged(path: Path, column: Column, kinds: set[type]) -> Any:
-        if type(None) in kinds or not any(issubclass(kind, np.ndarray | list) for kind in kinds):
-            return stack_column(path, column, kinds)
-        arrays = dense_arrays(path, column, kinds)
-        rank = common_rank(path, arrays)
-        depth = _ragged_depth(specs.get(path), rank)
-        if depth == 0:
-            return stack_column(path, arrays, {np.ndarray})
-        if rank == 1:
-            splits = splits_from_lengths(list(map(len, arrays)), splits_dtype)
-            return RaggedTensor(concatenate(path, arrays), splits)
-        shapes = np.array([array.shape for array in arrays])
-        rows = [a.reshape(math.prod(a.shape[:depth]), *a.shape[depth:]) for a in arrays]
-        result = concatenate(path, rows)
-        for axis in reversed(range(depth)):
-            lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
-            result = RaggedTensor(result, splits_from_lengths(lengths, splits_dtype))
-        return result
-
-    return map_columns(stack_ragged, elements)
+def stack_ragged_column(
+    splits_dtype: Any, specs: dict[Path, Any], path: Path, column: Column, kinds: set[type]
+) -> Any:
+    """One leaf of `ragged_stack`, from its rows."""
+    if type(None) in kinds or not any(issubclass(kind, np.ndarray | list) for kind in kinds):
+        return stack_column(path, column, kinds)
+    arrays = dense_arrays(path, column, kinds)
+    rank = common_rank(path, arrays)
+    depth = ragged_depth(specs.get(path), rank)
+    if depth == 0:
+        return stack_column(path, arrays, {np.ndarray})
+    if rank == 1:
+        splits = splits_from_lengths(list(map(len, arrays)), splits_dtype)
+        return RaggedTensor(concatenate(path, arrays), splits)
+    shapes = np.array([array.shape for array in arrays])
+    rows = [a.reshape(math.prod(a.shape[:depth]), *a.shape[depth:]) for a in arrays]
+    result = concatenate(path, rows)
+    for axis in reversed(range(depth)):
+        lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
+        result = RaggedTensor(result, splits_from_lengths(lengths, splits_dtype))
+    return result
 
 
-def _ragged_depth(declared: Any, rank: int) -> int:
+def ragged_depth(declared: Any, rank: int) -> int:
     if not isinstance(declared, TensorSpec) or declared.shape is None:
         return rank
     return max((axis for axis, size in enumerate(declared.shape, 1) if size is None), default=0)
@@ -267,7 +266,7 @@ def ragged_batch_spec(
             return _batch_leaf_spec(leaf, size)
         if leaf.shape is None:
             raise SpecError(f"ragged_batch needs the rank of {format_path(path)} to be known")
-        depth = _ragged_depth(leaf if declared else None, len(leaf.shape))
+        depth = ragged_depth(leaf if declared else None, len(leaf.shape))
         if depth == 0:
             return TensorSpec((size, *leaf.shape), leaf.dtype)
         return RaggedTensorSpec((size, *leaf.shape), leaf.dtype, depth, row_splits_dtype)

@@ -20,6 +20,13 @@ class DatasetValue:
         """Works `element_spec` out afresh, calling the user's functions again."""
         raise NotImplementedError
 
+    def _identity(self) -> tuple[list[str], bytes]:
+        """The descriptions of its stages, and a fingerprint of its files."""
+        raise NotImplementedError
+
+    def _is_endless(self) -> bool:
+        return False
+
     def held_in_memory(self) -> Nest:
         """The values that the dataset keeps alive, by which a buffer weighs it."""
         return ()

@@ -32,6 +32,7 @@ IMMUTABLE = _NUMBER_SCALARS | {bytes}
 PLAIN_LEAVES = IMMUTABLE | {_ndarray}
 """Looking a type up here is quicker than learning that it is no container."""
 _CONSTANTS = IMMUTABLE | {str, int, float, bool, type(None)}
+_LEAST_WASTE = 1024
 _SAMPLED_ITEMS = 16
 _WEIGHED_DEPTH = 3
 
@@ -41,6 +42,11 @@ class RaggedRow(np.ndarray[Any, Any]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array) if array.ndim else array[()]
+
+
+def is_flat(entries: dict[Any, Any]) -> bool:
+    """Whether a dict holds only single numbers and strings, which need no walk."""
+    return IMMUTABLE.issuperset(map(type, entries.values()))
 
 
 def normalize(value: Any) -> Nest:
@@ -55,7 +61,11 @@ def normalize(value: Any) -> Nest:
     if kind is _ndarray and value.dtype.kind not in "OSUT":
         return value
     if kind is dict:
-        return {key: normalize(child) for key, child in value.items()}
+        return (
+            value.copy()
+            if is_flat(value)
+            else {key: normalize(child) for key, child in value.items()}
+        )
     if kind is tuple:
         return tuple([normalize(child) for child in value])
     if kind is int and -(2**63) <= value < 2**63:
@@ -90,7 +100,9 @@ def fresh(value: Nest) -> Nest:
     """The same leaves in new containers."""
     if type(value) is dict:
         copy = value.copy()
-        for key, child in value.items():
+        for key, child in (
+            () if PLAIN_LEAVES.issuperset(map(type, value.values())) else value.items()
+        ):
             if type(child) not in PLAIN_LEAVES and isinstance(child, CONTAINERS):
                 copy[key] = fresh(child)
         return copy
@@ -106,7 +118,9 @@ def shared(value: Nest) -> Nest:
     if kind in _CONSTANTS:
         return value
     if kind is dict:
-        return {key: shared(child) for key, child in value.items()}
+        return (
+            value.copy() if is_flat(value) else {key: shared(child) for key, child in value.items()}
+        )
     if isinstance(value, _ndarray):
         # A new view even of a read-only array, whose shape could be assigned to.
         is_deep = value.dtype.hasobject and holds_objects(value)
@@ -134,7 +148,11 @@ def owned(value: Nest) -> Nest:
     if kind in _CONSTANTS:
         return value
     if kind is dict:
-        return {key: owned(child) for key, child in value.items()}
+        copy = value.copy()
+        for key, child in () if is_flat(value) else value.items():
+            if type(child) is not _ndarray or child.dtype is OBJECT or not child.flags.writeable:
+                copy[key] = owned(child)
+        return copy
     if isinstance(value, _ndarray):
         if value.dtype.hasobject and holds_objects(value):
             return _map_items(owned, value)
@@ -162,6 +180,15 @@ def root_of(array: Array) -> Array:
     while isinstance(array.base, _ndarray):
         array = array.base
     return array
+
+
+def is_crop(value: Nest) -> bool:
+    """Whether an element holds a view that alone keeps a much larger array alive."""
+    if type(value) is _ndarray:
+        return value.base is not None and _view_bytes(value) > 2 * value.nbytes + _LEAST_WASTE
+    if type(value) in IMMUTABLE or not isinstance(value, CONTAINERS):
+        return False
+    return any(map(is_crop, nest.children(value)))
 
 
 def holds_objects(array: Array) -> bool:

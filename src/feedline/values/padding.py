@@ -1,13 +1,12 @@
 """Batches of arrays padded to one shape."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline._native import padding as native
 from feedline.errors import SpecError
-from feedline.values import nest
+from feedline.values import columns, nest
 from feedline.values.arrays import Array, cast, dtype_of, filled, unfilled
 from feedline.values.batching import (
     Column,
@@ -18,12 +17,13 @@ from feedline.values.batching import (
     padded_sizes,
     stack_column,
 )
+from feedline.values.collating import collate, ragged_vectors, stack_whole
 from feedline.values.nest import Nest, Path, format_path
 from feedline.values.spec_types import Shape, TensorSpec, as_shape
 
 
 class Padding:
-    """The arguments of `padded_batch`, prepared once. Call it on a list of elements.
+    """The arguments of `padded_batch`, prepared once. Call it on a column of elements.
 
     Each argument is a nest like the elements, in which one entry may stand for all the leaves
     below it. A shape is a list, a tuple, an array or one size; None or -1 is the batch's largest.
@@ -35,10 +35,12 @@ class Padding:
         self._prepared: dict[tuple[Path, np.dtype[Any]], tuple[Shape, Array | None]] = {}
         self._keys_checked = False
 
-    def __call__(self, elements: Sequence[Nest]) -> Nest:
+    def __call__(self, elements: Any) -> Nest:
         if not self._keys_checked and len(elements):
-            self._check_keys(elements[0])
-        return map_columns(self._pad_column, elements)
+            self._check_keys(columns.rows(elements[:1], copies=False)[0])
+        if type(elements) is list:
+            return map_columns(self._pad_column, elements)
+        return collate(elements, self._pad_column, self._pad_whole)
 
     def __repr__(self) -> str:
         """Alike for alike arguments, in every process, as a saved state records it."""
@@ -86,6 +88,19 @@ class Padding:
             fill = self._fill_value(path, dtype_of(typed))
             self._prepared[path, typed.dtype] = self.shape_at(path), fill
         return self._prepared[path, typed.dtype]
+
+    def _pad_whole(self, path: Path, column: Any) -> Any:
+        if type(column) is np.ndarray and self.shape_at(path) is None:
+            if column.ndim > 1:
+                self._shape_and_fill(path, column)  # It checks the padding value.
+            return stack_whole(path, column)
+        if (vectors := ragged_vectors(column)) is None:
+            return None
+        shape, fill = self._shape_and_fill(path, vectors.values)
+        (width,) = padded_sizes(path, [int(vectors.lengths.max())], shape, "padded_shapes")
+        batch = filled([len(vectors), width], vectors.values.dtype, fill)
+        vectors.copy_to(batch.reshape(-1), np.arange(len(vectors)) * width)
+        return batch
 
     def _pad_column(self, path: Path, column: Column, kinds: set[type]) -> Array:
         if type(column) is list and (longest := native.longest_vector(column)) >= 0:

@@ -30,7 +30,9 @@ def num_rows(batch: Nest) -> int:
 
 
 def _count_rows(value: Nest, path: Path, counts: dict[int, Path]) -> None:
-    if isinstance(value, CONTAINERS):
+    if type(value) is np.ndarray and value.ndim:
+        counts.setdefault(len(value), path)
+    elif isinstance(value, CONTAINERS):
         value = nest.opened(value)
         for key in nest.keys(value):
             _count_rows(value[key], (*path, key), counts)
@@ -60,7 +62,7 @@ def take_rows(batch: Nest, indices: Any) -> Nest:
     return nest.map_structure(take, batch)
 
 
-def _in_row_order(leaf: SparseTensor) -> tuple[Array, Array]:
+def in_row_order(leaf: SparseTensor) -> tuple[Array, Array]:
     owners = leaf.indices[:, 0]
     if (owners[1:] >= owners[:-1]).all():
         return leaf.indices, leaf.values
@@ -73,7 +75,7 @@ def _take_sparse(leaf: SparseTensor, rows: Array) -> SparseTensor:
     if len(rows) and not -count <= rows.min() <= rows.max() < count:
         raise IndexError(f"a row is out of range for {count} rows")
     rows = np.where(rows < 0, rows + count, rows)
-    indices, values = _in_row_order(leaf)
+    indices, values = in_row_order(leaf)
     starts, stops = np.searchsorted(indices[:, 0], [rows, rows + 1])
     entries = concatenated_ranges(starts, stops - starts)
     indices = indices[entries]
@@ -106,7 +108,7 @@ def _unstack(value: Nest, start: int, stop: int) -> list[Nest]:
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "O":
         return value[start:stop].tolist()  # type: ignore[no-any-return]
     if isinstance(value, SparseTensor):
-        indices, values = _in_row_order(value)
+        indices, values = in_row_order(value)
         splits = np.searchsorted(indices[:, 0], np.arange(start, stop + 1)).tolist()
         return [
             SparseTensor(indices[span, 1:], values[span], value.dense_shape[1:].copy())

@@ -13,7 +13,7 @@ from feedline.federated.sqlite.building import building
 from feedline.federated.sqlite.cache import cached, local_database
 from feedline.federated.sqlite.connection import Connection, translating
 from feedline.io.files import PathArg, as_path, open_file
-from feedline.pipeline.stage import Indices
+from feedline.values.columns import Indices
 
 # A TEXT column can hold the same name as text or as a blob.
 _OF_CLIENT = "client_id COLLATE BINARY IN (:client, CAST(:client AS BLOB))"

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from feedline.backports import Self
+from feedline.dataset.dataset import Dataset
+from feedline.engine.handle import dataset_of
 from feedline.federated.sources import ClientSource
 from feedline.federated.sqlite.database import Database
 from feedline.federated.sqlite.stages import Decode, ManyClients, OneClient, Rows, decoded
 from feedline.io.files import PathArg
-from feedline.pipeline.dataset import Dataset
-from feedline.pipeline.handle import dataset_of
 from feedline.values.nest import Nest
 
 

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from feedline.engine.block import Address, Block
+from feedline.engine.context import Context
+from feedline.engine.failures import annotated, reading
+from feedline.engine.node import Node
+from feedline.engine.one_to_one import OneToOne
+from feedline.engine.step import LOOKAHEAD, Step
 from feedline.errors import DataLossError, SpecError
 from feedline.federated.signatures import RECORD
 from feedline.federated.sqlite.database import Database
-from feedline.pipeline.chunk import Address, Chunk
-from feedline.pipeline.context import Context
-from feedline.pipeline.cursor import LOOKAHEAD, Cursor
-from feedline.pipeline.digest import digest_of
-from feedline.pipeline.failures import annotated, reading
-from feedline.pipeline.stage import Indices, Stage
-from feedline.pipeline.stages.indexed import Indexed, IndexedCursor
-from feedline.pipeline.stages.one_to_one import OneToOne
+from feedline.ops.indexed import Indexed, IndexedStep
 from feedline.values.codec import decode_value
+from feedline.values.columns import Indices
+from feedline.values.digest import digest_of
 from feedline.values.nest import Nest
 
 _MOST_ROWS_KEPT = 1 << 23
@@ -35,8 +36,8 @@ class Rows(Indexed):
         with reading():
             return self.database.records(self.rows_at(positions))
 
-    def open(self, context: Context) -> Cursor[Any]:
-        return RowsCursor(self, context)
+    def open(self, context: Context) -> Step[Any]:
+        return RowsStep(self, context)
 
     def compute_spec(self) -> Nest:
         return RECORD
@@ -45,42 +46,40 @@ class Rows(Indexed):
         return [(self.database.path, self.database.digest)]
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
-        if address is None:
-            return None
         return f"row {self.rows_at([address])[0]} of {self.database.path}"
 
 
-class RowsCursor(IndexedCursor):
+class RowsStep(IndexedStep):
     """After its first read it reads ahead, since a query costs as much as many small rows."""
 
-    stage: Rows
+    node: Rows
     block: Sequence[bytes] = ()
     block_start = 0
 
-    def produce(self, limit: int) -> Chunk:
+    def read(self, limit: int) -> Block:
         start = self.position
-        if start >= self.stage.length:
-            return Chunk([], [])
+        if start >= self.node.length:
+            return Block([], [])
         if not 0 <= start - self.block_start < len(self.block):
             self.block, self.block_start = self._read(max(limit, self._rows_ahead())), start
         values = list(self.block[start - self.block_start : start - self.block_start + limit])
         self.position += len(values)
-        return Chunk(values, list(range(start, self.position)))
+        return Block(values, list(range(start, self.position)))
 
     def _rows_ahead(self) -> int:
         largest = max(map(len, self.block), default=0)
         return min(4 * len(self.block), LOOKAHEAD, _BYTES_AHEAD // (largest + 1))
 
     def _read(self, count: int) -> list[bytes]:
-        positions = range(self.position, min(self.position + count, self.stage.length))
+        positions = range(self.position, min(self.position + count, self.node.length))
         while True:
             try:
-                return self.stage.values_at(self.context, positions)
+                return self.node.values_at(self.context, positions)
             except DataLossError as error:
                 if len(positions) == 1:
                     self.position += 1
-                    place = self.stage.locate(positions[0])
-                    raise annotated(error, self.stage.name, place) from error.__cause__
+                    place = self.node.locate(positions[0])
+                    raise annotated(error, self.node.name, place) from error.__cause__
                 positions = positions[: len(positions) // 2]  # The rows before the damage are good.
 
 
@@ -145,7 +144,7 @@ class Decode(OneToOne):
 
     name = "decode_element"
 
-    def __init__(self, source: Stage, spec: Nest) -> None:
+    def __init__(self, source: Node, spec: Nest) -> None:
         super().__init__(source)
         self.stored_spec = spec
 
@@ -154,7 +153,7 @@ class Decode(OneToOne):
             raise SpecError("the stored elements have no type in common")
         return self.stored_spec
 
-    def apply(self, context: Context, value: Any) -> Any:
+    def apply(self, value: Any) -> Any:
         return decoded(value)
 
 

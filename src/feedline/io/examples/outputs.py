@@ -19,6 +19,7 @@ from feedline.io.examples.features import (
 )
 from feedline.io.examples.kinds import KIND_OF, Kind
 from feedline.values.arrays import Array, concatenated_ranges, filled
+from feedline.values.columns import SPARSE, Columns, RaggedColumn
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import ArraySpec, RaggedTensorSpec, SparseTensorSpec, TensorSpec
@@ -60,6 +61,10 @@ class Output:
 
     def one(self, parsed: Parsed) -> Any:
         raise NotImplementedError
+
+    def rows(self, batch: Any) -> Any:
+        """The native result for a batch as a column of single results, unless it `finishes_one`."""
+        return RaggedColumn.of_splits(*batch) if type(batch) is tuple else batch
 
 
 def _as_batch(values: Array) -> tuple[Array, Array]:
@@ -126,6 +131,14 @@ class VarLen(Output):
     def spec(self, batch: Sizes) -> ArraySpec:
         steps = (None,) * self.in_steps
         return SparseTensorSpec((*batch, *steps, None), self.feature.dtype)
+
+    def rows(self, batch: SparseTensor) -> Columns:
+        splits = batch.indices[:, 0].searchsorted(np.arange(batch.dense_shape[0] + 1))
+        parts = [
+            RaggedColumn.of_splits(each, splits)
+            for each in (batch.indices[:, 1:].copy(), batch.values)
+        ]
+        return Columns(SPARSE, [*parts, np.diff(splits)[:, None]], len(splits) - 1)
 
     def batch(self, parsed: Parsed) -> SparseTensor:
         values, splits, step_splits = parsed[self.slot]

@@ -11,6 +11,7 @@ from feedline.io.examples.checking import check_features, describe_features
 from feedline.io.examples.columns import Misfit, as_record, as_records, is_batch, parse_error
 from feedline.io.examples.features import Feature, Features
 from feedline.io.examples.outputs import Sizes, columns_of, outputs_of
+from feedline.values import columns
 from feedline.values.placeholders import maker_of
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import ArraySpec
@@ -99,6 +100,18 @@ class ExampleParser:
             return self._each(records)
         except (native.Refused, Misfit) as failure:
             raise parse_error(failure, self._columns, records, self._each) from None
+
+    def _parse_columns(self, records: Any) -> columns.Column:
+        """The rows that `parse_each` gives, as columns where every feature has such a form."""
+        records = as_records(records)
+        if self._finish_one or maker_of(records):
+            return self.parse_each(records)
+        try:
+            parsed = self._native.parse_batch(records)
+        except native.Refused as failure:
+            raise parse_error(failure, self._columns, records, self._native.parse_batch) from None
+        parts = [output.rows(parsed[output.name]) for output in self._outputs]
+        return columns.Columns(dict.fromkeys(self._features), parts, len(records))
 
     def output_spec(self, batch_shape: Sizes = ()) -> dict[str, ArraySpec]:
         """The type of the result for records of shape `()`, `(n,)` or `(None,)`."""

@@ -27,17 +27,14 @@ def parse_example(
 
     A batch is a list or a 1-d object array of bytes. `example_names` and `name` are ignored.
     """
-    key = native.spec_key(features, _plain)
-    return (_parsers.get(key) or _compile(_parsers, key, ExampleParser, features))(serialized)
+    return parser_for(features)(serialized)
 
 
 def parse_single_example(
     serialized: Any, features: Features, example_names: Any = None, name: str | None = None
 ) -> dict[str, Any]:
     """Parses one Example into a dict with the keys of `features`."""
-    key = native.spec_key(features, _plain)
-    parser = _parsers.get(key) or _compile(_parsers, key, ExampleParser, features)
-    return parser.parse_one(serialized)
+    return parser_for(features).parse_one(serialized)
 
 
 def parse_sequence_example(
@@ -65,6 +62,16 @@ def parse_single_sequence_example(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Parses one SequenceExample into its context and its feature lists."""
     return _sequence_parser(context_features, sequence_features).parse_one(serialized)[:2]
+
+
+def spec_key(features: Features) -> bytes | None:
+    """Equal for specs of equal content and order, or None if a part is of an unknown sort."""
+    return native.spec_key(features, _plain)
+
+
+def parser_for(features: Features) -> ExampleParser:
+    key = native.spec_key(features, _plain)
+    return _parsers.get(key) or _compile(_parsers, key, ExampleParser, features)
 
 
 def _sequence_parser(*specs: Features | None) -> SequenceExampleParser:

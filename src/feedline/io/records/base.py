@@ -115,3 +115,12 @@ class Flaw(Exception):
         rest = "; the rest of the file is unreadable" if self.next_offset is None else ""
         message = f"{path}: record {number} at offset {offset}: {self.cause}{rest}"
         return DataLossError(message, path=path, record=number, offset=offset)
+
+
+class Span(NamedTuple):
+    """The records of a file from `start` up to `stop`, and how many the file should hold."""
+
+    path: str
+    start: int = 0
+    stop: int | None = None
+    length: int | None = None

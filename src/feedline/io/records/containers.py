@@ -10,6 +10,8 @@ from feedline.io.files import ByteFile, PathArg, open_file
 from feedline.io.files.threads import concurrently
 from feedline.io.records.base import Block, Flaw, Int64s, Integers, RecordFormat, RecordReader
 from feedline.io.records.indexed_files import places_by_file, wrong_length
+from feedline.values import columns
+from feedline.values.elements import nbytes
 
 _MAX_BLOCK_RECORDS = 8192
 
@@ -51,7 +53,8 @@ class Container(ABC):
             if len(numbers) == 1:
                 raise flaw.error(self.file.path, numbers[0], numbers[0]) from None
         half = len(numbers) // 2
-        return self.checked_take(numbers[:half]) + self.checked_take(numbers[half:])
+        halves = [self.checked_take(numbers[:half]), self.checked_take(numbers[half:])]
+        return columns.concat(halves)  # type: ignore[no-any-return]
 
 
 class ContainerFormat(RecordFormat):
@@ -94,7 +97,9 @@ class _ContainerReader(RecordReader):
                 if count == 1:
                     raise
                 count //= 2
-        self._record_bytes = sum(map(len, records)) // len(records) + 1
+        self._record_bytes = (
+            sum(map(len, records)) if type(records) is list else nbytes(records)
+        ) // len(records) + 1
         numbers = np.arange(self.number, self.number + len(records) + 1, dtype=np.int64)
         return Block(records, self.number, numbers)
 
@@ -114,20 +119,21 @@ class ContainerFiles:
     def offsets(self, files: Int64s, numbers: Int64s) -> Int64s:
         return numbers
 
-    def read(self, files: Int64s, numbers: Int64s) -> list[bytes]:
-        records = [b""] * len(files)
-
-        def read_file(places: Int64s) -> None:
+    def read(self, files: Int64s, numbers: Int64s) -> Any:
+        def read_file(places: Int64s) -> Any:
             container, wanted = self._containers[files[places[0]]], numbers[places].tolist()
             if self._expected is not None:
-                found, expected = (
-                    container.checked_length(wanted[0]),
-                    self._expected[files[places[0]]],
-                )
+                found = container.checked_length(wanted[0])
+                expected = self._expected[files[places[0]]]
                 if found != expected:
                     raise wrong_length(container.file.path, found, int(expected), wanted[0])
-            for place, record in zip(places.tolist(), container.checked_take(wanted), strict=True):
-                records[place] = record
+            return container.checked_take(wanted)
 
-        concurrently(read_file, places_by_file(files, numbers), self._workers)
-        return records
+        places = list(places_by_file(files, numbers))
+        return in_order(concurrently(read_file, places, self._workers), places)
+
+
+def in_order(parts: list[Any], places: list[Int64s]) -> Any:
+    """The records of all parts, each at its place. Those of a table are columns, and no list."""
+    whole = parts[0] if len(parts) == 1 else columns.concat(parts)
+    return columns.take(whole, np.concatenate(places).argsort())

@@ -13,7 +13,7 @@ from feedline import limits
 from feedline.io.files import ByteFile
 from feedline.io.files.seekable import SeekableFile
 from feedline.io.records.base import Flaw, Int64s
-from feedline.io.records.containers import Container, ContainerFormat
+from feedline.io.records.containers import Container, ContainerFormat, in_order
 from feedline.io.records.recently_used import RecentlyUsed
 
 _BATCH_BYTES = 1 << 20
@@ -66,7 +66,7 @@ class ParquetFile(Container):
         if str(schema.column(0).logical_type) != "None":
             raise _OtherColumns(f"the column is {schema.column(0).logical_type}, not binary")
 
-    def records(self, rows: Any, first: int) -> list[Any]:
+    def records(self, rows: Any, first: int) -> Any:
         """The records in a pyarrow table or batch, whose first row has the number `first`."""
         records: list[Any] = rows.column(0).to_pylist()
         if None in records:
@@ -76,18 +76,16 @@ class ParquetFile(Container):
     def length(self) -> int:
         return int(self._bounds()[-1])
 
-    def take(self, numbers: list[int]) -> list[bytes]:
+    def take(self, numbers: list[int]) -> Any:
         wanted, bounds = np.array(numbers), self._bounds()
         groups = bounds[1:].searchsorted(wanted, side="right")
-        records = np.empty(len(wanted), object)
-        for group in np.unique(groups).tolist():
-            places = groups == group
-            found = self.records(self._rows(group, wanted[places] - bounds[group]), numbers[0])
-            records[places] = np.fromiter(found, object, len(found))
-        taken: list[bytes] = records.tolist()
-        return taken
+        places = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+        parts = [
+            self._rows(int(groups[at[0]]), wanted[at] - bounds[groups[at[0]]]) for at in places
+        ]
+        return in_order([self.records(part, numbers[0]) for part in parts], places)
 
-    def next_records(self, number: int, count: int) -> list[bytes]:
+    def next_records(self, number: int, count: int) -> Any:
         # Row groups can be gigabytes, so they are decoded a batch at a time.
         batches, self._batches = self._batches, None
         bounds = self._bounds()
@@ -216,8 +214,15 @@ def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> 
     # The footer gives the encoded size, in which a long value that repeats counts once. Asking it
     # which columns have dictionaries can abort the process, so the first rows are measured.
     if row_bytes < _SHORT_ROW_BYTES:
-        for first in islice(reader.iter_batches(8, [group], columns, use_threads=False), 1):
-            row_bytes = max(row_bytes, _bytes_in_rows(first) / max(1, len(first)))
+        fields = [
+            field for field in reader.schema_arrow if columns is None or field.name in columns
+        ]
+        varying = [
+            field.name for field in fields if not require_pyarrow().types.is_primitive(field.type)
+        ]
+        measured = reader.iter_batches(8, [group], varying, use_threads=False) if varying else ()
+        sampled = sum(_bytes_in_rows(first) / max(1, len(first)) for first in islice(measured, 1))
+        row_bytes = max(row_bytes, sampled + 8 * (len(fields) - len(varying)))
     rows = max(1, int(_BATCH_BYTES / max(row_bytes, _BATCH_BYTES / _BATCH_ROWS)))
     left = sizes.num_rows
     for batch in reader.iter_batches(rows, [group], columns, use_threads=False):

@@ -1,9 +1,8 @@
-"""Parquet tables as files of rows that own their memory and are cheap to batch."""
+"""Parquet tables as files whose records come in columns."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, repeat
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +13,22 @@ from feedline.io.records.containers import Container, ContainerFormat
 from feedline.io.records.parquet import ParquetFile
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
+from feedline.values import columns
 from feedline.values.arrays import bytes_array
-from feedline.values.batching import stack
-from feedline.values.elements import owned, shared
+from feedline.values.columns import Column
+from feedline.values.elements import copied
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import RaggedTensorSpec, TensorSpec
 
-Row = tuple[Any, ...]
-"""Its `RowLayout`, its numbers of fixed shape packed into bytes, and then each other value.
-A row that cannot be read is None and the reason."""
+_NUMBER_ARRAYS = {
+    pa.FloatArray,
+    pa.DoubleArray,
+    pa.Int8Array,
+    pa.Int16Array,
+    pa.Int32Array,
+    pa.Int64Array,
+}
+"""Converting such a column takes a fraction of the time that looking at its type does."""
 
 
 class Leaf(NamedTuple):
@@ -33,63 +39,18 @@ class Leaf(NamedTuple):
     dtype: Any
 
     @property
-    def is_packed(self) -> bool:
-        return self.dtype is not bytes and None not in self.shape
-
-    @property
     def is_ragged(self) -> bool:
         return None in self.shape[1:]
 
 
-class RowLayout:
-    """How rows become elements. Equal layouts are usually one object, which compares quickly."""
-
-    def __init__(self, leaves: tuple[Leaf, ...]) -> None:
-        self.leaves = leaves
-        packed = [
-            (str(n), leaf.dtype, leaf.shape) for n, leaf in enumerate(leaves) if leaf.is_packed
-        ]
-        self.packed = np.dtype(packed)
-
-    def spec(self) -> dict[str, Any]:
-        return self._nested([_spec(leaf) for leaf in self.leaves])
-
-    def batch(self, rows: list[Row]) -> dict[str, Any]:
-        columns = []
-        for leaf, column in zip(self.leaves, self._columns(rows), strict=True):
-            if not leaf.is_packed:
-                column = stack(list(column)) if leaf.shape else bytes_array(column)
-            columns.append(column)
-        return self._nested(columns)
-
-    def elements(self, rows: list[Row]) -> list[dict[str, Any]]:
-        columns = [
-            map(owned, column) if leaf.shape else column
-            for leaf, column in zip(self.leaves, self._columns(rows), strict=True)
-        ]
-        if all(len(leaf.path) == 1 for leaf in self.leaves):
-            names = [leaf.path[0] for leaf in self.leaves]
-            return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-        return [self._nested(row) for row in zip(*columns, strict=True)]
-
-    def _columns(self, rows: list[Row]) -> Iterator[Any]:
-        _, packed, *others = zip(*rows, strict=True)
-        numbers = np.ndarray(len(rows), self.packed, b"".join(packed))
-        rest = iter(others)
-        for number, leaf in enumerate(self.leaves):
-            yield numbers[str(number)].copy() if leaf.is_packed else next(rest)
-
-    def _nested(self, values: Any) -> dict[str, Any]:
-        element: dict[str, Any] = {}
-        for leaf, value in zip(self.leaves, values, strict=True):
-            inner = element
-            for name in leaf.path[:-1]:
-                inner = inner.setdefault(name, {})
-            inner[leaf.path[-1]] = value
-        return element
-
-
-_layout_of = functools.lru_cache(64)(RowLayout)
+def _nested(leaves: Sequence[Leaf], values: Iterable[Any]) -> dict[str, Any]:
+    element: dict[str, Any] = {}
+    for leaf, value in zip(leaves, values, strict=True):
+        inner = element
+        for name in leaf.path[:-1]:
+            inner = inner.setdefault(name, {})
+        inner[leaf.path[-1]] = value
+    return element
 
 
 def _spec(leaf: Leaf) -> Any:
@@ -98,17 +59,9 @@ def _spec(leaf: Leaf) -> Any:
     return TensorSpec(leaf.shape, leaf.dtype)
 
 
-def _common_layout(rows: list[Row]) -> RowLayout | None:
-    layouts = {row[0] for row in rows}
-    if None in layouts:
-        _, key, message = next(row for row in rows if row[0] is None)
-        raise ParseError(message, key=key)
-    return layouts.pop() if len(layouts) == 1 else None
-
-
 @dataclass(frozen=True)
 class ParquetRowFormat(ContainerFormat):
-    """Its records are `Row`s, not bytes."""
+    """A record is a pair: an element, and the name of a column in which it is null, or None."""
 
     columns: tuple[str, ...] | None = None
     defaults: tuple[tuple[str, Any], ...] = ()
@@ -119,23 +72,24 @@ class ParquetRowFormat(ContainerFormat):
     def container(self, file: ByteFile) -> Container:
         return _Table(file, self)
 
-    def layout(self, path: str) -> RowLayout:
+    def spec(self, path: str) -> dict[str, Any]:
         """Reads the footer of a file."""
         table = _Table(open_file(path), self)
         table.checked_length()
-        return table.layout
+        return _nested(table.leaves, map(_spec, table.leaves))
 
-    def elements(self, rows: list[Row]) -> list[dict[str, Any]]:
-        layout = _common_layout(rows)
-        return layout.elements(rows) if layout else [row[0].elements([row])[0] for row in rows]
-
-    def batch(self, rows: list[Row]) -> Any:
-        layout = _common_layout(rows)
-        return layout.batch(rows) if layout else stack(self.elements(rows))
+    def elements(self, records: Column) -> Column:
+        elements, null_keys = columns.apart(records)
+        if (key := next(filter(None, columns.rows(null_keys)), None)) is not None:
+            key = key.decode()
+            raise ParseError(
+                f"Column {key!r} is null. Give it a value with defaults={{{key!r}: ...}}.", key=key
+            )
+        return elements
 
 
 class _Table(ParquetFile):
-    layout: RowLayout
+    leaves: list[Leaf]
 
     def __init__(self, file: ByteFile, format: ParquetRowFormat) -> None:
         super().__init__(file)
@@ -148,43 +102,45 @@ class _Table(ParquetFile):
             if (count := len(schema.get_all_field_indices(name))) != 1:
                 raise ValueError(f"{path} has {count or 'no'} columns {name!r}: {schema.names}")
         empty = arrow.empty_batch(arrow.plain_schema(schema))
-        self.layout = _layout_of(tuple(leaf for leaf, _ in self._leaves(empty)))
-        leaves = {"/".join(leaf.path): leaf for leaf in self.layout.leaves}
+        self.leaves = [_leaf(*field) for field in self._fields(empty)]
+        leaves = {"/".join(leaf.path): leaf for leaf in self.leaves}
         for key, default in self._defaults.items():
             if key not in leaves:
                 raise ValueError(f"defaults has {key!r}, but {path} gives {list(leaves)}")
             _checked_default(default, leaves[key])
 
-    def records(self, rows: Any, first: int) -> list[Any]:
-        packed = np.zeros(len(rows), self.layout.packed)
-        others, unreadable = [], {}
-        for number, (leaf, array) in enumerate(self._leaves(rows)):
+    def records(self, rows: Any, first: int) -> Column:
+        parts, null_keys = [], np.empty(len(rows), object)
+        for leaf, (_, array) in zip(self.leaves, self._fields(rows), strict=True):
+            if type(array) in _NUMBER_ARRAYS and not array.null_count:
+                parts.append(array.to_numpy())
+                continue
             key = "/".join(leaf.path)
             default = _checked_default(self._defaults[key], leaf) if key in self._defaults else None
             values, levels, nulls = _unpacked(array, leaf, default)
-            problem = f"Column {key!r} is null. Give it a value with defaults={{{key!r}: ...}}."
-            unreadable.update(dict.fromkeys(nulls, (None, key, problem)))
-            if leaf.is_packed:
-                packed[str(number)] = values.reshape(len(rows), *leaf.shape)
-            else:
-                others.append(_row_values(values, levels, leaf))
-        size = packed.dtype.itemsize
-        numbers = packed.view(f"V{size}").tolist() if size else [b""] * len(rows)
-        records = list(zip(repeat(self.layout), numbers, *others))
-        for index, row in unreadable.items():
-            records[index] = row
-        return records
+            if nulls:
+                null_keys[nulls] = key.encode()
+            parts.append(_column(values, levels, leaf, len(rows)))
+        layout = _nested(self.leaves, range(len(parts)))
+        return columns.together(columns.arranged(layout, parts, len(rows)), null_keys)
 
-    def _leaves(self, rows: Any) -> Iterator[tuple[Leaf, Any]]:
+    def _fields(self, rows: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
         for name in self.columns or rows.schema.names:
-            for path, array in arrow.fields(arrow.plain(rows.column(name)), (name,)):
-                shape, kind = [], array.type
-                while arrow.is_list(kind):
-                    shape.append(getattr(kind, "list_size", None))
-                    kind = kind.value_type
-                if None in shape[1:]:
-                    shape = [None] * len(shape)
-                yield Leaf(path, tuple(shape), arrow.numpy_dtype(kind)), array
+            column = rows.column(name)
+            if type(column) in _NUMBER_ARRAYS:
+                yield (name,), column
+            else:
+                yield from arrow.fields(arrow.plain(column), (name,))
+
+
+def _leaf(path: tuple[str, ...], array: Any) -> Leaf:
+    shape, kind = [], array.type
+    while arrow.is_list(kind):
+        shape.append(getattr(kind, "list_size", None))
+        kind = kind.value_type
+    return Leaf(
+        path, (None,) * len(shape) if None in shape[1:] else tuple(shape), arrow.numpy_dtype(kind)
+    )
 
 
 def _checked_default(default: Any, leaf: Leaf) -> Any:
@@ -224,15 +180,14 @@ def _unpacked(array: Any, leaf: Leaf, default: Any) -> tuple[Any, list[Any], lis
     return values, levels, bad_rows
 
 
-def _row_values(values: Any, levels: list[Any], leaf: Leaf) -> list[Any]:
-    if not levels:
-        flat: list[bytes] = values.tolist()
-        return flat
-    if leaf.is_ragged:
-        for splits in reversed(levels[1:]):
-            values = RaggedTensor(values, splits)
-    else:
-        values = values.reshape(levels[0][-1], *leaf.shape[1:])
+def _column(values: Any, levels: list[Any], leaf: Leaf, count: int) -> Column:
+    if None not in leaf.shape:
+        return values.reshape(count, *leaf.shape)
+    if not leaf.is_ragged:
+        return columns.RaggedColumn.of_splits(
+            values.reshape(levels[0][-1], *leaf.shape[1:]), levels[0]
+        )
+    for splits in reversed(levels[1:]):
+        values = RaggedTensor(values, splits)
     # Copies, so that a row in a buffer does not keep its neighbours alive.
-    whole = shared(values)
-    return [shared(owned(whole[start:stop])) for start, stop in pairwise(levels[0].tolist())]
+    return [copied(values[start:stop]) for start, stop in pairwise(levels[0].tolist())]

@@ -1,0 +1,237 @@
+"""What the frameworks' loaders share: epochs, reading ahead, and a state that suits many ranks."""
+
+import base64
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgpack
+
+from feedline.backports import Self
+from feedline.dataset.dataset import Dataset
+from feedline.dataset.draws import begin_epoch
+from feedline.dataset.iterator import Iterator
+from feedline.engine import arguments
+from feedline.engine.epochs import MOST_LOOKS, Pass
+from feedline.engine.handle import node_of
+from feedline.errors import CheckpointError
+from feedline.ops.shard import Shard
+from feedline.ops.shares import suits_any_rank
+
+VERSION = 1
+SHARED_KEY = "all_ranks"
+
+
+class _Entry(NamedTuple):
+    outcome: Any
+    is_error: bool
+    state: Callable[[], dict[str, Any]]
+
+
+class Epoch:
+    """One pass of a loader, with up to `depth` elements on their way to a device."""
+
+    def __init__(
+        self,
+        iterator: Iterator,
+        number: int,
+        send: Callable[[Any], Any],
+        receive: Callable[[Any], Any],
+        depth: int,
+    ) -> None:
+        self.iterator = iterator
+        self._send, self._receive, self._depth = send, receive, depth
+        self._restored: Mapping[str, Any] | None = None
+        self.start(number)
+
+    def start(self, number: int) -> None:
+        """Begins at the iterator's position."""
+        self.number = number
+        self.state = self.iterator.bookmark()
+        self.use = Pass()
+        self.is_unclaimed = True
+        self.has_ended = False
+        self.is_closed = False
+        self._ahead: deque[_Entry] = deque()
+        self._unsent: list[Any] = []
+        """Keeps an element through a Ctrl-C that comes while it is being sent."""
+
+    def receive(self) -> Any:
+        ahead = self._ahead
+        while len(ahead) <= self._depth and not (ahead and ahead[-1].is_error):
+            try:
+                self._unsent = self._unsent or [next(self.iterator)]
+                outcome, is_error = self._send(self._unsent[0]), False
+            except StopIteration:
+                # A new one has no traceback, whose cycle would keep a dropped epoch's batches.
+                outcome, is_error = StopIteration(), True
+            except Exception as error:
+                outcome, is_error = error, True
+            ahead.append(_Entry(outcome, is_error, self.iterator.bookmark()))
+            self._unsent = []
+        if self.is_closed:
+            raise StopIteration  # The loop ends, but the state stays inside the epoch.
+        self.is_unclaimed = False
+        outcome = ahead[0].outcome if ahead[0].is_error else self._receive(ahead[0].outcome)
+        _, is_error, self.state = ahead.popleft()
+        if not is_error:
+            self.use.delivered += 1
+            return outcome
+        self.has_ended = self.use.has_ended = isinstance(outcome, StopIteration)
+        try:
+            raise outcome
+        finally:
+            del outcome, _  # Its traceback holds this frame.
+
+    def restore(self, number: int, position: Mapping[str, Any]) -> None:
+        self.iterator.load_state_dict(position)
+        self._restored = position
+        self.start(number)
+
+    def rewind(self) -> None:
+        """Goes back to where it began, or was last restored."""
+        if self._restored is None:
+            self.iterator.reset()
+        elif self.use.delivered or self.is_closed:
+            self.iterator.load_state_dict(self._restored)
+        else:
+            return
+        self.start(self.number)
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.iterator.close()
+        self._ahead, self._unsent = deque(), []
+
+
+class Loop:
+    """What a `for` loop holds, so that the loader can tell when one was dropped unread."""
+
+    def __init__(self, epoch: Epoch) -> None:
+        self._epoch = epoch
+        epoch.is_unclaimed, epoch.use = False, Pass(self)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return self._epoch.receive()
+
+    def close(self) -> None:
+        self._epoch.close()
+
+
+class BaseLoader:
+    """Each `for` loop over a loader is the next epoch, or the rest of one that was restored.
+
+    A look at a single element, as by `next(iter(loader))`, changes nothing.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        send: Callable[[Any], Any],
+        receive: Callable[[Any], Any],
+        prefetch: int,
+    ) -> None:
+        """`send` starts an element's transfer; `receive` hands what it returned to the consumer."""
+        self._stage = node_of(dataset, "dataset")
+        self.dataset = dataset
+        self._transfer = send, receive, arguments.integer("prefetch", prefetch, at_least=0)
+        self._latest: Epoch | None = None
+        self._looped: Epoch | None = None
+        self._looks = 0
+
+    def _ranks(self) -> tuple[int, int]:
+        raise NotImplementedError
+
+    def _begin_epoch(self) -> Epoch:
+        number = 0 if self._latest is None else self._latest.number + 1
+        # The loader tells looks itself, as its iterator reads ahead of what was received.
+        iterator = Iterator(self._stage, begin_epoch(self._stage, Pass()))
+        self._latest = Epoch(iterator, number, *self._transfer)
+        return self._latest
+
+    def _current(self) -> Epoch:
+        latest = self._latest
+        return self._begin_epoch() if latest is None or latest.has_ended else latest
+
+    def __iter__(self) -> Loop:
+        epoch = self._latest
+        if epoch is None or not epoch.is_unclaimed:
+            self._looks = self._looks + 1 if epoch is not None and epoch.use.is_look else 0
+            if epoch is not None and 0 < self._looks <= MOST_LOOKS:
+                epoch.rewind()
+            else:
+                epoch = self._begin_epoch()
+        if epoch.is_closed:
+            epoch.restore(epoch.number, epoch.state())
+        self._looped = epoch
+        return Loop(epoch)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def epoch(self) -> int:
+        """The number, from 0, of the epoch under way, or after its end that of the next one."""
+        return 0 if self._latest is None else self._latest.number + self._latest.has_ended
+
+    def stats(self) -> Any:
+        """`Iterator.stats` for the latest loop."""
+        return (self._looped or self._current()).iterator.stats()
+
+    def close(self) -> None:
+        """Stops the work of the epoch under way. Its state can still be saved."""
+        if self._latest is not None:
+            self._latest.close()
+
+    def _shards(self) -> list[Shard]:
+        stages = self._stage.walk()
+        return [node for node in stages if isinstance(node, Shard) and node.num_shards > 1]
+
+    def _key(self) -> str:
+        """Distributed checkpoints keep one value a key, from whichever rank they choose."""
+        if not suits_any_rank(self._stage):
+            return f"rank_{self._ranks()[0]}"
+        return SHARED_KEY + "".join(f"_of_shard_{shard.index}" for shard in self._shards())
+
+    def state_dict(self) -> dict[str, str]:
+        """The position after the last element received; after an epoch's end, the next's start.
+
+        It is a single string, under a key that ranks share only if any of their states suits all.
+        """
+        epoch = self._current()
+        fields = [VERSION, epoch.number, *self._ranks(), epoch.state()]
+        packed = msgpack.packb(fields, unicode_errors="surrogatepass")
+        return {self._key(): base64.b64encode(packed).decode()}
+
+    def load_state_dict(self, state: Mapping[str, str]) -> None:
+        """Makes the next loop, or the one under way, continue from a state."""
+        number, saver, position = _unpacked(state)
+        # A position names its shard itself, and is refused by another.
+        if not (suits_any_rank(self._stage) or self._shards() or saver == self._ranks()):
+            raise CheckpointError(
+                "the state is that of rank {} of {}, and this is rank {} of {}: only a pipeline "
+                "that ends in distribute can move between ranks".format(*saver, *self._ranks())
+            )
+        (self._latest or self._begin_epoch()).restore(number, position)
+
+
+def _unpacked(state: Mapping[str, str]) -> tuple[int, tuple[int, int], dict[str, Any]]:
+    try:
+        (text,) = state.values()
+        packed = base64.b64decode(text, validate=True)
+        version, *fields = msgpack.unpackb(packed, unicode_errors="surrogatepass")
+        if version != VERSION:
+            raise CheckpointError(
+                f"the loader's state has format version {version!r}, and this release reads "
+                f"version {VERSION}"
+            )
+        number, rank, world_size, position = fields
+        return arguments.integer("epoch", number, at_least=0), (rank, world_size), position
+    except (AttributeError, TypeError, ValueError) as error:
+        raise CheckpointError(f"this is not a loader's state, or is damaged: {error}") from error

@@ -1,0 +1,96 @@
+"""What `Iterator.stats` reports."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from feedline.engine.context import Context
+from feedline.engine.finishing import FinishStep
+from feedline.engine.meter import Meter
+from feedline.engine.node import Node
+from feedline.io.files import PathArg, atomic_write
+
+
+class StageStats(NamedTuple):
+    name: str
+    elements: int
+    seconds: float
+    """Time in the stage itself, summed over its threads. Quick calls are sampled."""
+    parallelism: int
+    buffered: int | None
+    buffer_size: int | None
+    skipped_errors: int
+
+
+class Stats:
+    """The stages, source first. It prints as a table."""
+
+    def __init__(self, plan: Node, context: Context) -> None:
+        meters = dict(context.meters or {})
+        self.skipped_errors = context.run.skipped_errors
+        running = [node for node in dict.fromkeys(plan.walk()) if node in meters]
+        self.stages = [_stats_of(node, meters) for node in running]
+        self.waited_seconds = _read_seconds(plan, meters)
+        """How long the consumer has waited for elements."""
+        self._spans = [
+            (node.label, list(meter.spans)) for node, meter in meters.items() if node in running
+        ]
+
+    def __iter__(self) -> Iterator[StageStats]:
+        return iter(self.stages)
+
+    @property
+    def bottleneck(self) -> StageStats | None:
+        """The stage that takes the most time for each call that it runs at once."""
+        return max(self.stages, key=lambda node: node.seconds / node.parallelism, default=None)
+
+    def __str__(self) -> str:
+        rows = [("stage", "elements", "seconds", "parallelism", "buffer", "")]
+        slowest = self.bottleneck
+        for node in self.stages:
+            buffer = "" if node.buffered is None else f"{node.buffered}/{node.buffer_size}"
+            remarks = ["<- bottleneck"] * (node is slowest)
+            remarks += [f"skipped {node.skipped_errors} errors"] * bool(node.skipped_errors)
+            figures = f"{node.elements:,}", f"{node.seconds:.3f}", str(node.parallelism)
+            rows.append((node.name, *figures, buffer, ", ".join(remarks)))
+        widths = [max(len(row[column]) for row in rows) for column in range(5)]
+        lines = [
+            "  ".join(
+                [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remark]
+            ).rstrip()
+            for name, *figures, remark in rows
+        ]
+        return "\n".join([*lines, f"the consumer waited {self.waited_seconds:.3f} s"])
+
+    __repr__ = __str__
+
+    def export_trace(self, path: PathArg) -> None:
+        """Writes each stage's latest timed calls in the JSON format that Perfetto opens."""
+        events = [
+            {"name": name, "ph": "X", "pid": os.getpid(), "tid": thread}
+            | {"ts": start * 1e6, "dur": seconds * 1e6}
+            for name, spans in self._spans
+            for thread, start, seconds in spans
+        ]
+        with atomic_write(path) as file:
+            file.write(json.dumps({"traceEvents": events}).encode())
+
+
+def _stats_of(node: Node, meters: dict[Any, Meter]) -> StageStats:
+    meter = meters[node]
+    upstream = sum(_read_seconds(source, meters) for source in node.inputs)
+    own = meter.work_seconds or max(0.0, meter.read_seconds - upstream)
+    elements, buffer = meter.reading()
+    buffered, size = buffer or (None, None)
+    seconds = 0.0 if node.traits.reads_ahead else own
+    return StageStats(
+        node.label, elements, seconds, meter.parallelism, buffered, size, meter.skipped_errors
+    )
+
+
+def _read_seconds(node: Node, meters: dict[Any, Meter]) -> float:
+    """With the time for the work that was pending on the node's rows."""
+    if meter := meters.get((node, FinishStep)) or meters.get(node):
+        return meter.read_seconds + meter.finish_seconds
+    return sum(_read_seconds(source, meters) for source in node.inputs)

@@ -1,0 +1,1 @@
+"""Nodes, blocks, the driver, the planner, state and the task runner. It names no operator."""

@@ -1,0 +1,119 @@
+"""Decides, from the reader down, where each node's work is done and in what form rows travel.
+
+A plan always runs as it was written. A node that computes each row by itself, such as a parser, may
+only note its work on the block. Nodes that move rows pass the note on, and the work is done just
+before a node that needs the values. So buffers hold encoded records, dropped rows cost nothing,
+and a rank computes only its own. The same rules serve a lone process, ranks and workers.
+"""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from feedline.engine.node import Node
+from feedline.engine.traits import PLAIN, Demand, Level, Traits
+
+Rules = Literal["none", "version 1", "all"]
+"""A run that began with format version 1 keeps its rules, which decide where bad records fail."""
+
+
+class Choice(NamedTuple):
+    demand: Demand
+    """On the node's inputs."""
+    finishes: bool
+    """Whether all pending work is done as rows leave the node."""
+
+
+def pending_level(node: Node) -> Level:
+    """The least that a reader must allow for the node's rows to keep their work pending."""
+    if node._pending_level is None:
+        traits, level = node.traits, node.traits.work
+        if traits.nests:
+            level = Level.SHARED
+        elif traits.passes_rows and not level:
+            most = Level.SHARED if traits.merges else Level.LIBRARY
+            levels = [each for each in map(pending_level, node.inputs) if each]
+            level = min((each for each in levels if each <= most), default=Level.NONE)
+        node._pending_level = level
+    return node._pending_level
+
+
+def has_lazy_datasets(node: Node) -> bool:
+    return any(each.holds_lazy_datasets for each in node.walk())
+
+
+def choose(node: Node, demand: Demand, rules: Rules) -> Choice:
+    # Version 1 left only the items of episodes undecoded as they left a nested dataset.
+    has_items = rules == "version 1" and node.traits.nests and has_lazy_datasets(node)
+    return _choose(node.traits, pending_level(node), node.unit, demand, rules, has_items)
+
+
+@lru_cache(1024)
+def _choose(
+    traits: Traits, level: Level, unit: int, demand: Demand, rules: Rules, has_items: bool
+) -> Choice:
+    passes = _passes(traits, demand.defers, rules) or has_items
+    # A prefetch leaves the choice to its input, so that the work is done on the prefetch's thread.
+    finishes = demand.defers < level and bool(traits.work or (passes and not traits.is_transparent))
+    defers = demand.defers
+    if finishes:  # The library's work from upstream can still be done here. A user's stays put.
+        defers = Level.LIBRARY if level <= Level.LIBRARY else Level.NONE
+    defers = _narrowed(traits, defers if passes else Level.NONE)
+    # Packed records keep their blocks alive, so none may be left where few of them are kept.
+    is_thinned = demand.is_thinned and not finishes
+    if traits.takes_records:
+        wants_packed = not is_thinned
+    elif traits.passes_rows or traits.gives_records:
+        wants_packed = demand.wants_packed and not traits.keeps_few
+    else:
+        wants_packed = demand.wants_packed_batches and unit > 0
+    below = Demand(
+        defers=Level.NONE if rules == "none" else defers,
+        wants_objects=demand.wants_objects if traits.takes == "any" else traits.wants_objects,
+        unit=unit if traits.groups else demand.unit * (traits.takes == "any" or bool(traits.work)),
+        wants_packed=wants_packed,
+        wants_packed_batches=traits.takes_record_batches and finishes,
+        is_thinned=bool(defers) and (traits.keeps_few or is_thinned),
+    )
+    return Choice(below, finishes)
+
+
+def _passes(traits: Traits, defers: Level, rules: Rules) -> bool:
+    """Whether rows may come to the node with work pending."""
+    if traits.groups:
+        return defers == Level.BATCH
+    if traits.work or rules == "none":
+        return bool(traits.work)
+    if rules == "version 1" and not traits.by_position:
+        return traits.passes_rows and traits.one_to_one and defers >= Level.USER
+    return traits.passes_rows
+
+
+def _narrowed(traits: Traits, defers: Level) -> Level:
+    """Rows of unlike recipes are slow to mix, which pays only where most are never computed."""
+    if traits.nests or (traits.merges and defers < Level.USER):
+        return min(defers, Level.SHARED)
+    return max(defers, traits.divides)
+
+
+class Planned(NamedTuple):
+    node: Node
+    demand: Demand
+    """Its reader's."""
+    choice: Choice
+    finisher: Node
+    """The node at which its work, and any that is pending on its rows, is done."""
+
+
+def survey(
+    node: Node, rules: Rules, demand: Demand = PLAIN, later: Node | None = None
+) -> list[Planned]:
+    """What opening the plan would decide for each node, in the order of `walk`."""
+    choice = choose(node, demand, rules)
+    is_passed_on = demand.defers > Level.NONE and (choice.demand.defers or node.traits.work)
+    is_done_here = (
+        choice.finishes or not is_passed_on or (node.traits.groups and demand.defers < Level.BATCH)
+    )
+    finisher = node if is_done_here or later is None else later
+    below = choice.demand._replace(defers=Level.USER) if node.traits.looks_up else choice.demand
+    before = [each for source in node.inputs for each in survey(source, rules, below, finisher)]
+    return [*before, Planned(node, demand, choice, finisher)]

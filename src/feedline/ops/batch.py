@@ -1,0 +1,226 @@
+"""`batch` and its padded, ragged and sparse forms."""
+
+import itertools
+import operator
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any, ClassVar
+
+import numpy as np
+
+from feedline._native.records import PackedRecords
+from feedline.engine import arguments
+from feedline.engine.block import END, Address, Block, Pending, joint_address
+from feedline.engine.context import Context
+from feedline.engine.failures import annotated
+from feedline.engine.fetching import fetch_groups, whole_request
+from feedline.engine.node import ALL, Fetched, Node, place_of
+from feedline.engine.running import UnaryStep
+from feedline.engine.saved_rows import restore_groups
+from feedline.engine.traits import Level, Traits
+from feedline.engine.work import Outcomes, Work, Worker, each_outcome, finished_values
+from feedline.ops.functions import Function, infer
+from feedline.values import batching, collating, columns
+from feedline.values.aliases import detached
+from feedline.values.columns import Column, Indices
+from feedline.values.elements import fresh
+from feedline.values.nest import Nest
+from feedline.values.padding import Padding
+
+_STACKING = Traits(addresses="own", takes="columns", reads_values=False, groups=True)
+
+
+class BatchStep(UnaryStep["Batch"]):
+    def read_group(self) -> Block:
+        group = self.input.gather(self.node.batch_size)
+        return END if self.node.drop_remainder and len(group) < self.node.batch_size else group
+
+    def read(self, limit: int) -> Block:
+        if not (group := self.read_group()):
+            return END
+        node, address = self.node, joint_address(group.addresses)
+        if node.parallel_calls or self.context.demand.defers == Level.BATCH:
+            if address is not None:
+                return Block([group], [address], (Work(node, ((),)),))
+            # A state may hold the group by value, so it must be plain data.
+            if len(set(recipes := group.recipes())) == 1 and not any(group.addresses):
+                return Block([(tuple(group.rows()), None)], [None], (Work(node, (recipes[0],)),))
+        values = group.values
+        is_packed = (
+            type(values) is PackedRecords and self.context.demand.wants_packed and not group.pending
+        )
+        if is_packed and address is not None and values.is_all_bytes():
+            return Block([values], [address])
+        try:
+            return Block([self.assemble(group)], [address])
+        except Exception as error:
+            raise annotated(error, node.name, place_of(node, address))  # noqa: B904
+
+    def assemble(self, group: Block) -> Any:
+        return self.node.assemble(self.context, group)
+
+
+class Batch(Node, Worker):
+    """A batch's address is the tuple of its elements' addresses."""
+
+    name = "batch"
+    shown: ClassVar[tuple[str, ...]] = ("batch_size", "drop_remainder")
+    step_class = BatchStep
+    parallel_calls: int | None = None
+    function: Function | None = None
+    """The user's `collate`."""
+
+    def __init__(
+        self,
+        source: Node,
+        batch_size: int,
+        drop_remainder: bool = False,
+        parallel_calls: int | None = None,
+        collate: Function | None = None,
+    ) -> None:
+        self.batch_size = arguments.integer("batch_size", batch_size, at_least=1)
+        self.drop_remainder = bool(drop_remainder)
+        if parallel_calls is not None:
+            self.parallel_calls = arguments.count_or_autotune("num_parallel_calls", parallel_calls)
+        if collate is not None:
+            self.function, self.infers_spec = arguments.function("collate", collate), True
+        super().__init__(source)
+
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        traits = _STACKING._replace(work=Level.BATCH) if self.parallel_calls else _STACKING
+        return traits._replace(takes="objects", runs_user_code=True) if self.function else traits
+
+    @property
+    def unit(self) -> int:  # type: ignore[override]
+        return self.batch_size if self.name == "batch" and self.function is None else 0
+
+    @property
+    def static_size(self) -> int | None:
+        return self.batch_size if self.drop_remainder else None
+
+    def collate(self, values: Column) -> Any:
+        if self.function is None:
+            return collating.stack(values)
+        return detached([self.function(list(map(fresh, columns.rows(values))))])
+
+    def assemble(self, context: Context, group: Block) -> Any:
+        return self.collate(finished_values(context, self.input, group, self.function is not None))
+
+    def outcomes_within(
+        self, context: Context, values: Column, as_objects: bool, inner: Sequence[Pending]
+    ) -> Outcomes:
+        def assemble(group: Any) -> Any:
+            if type(group) is not Block:
+                group = Block(list(group[0]), [None] * len(group[0]), inner[0])
+            return self.assemble(context, group)
+
+        return each_outcome(assemble, values, self)
+
+    def compute_spec(self) -> Nest:
+        return self.batch_spec(self.static_size)
+
+    def batch_spec(self, size: int | None) -> Nest:
+        """A collate function is tried on lists of several lengths, or of the one it will get."""
+        if self.function is None:
+            return batching.batch_spec(self.input.spec, size)
+        lengths = itertools.cycle([size] if size else [1, 2, 3])
+
+        def run(collate: Function, elements: tuple[Nest, ...]) -> Nest:
+            return collate([fresh(elements[n % len(elements)]) for n in range(next(lengths))])
+
+        return infer(self.name, self.function, run, (self.input.spec,) * 3)
+
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        # Several batches could be large, and the reader may want only the first.
+        group = None if self.function or self.is_portioned else self.inputs[0].whole_block(True)
+        if group is None or (count := len(group.addresses)) > self.batch_size:
+            return None
+        if count < (self.batch_size if self.drop_remainder else 1):
+            return END
+        return Block([self.collate(group.values)], [tuple(group.addresses)])
+
+    def cardinality(self, needed: int = 0) -> int:
+        count = self.input.cardinality(min(needed * self.batch_size, ALL))
+        if count < 0:
+            return count
+        return count // self.batch_size if self.drop_remainder else -(-count // self.batch_size)
+
+    def input_span(self, start: int, stop: int) -> tuple[int, int]:
+        return start * self.batch_size, min(stop * self.batch_size, ALL)
+
+    def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
+        size = self.batch_size
+        count = self.input.cardinality((int(indices.max()) + 1) * size)
+        spans = [(start, start + size) for start in (indices * size).tolist()]
+        rows = [np.arange(start, stop if count < 0 else min(stop, count)) for start, stop in spans]
+        return [tuple(self.input.addresses_at(context, row)) for row in rows]
+
+    def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        if context.demand.defers < Level.BATCH:
+            return self.fetch_finished(context, addresses)
+        groups = restore_groups(
+            self.input, context, (map(len, addresses), ([*chain(*addresses)], None))
+        )
+        return iter([whole_request(groups, (Work(self, ((),)),))])
+
+    def fetch_finished(self, context: Context, addresses: Sequence[Address]) -> Fetched:
+        return fetch_groups(self.input, context, addresses, lambda _, rows: self.collate(rows))
+
+    def locate(self, address: Address, row: int | None = None) -> str | None:
+        if row is not None and row < len(address):
+            return self.input.locate(address[row])
+        first = self.input.locate(address[0])
+        return first and f"the batch that starts with {first}"
+
+
+class PaddedBatch(Batch):
+    name = "padded_batch"
+    shown = (*Batch.shown, "padding")
+
+    def __init__(self, source: Node, size: int, padding: Padding, drop_remainder: bool) -> None:
+        super().__init__(source, size, drop_remainder)
+        self.padding = padding
+
+    def collate(self, values: Column) -> Any:
+        return self.padding(values)
+
+    def compute_spec(self) -> Nest:
+        return self.padding.spec(self.input.spec, self.static_size)
+
+
+class RaggedBatch(Batch):
+    name = "ragged_batch"
+    shown = (*Batch.shown, "splits_dtype")
+
+    def __init__(self, source: Node, size: int, drop_remainder: bool, splits_dtype: Any) -> None:
+        super().__init__(source, size, drop_remainder)
+        self.splits_dtype = np.dtype(splits_dtype).name
+
+    @cached_property
+    def _declared(self) -> Nest:
+        """Found on first use, since that may open a file."""
+        return self.input.certain_spec()
+
+    def collate(self, values: Column) -> Any:
+        return collating.ragged_stack(values, self.splits_dtype, self._declared)
+
+    def compute_spec(self) -> Nest:
+        size, is_declared = self.static_size, self._declared is not None
+        return batching.ragged_batch_spec(self.input.spec, size, self.splits_dtype, is_declared)
+
+
+class SparseBatch(Batch):
+    name = "sparse_batch"
+    shown = ("batch_size", "row_shape")
+
+    def __init__(self, source: Node, size: int, row_shape: Sequence[int | None]) -> None:
+        super().__init__(source, size)
+        self.row_shape = [-1 if size is None else operator.index(size) for size in row_shape]
+
+    def collate(self, values: Column) -> Any:
+        return batching.sparse_stack(columns.rows(values, copies=False), self.row_shape)
+
+    def compute_spec(self) -> Nest:
+        return batching.sparse_batch_spec(self.input.spec, self.row_shape)

@@ -1,0 +1,86 @@
+"""`from_tensor_slices`: row numbers, and a lookup that can be left until a batch needs it."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from feedline.engine.block import Block
+from feedline.engine.fetching import whole_request
+from feedline.engine.one_to_one import OneToOne
+from feedline.engine.step import LOOKAHEAD
+from feedline.ops.indexed import RowNumbers
+from feedline.values import columns, nest
+from feedline.values.columns import Column
+from feedline.values.digest import digest_of
+from feedline.values.elements import copied, holds_objects, nbytes, normalize, root_of
+from feedline.values.nest import Nest
+from feedline.values.ragged import RaggedTensor
+from feedline.values.rows import num_rows, take_rows, unbatch_spec
+from feedline.values.sparse import SparseTensor
+from feedline.values.spec_types import spec_of
+from feedline.values.specs import merge_specs
+
+_MOST_BYTES_AT_ONCE = 1 << 20
+
+
+class Slices(OneToOne):
+    name = "from_tensor_slices"
+    parallel_calls = None
+
+    def __init__(self, tensors: Nest) -> None:
+        self.columns = nest.map_structure(lambda leaf: kept(_as_column(leaf)), normalize(tensors))
+        super().__init__(RowNumbers(num_rows(self.columns)))
+        self.holds_objects = any(map(_holds_objects, nest.flatten(self.columns)))
+
+    def describe(self) -> str:
+        return f"{self.name}(rows={num_rows(self.columns)}, data={digest_of(self.columns)})"
+
+    def held_in_memory(self) -> Nest:
+        return self.columns
+
+    def compute_spec(self) -> Nest:
+        return nest.map_structure(_row_spec, self.columns)
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        found = columns.from_batch(take_rows(self.columns, values), len(values))
+        return list(map(normalize, columns.rows(found))) if self.holds_objects else found
+
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        count = self.input.cardinality()
+        if count > LOOKAHEAD or nbytes(self.columns) > _MOST_BYTES_AT_ONCE:
+            return None
+        return whole_request(self.apply_all(np.arange(count), False))
+
+
+def kept(leaf: Any) -> Any:
+    """A leaf for a plan to hold, which the caller's later edits do not reach.
+
+    An array that is read-only, or is mapped from a file, is taken as it is.
+    """
+    if not isinstance(leaf, np.ndarray):
+        return copied(leaf)
+    root = root_of(leaf)
+    array = leaf.view() if isinstance(root, np.memmap) or not root.flags.writeable else leaf.copy()
+    array.flags.writeable = False
+    return array
+
+
+def _as_column(leaf: Any) -> Any:
+    if isinstance(leaf, list):
+        return np.fromiter(leaf, object, len(leaf))
+    if isinstance(leaf, range):
+        return np.arange(leaf.start, leaf.stop, leaf.step)
+    # Columns of a data frame and other libraries' tensors.
+    is_own = isinstance(leaf, np.ndarray | np.generic | RaggedTensor | SparseTensor)
+    return normalize(np.asarray(leaf)) if not is_own and hasattr(leaf, "__array__") else leaf
+
+
+def _holds_objects(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.ndim == 1 and holds_objects(column)
+
+
+def _row_spec(column: Any) -> Nest:
+    if _holds_objects(column):
+        return functools.reduce(merge_specs, (spec_of(normalize(item)) for item in column))
+    return unbatch_spec(spec_of(column))

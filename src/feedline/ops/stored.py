@@ -1,0 +1,38 @@
+"""The source behind `Dataset.load` and a file `cache`."""
+
+from typing import Any
+
+from feedline.engine.node import Node
+from feedline.engine.one_to_one import OneToOne
+from feedline.errors import DataLossError, SpecError
+from feedline.io.records import TFRecordFormat
+from feedline.io.records.base import Span
+from feedline.ops.elements import dataset_of_elements
+from feedline.ops.files import Files
+from feedline.values.codec import decode_value
+from feedline.values.nest import Nest
+
+
+class Decode(OneToOne):
+    name = "load"
+
+    def __init__(self, source: Node, spec: Nest) -> None:
+        super().__init__(source)
+        self.signature = spec
+
+    def describe(self) -> None:
+        return None
+
+    def compute_spec(self) -> Nest:
+        raise SpecError("the type of the stored elements is unknown: pass element_spec=")
+
+    def apply(self, value: Any) -> Any:
+        try:
+            return decode_value(value, dataset_of_elements)
+        except (TypeError, ValueError) as error:
+            raise DataLossError(f"a saved element is damaged: {error}") from error
+
+
+def stored_elements(shards: list[Span], spec: Nest) -> Node:
+    """Several shards are read in turn, an element from each."""
+    return Decode(Files("load", TFRecordFormat(), shards, cycle_length=len(shards)), spec)

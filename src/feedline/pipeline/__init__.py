@@ -1,1 +1,0 @@
-"""`Dataset`, its stages, the planner, and iterators with their checkpoints."""
