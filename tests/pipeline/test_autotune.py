@@ -10,7 +10,9 @@ from feedline.engine import tuning
 
 def seconds_at_each_width(monkeypatch, speedups):
     clock = SimpleNamespace(now=1.0)
-    timers = dict.fromkeys(["monotonic", "perf_counter", "thread_time"], lambda: clock.now)
+    timers = dict.fromkeys(
+        ["monotonic", "perf_counter", "process_time", "thread_time"], lambda: clock.now
+    )
     monkeypatch.setattr(tuning, "time", SimpleNamespace(**timers))
     tuner, spent = (
         tuning.Tuner(SimpleNamespace(cores=8, max_parallelism=32, has_cpu_budget=True)),

@@ -37,6 +37,7 @@ class _Window:
     def __init__(self, width: int, least_seconds: float) -> None:
         self.width, self.least_seconds = width, least_seconds
         self.rows = self.tasks = self.running = 0
+        self._made = time.monotonic(), time.process_time()
         self.began = self.latest = self.busy_seconds = 0.0
         # Of its first tasks, since asking the kernel for these slows a busy machine.
         self.cpu_seconds = self.sampled_seconds = self.surplus_blocks = 0.0
@@ -48,6 +49,9 @@ class _Window:
 
     def is_over(self) -> bool:
         return self.busy_seconds >= self.least_seconds and self.tasks >= 3 * self.width
+
+    def cores_of_process(self) -> float:
+        return (time.process_time() - self._made[1]) / (time.monotonic() - self._made[0])
 
     def is_smooth(self, least_cores: float) -> bool:
         """Whether the threads kept that many cores busy, and seldom waited for the GIL."""
@@ -116,7 +120,11 @@ class Tuner:
 
     def _after(self, window: _Window) -> _Window:
         best, self._best = self._best, None
-        least_cores = 0.6 if self._is_library_work else 0.75 * window.width
+        # The reader's own work may be what keeps the tasks from having every core.
+        has_all = window.cores_of_process() >= 0.8 * window.width
+        least_cores = (
+            0.6 if self._is_library_work else max(1.1, 0.75 * window.width * (not has_all))
+        )
         if best is None and window.width == self._usual and window.is_smooth(least_cores):
             return _Window(window.width, _FIRST_REST * _TRIAL_SECONDS)  # No other can be faster.
         if best is None:
