@@ -57,3 +57,13 @@ def test_a_long_document_is_not_copied_for_each_row_that_it_is_packed_into(metho
     rows, megabytes = map(float, run_measured(code, method).split())
     assert rows == 1563
     assert megabytes < 200
+
+
+def test_a_packed_row_does_not_depend_on_those_built_with_it():
+    def example(number):
+        features = {"a": [1] * 4, "b": [2] * int(number % 2)}
+        return features if number % 3 else dict(reversed(features.items()))
+
+    ds = Dataset.range(12).map(example).pack(4)
+    expected = [("b" if n % 3 == 0 else "a", "i" if n % 2 else "f") for n in range(12)]
+    assert [(next(iter(row)), row["b"].dtype.kind) for row in ds] == expected

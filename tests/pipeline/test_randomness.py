@@ -1,3 +1,4 @@
+import copy
 import itertools
 from collections import Counter
 
@@ -211,3 +212,21 @@ def test_a_generator_that_the_function_keeps_stays_its_elements_own():
     list(Dataset.range(5).random_map(lambda x, rng: kept.append(rng) or x, seed=1).iterator(0))
     direct = Dataset.range(5).random_map(lambda _, rng: rng.random(), seed=1)
     assert [rng.random() for rng in kept] == list(direct.iterator(0))
+
+
+@pytest.mark.parametrize("prepare", [lambda rng: rng, copy.copy, copy.deepcopy])
+def test_what_a_generator_spawns_is_its_elements_own(prepare):
+    def spawned(rng):
+        seeds = prepare(rng)._bit_generator._seed_seq  # As SciPy reaches it.
+        return np.random.default_rng(seeds.spawn(1)[0]).random()
+
+    # NumPy 1 gives a copy fresh entropy.
+    if prepare(np.random.default_rng(1))._bit_generator._seed_seq.entropy == 1:
+        for key in range(4):
+            found = with_rng(lambda _, rng: spawned(rng), None, (key, 0, 0))
+            assert found == spawned(np.random.Generator(np.random.PCG64(key)))
+
+
+def test_a_bit_generator_that_the_function_keeps_stays_its_elements_own():
+    kept = [with_rng(lambda _, rng: rng.bit_generator, None, (key, 0, 0)) for key in range(4)]
+    assert [bits.state for bits in kept] == [np.random.PCG64(key).state for key in range(4)]

@@ -10,57 +10,66 @@ import numpy as np
 from feedline._native import shuffle as kernels
 
 _spares = threading.local()
+_NO_SPARE_BITS = {"bit_generator": "PCG64", "has_uint32": 0, "uinteger": 0}
+
+
+class _Seeds(np.random.bit_generator.ISpawnableSeedSequence):
+    """An element's `SeedSequence`. Making one is slow, so that waits until it is asked for."""
+
+    def __init__(self, key: int) -> None:
+        self.key = key
+        self.made: Any = None
+
+    def sequence(self) -> Any:
+        self.made = self.made or np.random.SeedSequence(self.key)
+        return self.made
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return self.sequence().generate_state(n_words, dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        return self.sequence().spawn(n_children)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.sequence(), name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.sequence().__reduce_ex__(protocol)
 
 
 class ElementRng(np.random.Generator):
     """A NumPy generator for one element, which also tells its `epoch` and `position`."""
 
     def __init__(self, key: int, epoch: int, position: int) -> None:
-        super().__init__(bits := np.random.PCG64(key))
-        self.epoch, self.position = epoch, position
-        self._bits: Any = bits
-        self._key: int | None = None
-        """Set once the bits have been given the state of another key than their own."""
+        self._seeds = _Seeds(key)
+        self._bits: Any = np.random.PCG64(self._seeds)  # type: ignore[arg-type]
+        super().__init__(self._bits)
+        self.epoch, self.position, self._seeds.made = epoch, position, None
 
     def _renew(self, key: int, epoch: int, position: int) -> None:
         """Setting the state takes a tenth as long as making a generator."""
-        state, increment = kernels.generator_state(key)
-        numbers = {
-            "state": int.from_bytes(state, "little"),
-            "inc": int.from_bytes(increment, "little"),
-        }
-        self._bits.state = {
-            "bit_generator": "PCG64",
-            "state": numbers,
-            "has_uint32": 0,
-            "uinteger": 0,
-        }
-        self._key, self.epoch, self.position = key, epoch, position
+        state, step = kernels.generator_state(key)
+        numbers = {"state": int.from_bytes(state, "little"), "inc": int.from_bytes(step, "little")}
+        self._bits.state = {**_NO_SPARE_BITS, "state": numbers}
+        self._seeds.key, self._seeds.made, self.epoch, self.position = key, None, epoch, position
 
-    @property
-    def bit_generator(self) -> Any:
-        """The caller may keep it or spawn from it, so it is one with this element's own seed."""
-        if self._key is not None:
-            state = self._bits.state
-            ElementRng.__init__(self, self._key, self.epoch, self.position)
-            self._bits.state = state
-        bits, self._bits = self._bits, None
-        return bits or super().bit_generator
+    def _references(self) -> tuple[int, ...]:
+        return sys.getrefcount(self), sys.getrefcount(self._bits), sys.getrefcount(self._seeds)
 
     def spawn(self, n_children: int) -> list[np.random.Generator]:
-        return list(map(np.random.Generator, self.bit_generator.spawn(n_children)))
+        return [np.random.default_rng(each) for each in self._seeds.spawn(n_children)]
 
 
 def with_rng(function: Callable[[Any, Any], Any], element: Any, key: tuple[int, int, int]) -> Any:
-    """Calls the function with a generator that is used again unless the function kept it."""
+    """Calls the function with a generator that is used again unless it kept any part of that."""
     rng, _spares.rng = getattr(_spares, "rng", None), None
     if rng is None:
         rng = ElementRng(*key)
     else:
         rng._renew(*key)
-    references = sys.getrefcount(rng)
+    references = rng._references()
     result = function(element, rng)
-    if sys.getrefcount(rng) == references and rng._bits is not None:
+    if rng._references() == references:
         _spares.rng = rng
     return result
 

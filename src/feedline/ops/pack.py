@@ -127,6 +127,8 @@ class Pack(Node):
             return found
         elements = map(self.features, columns.rows(members, copies=False))
         pairs = list(zip(elements, cuts, strict=True))
+        if len(rows) > 1 and len({_outline(each) for each, _ in pairs}) > 1:
+            raise ValueError("unlike rows are built apart, so that none depends on its neighbours")
         for key in pairs[0][0]:
             parts = [each[key][start:stop][: self.length_of(key)] for each, (start, stop) in pairs]
             values = concatenate(() if key is None else (key,), parts)
@@ -158,6 +160,10 @@ def _output_names(key: str | None) -> tuple[str, str, str]:
     if key is None:
         return "tokens", "segment_ids", "positions"
     return key, f"{key}_segment_ids", f"{key}_positions"
+
+
+def _outline(features: dict[Any, Array]) -> tuple[Any, ...]:
+    return *features, *[leaf.dtype for leaf in features.values()]
 
 
 def _ragged_features(sequences: Column) -> dict[Any, RaggedColumn] | None:
