@@ -38,10 +38,11 @@ def rate(function, calls):
     import feedline as fl
 
     with iter(fl.Dataset.counter().map(function, calls).batch(16).prefetch()) as batches:
-        start = time.perf_counter()
-        for count, _ in enumerate(batches, 1):
-            if (seconds := time.perf_counter() - start) > SECONDS:
-                return count / seconds
+        start, count = time.perf_counter(), 0
+        while (seconds := time.perf_counter() - start) < SECONDS:
+            next(batches)
+            count += 1
+    return count / seconds
 
 
 def share_of_best(function):

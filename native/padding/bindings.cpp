@@ -97,7 +97,7 @@ PyArrayObject* as_plain_rows(nb::handle object) {
 nb::object empty_rows(PyArrayObject* model, size_t count) {
   std::vector<npy_intp> shape(PyArray_DIMS(model), PyArray_DIMS(model) + PyArray_NDIM(model));
   shape[0] = count;
-  Py_INCREF(PyArray_DESCR(model));
+  Py_INCREF(reinterpret_cast<PyObject*>(PyArray_DESCR(model)));
   PyObject* made = PyArray_Empty(shape.size(), shape.data(), PyArray_DESCR(model), 0);
   if (!made) throw nb::python_error();
   return nb::steal(made);

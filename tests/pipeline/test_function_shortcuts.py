@@ -169,7 +169,7 @@ def rebinding(x):
         (lambda x: len(x) + x["a"], None),
         (lambda x: x.get("a"), None),
         (lambda x: x[CALLS[0]], None),
-        (lambda x: (CALLS if CALLS else x)["a"], None),
+        (lambda x: (CALLS if CALLS else x)["a"] + len(CALLS) + 1, None),
         (lambda x: x["a" if CALLS else "b"], None),
         (lambda x: [x[key] for key in "ab"], None),
         (lambda x: locals()["x"]["a"], None),

@@ -83,7 +83,7 @@ class FinishStep(Step[Node]):
         if users and is_by_block:
             self.pace = Pace(_MOST_ROWS_AHEAD, _BATCHED_TASK_SECONDS)
         may_be_early = self.calls or any(getattr(worker, "batched", False) for worker in users)
-        has_effects = any(each.runs_user_code and each.takes != "columns" for each in traits)
+        has_effects = any(each.has_effects for each in traits)
         self.reads_ahead = (
             is_by_block and not self.context.is_nested and (bool(may_be_early) or not has_effects)
         )

@@ -72,6 +72,11 @@ class Traits(NamedTuple):
     def wants_objects(self) -> bool:
         return self.takes == "objects" and not self.picks_entries
 
+    @property
+    def has_effects(self) -> bool:
+        """Whether a user could see it run on rows that nobody asked for."""
+        return self.runs_user_code and self.takes != "columns"
+
 
 PASSING = Traits(addresses="input's", takes="any", reads_values=False, passes_rows=True)
 BY_POSITION = PASSING._replace(by_position=True)

@@ -42,7 +42,7 @@ class ElementRng(np.random.Generator):
 
     def __init__(self, key: int, epoch: int, position: int) -> None:
         self._seeds = _Seeds(key)
-        self._bits: Any = np.random.PCG64(self._seeds)  # type: ignore[arg-type]
+        self._bits: Any = np.random.PCG64(self._seeds)
         super().__init__(self._bits)
         self.epoch, self.position, self._seeds.made = epoch, position, None
 

@@ -26,14 +26,15 @@ class FilterStep(UnaryStep["Filter"]):
 
     def __init__(self, node: "Filter", context: Context) -> None:
         super().__init__(node, context)
-        self.may_wait = may_wait(node)
+        has_effects = any(each.traits.has_effects for each in node.input.walk())
+        self.reads_exactly = may_wait(node) or (has_effects and not node.batched)
 
     def read(self, limit: int) -> Pieces:
         most = ALL if self.node.batched else LOOKAHEAD
         while block := self.input.read(min(max(limit, self.size), most)):
             # A batch asks for ever fewer rows as it fills. Surplus rows can wait, if by address.
             wanted = max(limit, rows_at_once(block) if self.node.batched else self.size)
-            self.size = 1 if self.may_wait or has_unaddressed(block.addresses) else wanted
+            self.size = 1 if self.reads_exactly or has_unaddressed(block.addresses) else wanted
             if pieces := kept_pieces(self.node, block, *self.node.verdicts(block.values)):
                 return pieces
         return END

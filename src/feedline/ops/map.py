@@ -108,8 +108,9 @@ class Map(OneToOne):
             if (returned := num_rows(result)) != count:
                 raise ValueError(f"it was given {count} rows, and returned {returned}")
             rows = columns.from_batch(result, count)
-            for alike in [] if self.signature is None else collating.alike_rows(rows) or [[0]]:
-                check_value(self.signature, columns.rows(rows[alike[0] : alike[0] + 1])[0])
+            if self.signature is not None:
+                for first in [alike[0] for alike in collating.alike_rows(rows) or ()] or [0]:
+                    check_value(self.signature, columns.rows(rows[first : first + 1])[0])
         except (ValueError, SpecError) as error:
             add_note(error, f"in stage {self.label}, which must return a row for each that it gets")
             raise fatal(error) from None

@@ -15,7 +15,7 @@ from support.values import (
     rngs,
 )
 
-from feedline.values import batching, rows
+from feedline.values import batching, collating, rows
 from feedline.values.codec import decode_value, encode_value
 from feedline.values.padding import Padding
 from feedline.values.ragged import RaggedTensor
@@ -104,10 +104,10 @@ def test_ragged_batch(rng, shape, dtype):
     source = dataset(elements, tf.TensorSpec(shape, tf_dtype(dtype)))
     theirs = source.ragged_batch(3, row_splits_dtype=tf_dtype(splits))
     spec = TensorSpec(shape, dtype)
-    batch = batching.ragged_stack(elements, splits, spec)
+    batch = collating.ragged_stack(elements, splits, spec)
     assert_agree(batch, batching.ragged_batch_spec(spec, None, splits, declared=True), theirs)
     if shape:
-        assert batching.ragged_stack(elements).to_list() == [row.tolist() for row in elements]
+        assert collating.ragged_stack(elements).to_list() == [row.tolist() for row in elements]
 
 
 @examples
