@@ -14,7 +14,7 @@ from feedline import limits
 from feedline.backports import add_note
 from feedline.dataset.dataset import Dataset
 from feedline.engine.handle import dataset_of
-from feedline.engine.options import AUTOTUNE
+from feedline.engine.options import AUTOTUNE, Options
 from feedline.features import Audio, FeaturesDict, Image, LabeledImage, Sequence, Video
 from feedline.io.files import is_url, read_file
 from feedline.io.progress import progress
@@ -24,6 +24,8 @@ from feedline.values.elements import nbytes
 _IMMUTABLE = {bool, bytes, float, int, str, type(None)}
 _IMMUTABLE_FAMILIES = (np.generic, Dataset, os.PathLike)
 _MEDIA = (Audio, Image, LabeledImage, Video)
+_BYTES_PER_CORE = 20 << 20
+"""Of examples in flight. Below the pipeline's default, since encoding makes copies as it works."""
 
 
 def encoded(
@@ -45,7 +47,9 @@ def encoded(
 
     source = generator.Generator(numbered, None, None)
     source.traits = source.traits._replace(may_wait=False)  # So it needs no thread of its own.
-    records = iter(dataset_of(source).map(encode, AUTOTUNE))
+    options = Options()
+    options.autotune.ram_budget = _BYTES_PER_CORE
+    records = iter(dataset_of(source).map(encode, AUTOTUNE).with_options(options))
     with closing(records), progress(split, length, "examples") as advance:
         for record in records:
             yield record
