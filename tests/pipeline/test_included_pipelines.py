@@ -3,14 +3,13 @@
 `write_fixture` made the fixture with that release, on Python 3.11. It is never written again.
 """
 
-import lzma
 import sys
 from pathlib import Path
 
 import fsspec
-import msgpack
 import numpy as np
 import pytest
+from support.memory_fixture import pack_fixture, unpacked_fixture
 from support.pipelines import SPEC, plain, record
 from support.stage_cases import PIPELINES
 
@@ -97,22 +96,19 @@ def some_of(iterator):
 
 def write_fixture():
     write_data()
-    rests, files = {}, fsspec.filesystem("memory")
+    rests = {}
     for name, make in (PIPELINES | READERS).items():
         iterator = iter(make().shuffle(3))
         next(iterator, None)
         iterator.save(f"{ROOT}/checkpoints/{name}", include_pipeline=True)
         rests[name] = some_of(iterator)
-    FIXTURE.write_bytes(lzma.compress(msgpack.packb([files.cat(files.find(ROOT)), rests])))
+    pack_fixture(FIXTURE, ROOT, rests)
 
 
 @pytest.fixture(scope="module")
 def rests():
-    contents, rests = msgpack.unpackb(lzma.decompress(FIXTURE.read_bytes()))
-    files = fsspec.filesystem("memory")
-    files.pipe(contents)
-    yield rests
-    files.rm(ROOT, recursive=True)
+    with unpacked_fixture(FIXTURE, ROOT) as rests:
+        yield rests
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the pickles hold its bytecode")

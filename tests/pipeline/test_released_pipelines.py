@@ -3,14 +3,13 @@
 `write_fixture` made the fixture with that release, on Python 3.11. It is never written again.
 """
 
-import lzma
 import pkgutil
 import sys
 from pathlib import Path
 
 import fsspec
-import msgpack
 import pytest
+from support.memory_fixture import pack_fixture, unpacked_fixture
 from support.pipelines import events, without_planner
 from support.random_pipelines import random_pipeline, write_data
 
@@ -40,22 +39,19 @@ def rest_of(iterator):
 def write_fixture():
     turns = pkgutil.resolve_name("feedline.pipeline.turns:Turns")  # As that release named it.
     write_data(ROOT)
-    rests, files = {}, fsspec.filesystem("memory")
+    rests = {}
     for seed in SEEDS:
         iterator = iter(build(ROOT, seed, turns))
         events(iterator, 1 + seed % 7)
         iterator.save(f"{ROOT}/checkpoints/{seed}", include_pipeline=seed % 6 != 5)
         rests[str(seed)] = rest_of(iterator)
-    FIXTURE.write_bytes(lzma.compress(msgpack.packb([files.cat(files.find(ROOT)), rests])))
+    pack_fixture(FIXTURE, ROOT, rests)
 
 
 @pytest.fixture(scope="module")
 def rests():
-    contents, rests = msgpack.unpackb(lzma.decompress(FIXTURE.read_bytes()))
-    files = fsspec.filesystem("memory")
-    files.pipe(contents)
-    yield rests
-    files.rm(ROOT, recursive=True)
+    with unpacked_fixture(FIXTURE, ROOT) as rests:
+        yield rests
 
 
 @pytest.fixture(scope="module")
