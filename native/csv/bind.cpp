@@ -38,6 +38,59 @@ nb::tuple split(nb::handle data, uint8_t delimiter, bool quotes, bool is_last, b
   return nb::make_tuple(rows, packed(bounds), packed(lines), misquoted);
 }
 
+nb::list split_cells(nb::bytes row, uint8_t delimiter, bool quotes) {
+  const std::string_view text = view_of(row);
+  nb::list cells;
+  for (size_t at = 0; at <= text.size();) {
+    const size_t end = cell_at(text, at, {static_cast<char>(delimiter), quotes}).end;
+    cells.append(bytes_of(text.substr(at, end - at)));
+    at = end + 1;
+  }
+  return cells;
+}
+
+struct TextColumn {
+  std::string text, quoted;
+  std::vector<int64_t> bounds{0};
+};
+
+// Returns whether the row has one cell for each column.
+bool add_row(std::string_view row, Dialect dialect, std::vector<TextColumn>& columns) {
+  size_t at = 0;
+  for (TextColumn& column : columns) {
+    if (at > row.size()) return false;
+    const Cell cell = cell_at(row, at, dialect);
+    if (cell.is_escaped) {
+      append_unescaped(cell.text, column.text);
+    } else {
+      column.text += cell.flaw ? row.substr(at, cell.end - at) : cell.text;
+    }
+    column.bounds.push_back(column.text.size());
+    column.quoted += static_cast<char>(cell.is_quoted);
+    at = cell.end + 1;
+  }
+  return at > row.size();
+}
+
+nb::object split_columns(nb::tuple rows, uint8_t delimiter, bool quotes, size_t width) {
+  std::vector<std::string_view> texts;
+  for (nb::handle row : rows) texts.push_back(text_of(row));
+  std::vector<TextColumn> columns(width);
+  size_t done = 0;
+  {
+    const ReleaseIf release(texts.size() > 2);
+    const Dialect dialect{static_cast<char>(delimiter), quotes};
+    while (done < texts.size() && add_row(texts[done], dialect, columns)) ++done;
+  }
+  if (done < texts.size()) return nb::int_(done);
+  nb::list result;
+  for (const TextColumn& column : columns) {
+    result.append(nb::make_tuple(nb::bytes(column.bounds.data(), 8 * column.bounds.size()),
+                                 bytes_of(column.text), bytes_of(column.quoted)));
+  }
+  return result;
+}
+
 class Parser {
  public:
   Parser(nb::list columns, uint8_t delimiter, bool quotes, nb::bytes missing, size_t width,
@@ -106,6 +159,8 @@ class Parser {
 
 Submodule submodule("csv", [](nb::module_& module) {
   module.def("split_rows", split);
+  module.def("split_cells", split_cells);
+  module.def("split_columns", split_columns);
   nb::class_<Parser>(module, "Parser")
       .def(nb::init<nb::list, uint8_t, bool, nb::bytes, size_t, bool>())
       .def("parse", &Parser::parse);

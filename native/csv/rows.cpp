@@ -44,8 +44,7 @@ Rows split_rows(std::string_view data, Dialect dialect, bool is_last, bool skip_
       const size_t opening = quote.from(at);
       at = opening + 1;
       if (opening > start && data[opening - 1] != dialect.delimiter) continue;
-      size_t closing = quote.from(at);
-      while (closing + 1 < size && data[closing + 1] == '"') closing = quote.from(closing + 2);
+      const size_t closing = quotation_at(data, opening).closing;
       at = std::min(closing + 1, size);
       is_multiline |= closing > end;
       end = line_end(at);

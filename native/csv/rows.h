@@ -5,12 +5,9 @@
 #include <string_view>
 #include <vector>
 
-namespace feedline::csv {
+#include "csv/cells.h"
 
-struct Dialect {
-  char delimiter;
-  bool quotes;
-};
+namespace feedline::csv {
 
 struct Row {
   std::string_view text;  // Without its line end.

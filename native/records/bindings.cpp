@@ -40,7 +40,7 @@ nb::tuple split_block(nb::handle data, int64_t base, uint64_t max_length, size_t
 
 KnownFile known_file(nb::handle fields) {
   return {std::string(view_of(nb::cast<nb::bytes>(fields[0]))), nb::cast<int64_t>(fields[1]),
-          nb::cast<int64_t>(fields[2]), nb::cast<uint64_t>(fields[3])};
+          nb::cast<int64_t>(fields[2]), nb::cast<uint64_t>(fields[3]), nb::cast<int>(fields[4])};
 }
 
 nb::tuple read_block(nb::handle file, int64_t offset, size_t size, uint64_t max_length) {

@@ -22,9 +22,13 @@ constexpr size_t kMaxReadBytes = 1 << 30;  // macOS refuses reads of 2 GiB.
 class OpenFile {
  public:
   explicit OpenFile(const KnownFile& file)
-      : descriptor_(open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+      : is_own_(file.descriptor < 0),
+        descriptor_(is_own_ ? open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                            : file.descriptor) {
     struct stat status;
-    if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) return;
+    if (descriptor_ < 0) return;
+    // A descriptor that was kept would not show that another file has taken the name.
+    if ((is_own_ ? fstat(descriptor_, &status) : stat(file.path.c_str(), &status)) != 0) return;
 #if defined(__APPLE__)
     const timespec modified = status.st_mtimespec;
 #else
@@ -35,7 +39,7 @@ class OpenFile {
   }
   OpenFile(const OpenFile&) = delete;
   ~OpenFile() {
-    if (descriptor_ >= 0) close(descriptor_);
+    if (is_own_ && descriptor_ >= 0) close(descriptor_);
   }
 
   size_t read(char* out, size_t size, int64_t offset) const {
@@ -43,6 +47,7 @@ class OpenFile {
   }
 
  private:
+  bool is_own_;
   int descriptor_;
   bool unchanged_ = false;
 };

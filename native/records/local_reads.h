@@ -19,6 +19,7 @@ struct KnownFile {
   int64_t size;
   int64_t modified_ns;
   uint64_t inode;  // Zero matches any.
+  int descriptor;  // The caller's, who keeps it open. If negative, the path is opened.
 };
 
 // Uninitialised memory that a thread reuses from call to call, so that it stays mapped and cached.

@@ -6,8 +6,8 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 from support.records import drain, framed, random_records, written
 
-from feedline.io import gfile
-from feedline.io.files import expand_paths, read_file, urls
+from feedline.io import gfile, settings
+from feedline.io.files import expand_paths, read_file
 from feedline.io.records import RecordTable, TFRecordFormat
 
 FORMAT = TFRecordFormat()
@@ -48,7 +48,7 @@ class FlakyFileSystem(MemoryFileSystem):
 @pytest.fixture
 def url(monkeypatch):
     fsspec.register_implementation("flaky", FlakyFileSystem, clobber=True)
-    monkeypatch.setattr(urls, "RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(settings, "retry_pauses", (0, 0, 0))
     return f"flaky://{uuid.uuid4().hex}/data"
 
 

@@ -18,6 +18,17 @@ def split_rows(
     Bounds and lines are int64 from 0, with one more for what follows the last row.
     """
 
+def split_cells(row: bytes, delimiter: int, quotes: bool, /) -> list[bytes]:
+    """The cells of one row, with their quotes."""
+
+def split_columns(
+    rows: tuple[bytes, ...], delimiter: int, quotes: bool, width: int, /
+) -> list[tuple[bytes, bytes, bytes]] | int:
+    """For each column, its cells' int64 bounds, their text, and a flag for each that was quoted.
+
+    If a row has another number of cells, the place of that row.
+    """
+
 class Parser:
     """A column is (field, type, default). The types are int32, int64, float32, float64, text."""
 

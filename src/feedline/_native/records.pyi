@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 _Data: TypeAlias = bytes | bytearray | memoryview
 _Int64s: TypeAlias = NDArray[np.int64]
-_KnownFile: TypeAlias = tuple[bytes, int, int, int]  # path, size, modified_ns, inode or 0
+# The path, size, modified_ns, inode or 0, and an open descriptor or -1.
+_KnownFile: TypeAlias = tuple[bytes, int, int, int, int]
 
 class PackedRecords:
     """A list that makes a `bytes` of a record only when it is asked for. It can hold any object."""

@@ -59,7 +59,7 @@ def _build(file: RecordFile, advance: Callable[[int], None]) -> int:
             raise CommandError(f"{file.path} has no modification time or tag to keep an index by")
         length = file.format.index(opened, IndexCache(), advance).checked_length()
         # A pipeline shrugs off a cache that it cannot write. Here, writing it is the whole job.
-        IndexCache().get(file.format.describe(), opened, refuse, lambda _: None)
+        IndexCache().get(file.format.index_kind(), opened, refuse, lambda _: None)
     else:
         length = file.format.count(file.path)
     if file.length not in (None, length):

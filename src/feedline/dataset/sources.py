@@ -8,6 +8,7 @@ from typing import Any
 from feedline.engine.handle import dataset_of, node_of
 from feedline.engine.node import Node
 from feedline.io.files import PathArg, PathsArg, as_path, expand_paths, is_url
+from feedline.io.files.listing import look_up, stamped
 from feedline.io.files.names import as_text
 from feedline.io.files.patterns import is_glob, listed
 from feedline.io.files.threads import concurrently
@@ -50,7 +51,10 @@ def file_names(patterns: PathsArg) -> FileNames:
     given = list(map(as_text, listed(patterns)))
     paths = expand_paths(list(filter(is_glob, given)))
     unseen = expand_paths(list(filterfalse(is_glob, given)))
-    found = concurrently(gfile.exists, unseen, 16 if any(map(is_url, unseen)) else 1)
+    seen = {url: each.status for url, each in look_up(list(filter(is_url, unseen))).items()}
+    unseen = [stamped(path, status) if (status := seen.get(path)) else path for path in unseen]
+    workers = 16 if any(map(is_url, unseen)) else 1
+    found = concurrently(lambda path: bool(seen.get(path)) or gfile.exists(path), unseen, workers)
     if not all(found):
         raise FileNotFoundError(
             errno.ENOENT, "No file matches", public_name(unseen[found.index(False)])

@@ -17,10 +17,12 @@ from feedline.engine.node import Node
 from feedline.engine.randomness import MASK
 from feedline.engine.saved_rows import Parent, Stored, saved_number, value_of
 from feedline.errors import CheckpointError
+from feedline.io.files import stamps
 from feedline.ops.distribute import Distribute
 from feedline.ops.elements import Elements
 from feedline.ops.shares import suits_any_rank
 from feedline.ops.slices import Slices
+from feedline.redaction import public_text
 from feedline.values.codec import decode_value, encode_value
 from feedline.values.columns import Columns
 
@@ -41,6 +43,9 @@ class Fingerprint(NamedTuple):
     files: bytes
     groups: list[tuple[str, str]]
     """The first and last name of each group of files. They are not saved, as files may move."""
+    plan: Node
+    is_final: bool = True
+    """False if it would say more of remote files once more of them have been read."""
 
 
 def fingerprint(plan: Node) -> Fingerprint:
@@ -52,11 +57,20 @@ def fingerprint(plan: Node) -> Fingerprint:
             if is_tied and isinstance(node, Distribute):
                 text += f" as rank {node.rank} of {node.world_size}"
             descriptions.append(_shortened(text))
-    files = [pair for node in stages for pair in node.file_digests()]
+    if any(node.has_remote_files() for node in stages):
+        found = plan.all_stamps()
+        return Fingerprint(descriptions, stamps.encode(found), [], plan, stamps.is_complete(found))
+    return _sampled(plan, descriptions)
+
+
+def _sampled(plan: Node, descriptions: list[str]) -> Fingerprint:
+    files = [pair for node in plan.walk() for pair in node.file_digests()]
     size = -(-len(files) // _FILE_GROUPS) or 1
     groups = [files[start : start + size] for start in range(0, len(files), size)]
     digests = b"".join(_digest(b"".join(digest for _, digest in group)) for group in groups)
-    return Fingerprint(descriptions, digests, [(group[0][0], group[-1][0]) for group in groups])
+    return Fingerprint(
+        descriptions, digests, [(group[0][0], group[-1][0]) for group in groups], plan
+    )
 
 
 def _digest(data: bytes) -> bytes:
@@ -124,11 +138,26 @@ def check_fingerprint(state: Mapping[str, Any], identity: Fingerprint) -> None:
                 f"the state is of another pipeline: stage {number} was {saved or 'absent'}, and "
                 f"is now {current or 'absent'}"
             )
+    try:
+        names = _other_files(state["files"], identity)
+    except FileNotFoundError as error:
+        raise CheckpointError(f"the state needs a file that is missing: {error}") from error
+    if names:
+        raise CheckpointError(
+            f"the state is of other data: {public_text(names)} is not the file it was"
+        )
+
+
+def _other_files(saved: bytes, identity: Fingerprint) -> str | None:
+    if stamps.is_encoded(saved):
+        return identity.plan.changed_since(saved)
+    if stamps.is_encoded(identity.files):  # The state is an older one, or of local copies.
+        identity = _sampled(identity.plan, identity.stages)
     for number, (first, last) in enumerate(identity.groups):
         span = slice(number * _DIGEST_BYTES, (number + 1) * _DIGEST_BYTES)
-        if state["files"][span] != identity.files[span]:
-            names = first if first == last else f"one of the files from {first} to {last}"
-            raise CheckpointError(f"the state is of other data: {names} is not the file it was")
+        if saved[span] != identity.files[span]:
+            return first if first == last else f"one of the files from {first} to {last}"
+    return None
 
 
 def decode_progress(state: Mapping[str, Any]) -> Progress:
@@ -175,7 +204,7 @@ class _Packer:
         if isinstance(item, Parent):
             if item not in self.numbers:
                 if item.digest is None and item.origin is not None:
-                    item.digest = item.origin.files_digest()
+                    item.digest = item.origin.files_mark()
                 self.table.append(
                     self._packed((item.position, item.address, item.stored, item.digest))
                 )

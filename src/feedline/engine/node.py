@@ -11,6 +11,7 @@ from feedline.engine.failures import annotated
 from feedline.engine.randomness import Seed
 from feedline.engine.traits import Level, Portion, Traits
 from feedline.errors import CheckpointError, FeedlineError, ParseError, SpecError
+from feedline.io.files import stamps
 from feedline.values.columns import Indices
 from feedline.values.inference import probing
 from feedline.values.nest import Nest
@@ -125,6 +126,30 @@ class Node:
     def file_digests(self) -> list[tuple[str, bytes]]:
         """The name and a fingerprint of each file that this node itself stands for."""
         return []
+
+    def file_stamps(self, afresh: bool) -> list[stamps.Stamp]:
+        """As `file_digests`, from what is known of remote files, or `afresh` from a listing."""
+        return [stamps.of_digest(*pair) for pair in self.file_digests()]
+
+    def all_stamps(self, afresh: bool = False) -> list[stamps.Stamp]:
+        return [stamp for node in self.walk() for stamp in node.file_stamps(afresh)]
+
+    def has_remote_files(self) -> bool:
+        """Whether any that this node itself stands for are at URLs."""
+        return False
+
+    def files_mark(self) -> bytes:
+        """What a state keeps of all the plan's files. It costs no request."""
+        is_remote = any(node.has_remote_files() for node in self.walk())
+        return stamps.encode(self.all_stamps()) if is_remote else self.files_digest()
+
+    def changed_since(self, mark: bytes) -> str | None:
+        """Names files that are not as `files_mark` found them."""
+        if stamps.is_encoded(mark):
+            return stamps.first_difference(mark, self.all_stamps(afresh=True))
+        if mark == self.files_digest():
+            return None
+        return ", ".join([name for node in self.walk() for name, _ in node.file_digests()][:3])
 
     def files_digest(self) -> bytes:
         import hashlib

@@ -9,10 +9,11 @@ import time
 from typing import Any
 
 from feedline.fingerprints.reads import Reads
-from feedline.io.files import file_digests, is_url, litter, open_file
+from feedline.io.files import disk_cache, file_digests, is_url, litter, open_file
+from feedline.io.files.cache_folder import cache_folder, local_cache_folder
 from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
-from feedline.io.records.index import cache_folder
+from feedline.io.records.index import is_index_beside_data
 from feedline.redaction import has_secret, public_name
 from feedline.values.reach import is_installed
 
@@ -34,8 +35,9 @@ def is_data(path: str) -> bool:
         return False
     if is_installed(path) or litter.is_temporary(path) or _CACHE_FILE.search(path):
         return False
-    own = cache_folder().rstrip("/")
-    return not path.startswith((f"{own}/indexes/", f"{own}/federated/"))
+    shared, local = cache_folder().rstrip("/"), local_cache_folder().rstrip("/")
+    own = f"{shared}/indexes/", f"{local}/federated/", f"{disk_cache.folder()}/"
+    return not (path.startswith(own) or is_index_beside_data(path))
 
 
 def version_of(path: str) -> str:

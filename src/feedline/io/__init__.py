@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from feedline import lazy
+from feedline.io import settings as settings
 from feedline.io.examples import *  # noqa: F403
 from feedline.io.files import read_file as read_file
 from feedline.io.records import TFRecordOptions as TFRecordOptions

@@ -11,7 +11,8 @@ from feedline.engine.handle import dataset_of
 from feedline.engine.step import LEAST_COLUMN_ROWS, LOOKAHEAD
 from feedline.errors import SpecError
 from feedline.io.files import file_digests
-from feedline.io.files.versions import Versions
+from feedline.io.files.sightings import Sightings
+from feedline.ops.file_source import FileSource
 from feedline.ops.indexed import Indexed
 from feedline.values import columns
 from feedline.values.columns import Column, Columns, as_indices
@@ -63,26 +64,30 @@ def dataset_of_elements(values: Column, spec: Nest = None) -> Any:
     return dataset_of(Elements(values, spec))
 
 
-class FileNames(Elements):
+class FileNames(Elements, FileSource):
     name = "list_files"
-    reads_files = True
-    _versions: Versions | None = None
 
     def __init__(self, paths: list[str]) -> None:
         super().__init__([os.fsencode(path) for path in paths], TensorSpec((), bytes))
+        self._sightings = Sightings(paths)  # These may carry what their listing said.
 
     def describe(self) -> str:
         return f"{self.name}(count={self.length})"
 
+    def paths(self) -> list[str]:
+        return [os.fsdecode(name) for name in self.values]
+
     def begin_pass(self, context: Context) -> None:
-        if not context.is_nested and len(self.values) <= _MOST_FILES_TO_OPEN:
-            paths = [os.fsdecode(name) for name in self.values]
-            self._versions = context.run.versions[self] = Versions(paths, self._versions)
+        if context.is_nested:
+            self.sightings.for_nested_pass([])
+        else:
+            is_few = len(self.values) <= _MOST_FILES_TO_OPEN
+            self.note_versions(context, self.paths() if is_few else [])
 
     def file_digests(self) -> list[tuple[str, bytes]]:
         import hashlib
 
-        paths = [os.fsdecode(name) for name in self.values]
+        paths = self.paths()
         if len(paths) <= _MOST_FILES_TO_OPEN:
             return list(zip(paths, file_digests(paths), strict=True))
         # A file for each image, say: opening them all would stall a save for minutes.

@@ -3,9 +3,9 @@
 import errno
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import takewhile
-from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,20 +16,24 @@ from feedline.engine.block import END, Address, Backlog, Block, Pieces, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.driver import Driver
 from feedline.engine.failures import annotated, reading
-from feedline.engine.node import ALL, UNKNOWN_CARDINALITY, Fetched, Node, NotIndexableError
+from feedline.engine.node import ALL, UNKNOWN_CARDINALITY, Fetched, NotIndexableError
 from feedline.engine.randomness import Seed
 from feedline.engine.saved_rows import saved_number
 from feedline.engine.step import Step
 from feedline.engine.traits import SOURCE, Portion
 from feedline.errors import DataLossError
-from feedline.io.files import file_digests
+from feedline.io.files import file_digests, open_file
+from feedline.io.files.contents import as_seen
 from feedline.io.files.versions import Versions
-from feedline.io.records import RecordFormat, RecordTable
-from feedline.io.records.base import Span
+from feedline.io.records import RecordFormat, RecordTable, access_points
+from feedline.io.records.base import Integers, RecordReader, Span
+from feedline.io.records.streamed import StreamedFormat
 from feedline.io.records.table import read_packed
 from feedline.machine.ranks import refuse_early_split
 from feedline.ops.cycle import CycleStep
 from feedline.ops.cycle_order import CycleOrder
+from feedline.ops.fetched_ahead import FetchedAhead
+from feedline.ops.file_source import FileSource
 from feedline.redaction import public_name
 from feedline.values.columns import Column, Indices, as_indices
 from feedline.values.nest import Nest
@@ -43,19 +47,20 @@ A record that was picked by position has its number in the `RecordTable`."""
 
 _FETCHED_BYTES = 256 << 20
 _FETCHED_RECORDS = 4096
+_MOST_AHEAD = 128
 _FEW_RECORDS = 1 << 16
 """Up to this many are counted by reading them, which spares `list(ds.take(3))` an index."""
 
 
-class Files(Node):
+class Files(FileSource):
     traits = SOURCE._replace(gives_records=True)
-    reads_files = True
     share: Portion | None = None
     advice_if_missing = ""
     _table: RecordTable | None = None
     _orders: dict[int | None, "_Order"] | None = None
     _counted = 0
-    _versions: Versions | None = None
+    _changes = 0
+    """Those of the remote files that the table and the counts allow for."""
 
     def __init__(
         self,
@@ -107,8 +112,11 @@ class Files(Node):
             )
         return f"{self.name}({', '.join(settings)}{', with ids' * self.with_ids})"
 
+    def paths(self) -> list[str]:
+        return [span.path for span in self.spans]
+
     def file_digests(self) -> list[tuple[str, bytes]]:
-        paths = [span.path for span in self.spans]
+        paths = self.paths()
         return list(zip(paths, file_digests(paths), strict=True))
 
     def compute_spec(self) -> Nest:
@@ -116,19 +124,24 @@ class Files(Node):
         return (record, record) if self.with_ids else record
 
     def open(self, context: Context) -> Step[Any]:
+        if context.is_nested and self.has_remote_files():
+            outer = [each.sightings for each in list(context.run.versions.values())]
+            self.sightings.for_nested_pass(outer)
         return FilesStep(self, context)
+
+    def as_seen(self) -> AbstractContextManager[None]:
+        """In this block, files are opened as the versions that the pass reads."""
+        return as_seen(self.sightings.current())
 
     def begin_pass(self, context: Context) -> None:
         if context.is_nested:
             return  # It may be one of thousands, of a file that a function has just written.
         refuse_early_split()
-        earlier = self._versions
-        self._versions = Versions([span.path for span in self.spans], earlier)
-        context.run.versions[self] = self._versions
-        if earlier is not None and self._versions.differs_from(earlier):
+        if self.note_versions(context, self.paths()) or self._changes != self.sightings.changes:
             self._forget_files()
 
     def _forget_files(self) -> None:
+        self._changes = self.sightings.changes
         self._table, self._orders, self._counted = None, None, 0
 
     def _from_table(self, context: Context, read: Callable[[RecordTable], T]) -> T:
@@ -144,6 +157,8 @@ class Files(Node):
                 raise
             if self._table is table:
                 self._table = None
+                if versions is None:
+                    self.sightings.look()
             if self.table.lengths != table.lengths:
                 self._forget_files()
                 raise
@@ -169,8 +184,10 @@ class Files(Node):
     def table(self) -> RecordTable:
         if self._table is None:
             lengths: Any = [span.length for span in self.spans]
-            paths = [span.path for span in self.spans]
-            self._table = RecordTable(self.format, paths, None if None in lengths else lengths)
+            with self.as_seen():
+                self._table = RecordTable(
+                    self.format, self.paths(), None if None in lengths else lengths
+                )
         return self._table
 
     def _span_lengths(self) -> list[int]:
@@ -227,11 +244,35 @@ class Files(Node):
             values: Any = None
             if context.demand.wants_packed and not self.with_ids:
                 values = self._from_table(context, partial(read_packed, indices=part))
-            values = values or self._from_table(context, methodcaller("read", part))
+            if self.fetches_ahead:
+                read = partial(self._read_numbered, context)
+                values = self._ahead(context).take(read, part.tolist())
+            values = values or self._read_numbered(context, part)
             if self.with_ids:
                 places = zip(map(self.table.locate, part.tolist()), values, strict=True)
                 values = [self.elements(at[0], [at[1]], [record])[0] for at, record in places]
             yield Block(values, range(start, start + len(part)))
+
+    def _read_numbered(self, context: Context, numbers: Integers) -> list[bytes]:
+        return self._from_table(context, lambda table: table.read(numbers))
+
+    @property
+    def fetches_ahead(self) -> bool:
+        """Whether each record costs a request, so that it pays to know which will be asked for."""
+        return isinstance(self.format, StreamedFormat) and self.has_remote_files()
+
+    def _ahead(self, context: Context) -> FetchedAhead:
+        if context.is_nested:  # The run would keep one for each of thousands of datasets.
+            return FetchedAhead()
+        return context.run.resource((FetchedAhead, self), FetchedAhead)
+
+    def room_ahead(self, context: Context) -> int:
+        """How many records fit in the memory of a prefetch. None do until one has shown its size."""
+        size = self._ahead(context).record_bytes
+        return size and min(context.run.buffer_bytes // size, _MOST_AHEAD)
+
+    def fetch_ahead(self, context: Context, numbers: list[int]) -> None:
+        self._ahead(context).start(self.table.read, numbers, 3 * self.room_ahead(context))
 
     def _fetch_placed(self, addresses: Sequence[bytes]) -> Fetched:
         places = np.frombuffer(b"".join(addresses), _PLACE)
@@ -240,7 +281,8 @@ class Files(Node):
         is_new = np.diff(ordered["span"]) | np.diff(ordered["offset"] // _FETCHED_BYTES)
         for part in np.split(order, np.flatnonzero(is_new) + 1) if len(order) else ():
             path, numbers = self.spans[places["span"][part[0]]].path, places["number"][part]
-            records = self.format.read_at(path, numbers, places["offset"][part])
+            with self.as_seen():
+                records = self.format.read_at(path, numbers, places["offset"][part])
             yield Block(self.elements(path, numbers.tolist(), records), part.tolist())
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
@@ -302,6 +344,7 @@ class SpanStep(Step[Files]):
         self.block = Backlog()
         self.finished = self.is_checked = False
         self.versions: Versions | None = None
+        self.saved_points: tuple[tuple[int, ...], ...] = ()
 
     def read(self, limit: int) -> Block:
         while not self.block.entries:
@@ -325,10 +368,12 @@ class SpanStep(Step[Files]):
         path, reader = self.span.path, self.reader
         if not self.is_checked:
             # In a nested dataset, it may be one of the files that an outer stage has listed.
-            listed = (each for each in list(self.run.versions.values()) if path in each.known)
+            listed = (each for each in list(self.run.versions.values()) if path in each)
             self.versions = self.run.versions.get(self.node) or next(listed, None)
             if self.versions is not None:
                 self.versions.require_unchanged(path)
+            if self.node.has_remote_files() and not reader.offset:  # It predates the pass.
+                self.reader = reader = self._open_at(reader.number, reader.offset)
             self.is_checked = True
         versions = self.versions
         try:
@@ -336,7 +381,11 @@ class SpanStep(Step[Files]):
         except OSError as error:
             if error.errno != errno.ESTALE or not (versions and versions.is_only_touched(path)):
                 raise
-            self.reader = self.node.format.open(path, reader.number, reader.offset)
+            self.reader = self._open_at(reader.number, reader.offset)
+
+    def _open_at(self, number: int, offset: int) -> RecordReader:
+        with self.node.as_seen():
+            return self.node.format.open(self.span.path, number, offset)
 
     def _read_block(self) -> None:
         path, start, stop, length = self.span
@@ -356,7 +405,7 @@ class SpanStep(Step[Files]):
         end = block.first + len(block.records)
         if stop is not None and block.first < stop < end:
             # The reader must not stand past records that are still to be judged.
-            self.reader = self.node.format.open(path, stop, block.offsets[stop - block.first])
+            self.reader = self._open_at(stop, block.offsets[stop - block.first])
         numbers = range(max(start, block.first), end if stop is None else min(stop, end))
         kept = slice(numbers.start - block.first, numbers.stop - block.first)
         prefix = self.number.to_bytes(4, "little")
@@ -369,9 +418,18 @@ class SpanStep(Step[Files]):
             block: Any = self.block.entries[0][0]
             _, number, offset = np.frombuffer(block.addresses[self.block.offset], _PLACE)[0].item()
         finished = self.finished or (self.reader.finished and not self.block.entries)
-        return {"stage": self.node.name, "number": number, "offset": offset, "finished": finished}
+        state = {"stage": self.node.name, "number": number, "offset": offset, "finished": finished}
+        points = self.reader.access_points(offset) or self.saved_points
+        return {**state, "points": points} if points else state
 
     def load(self, state: dict[str, Any]) -> None:
         number, offset = saved_number(state["number"]), saved_number(state["offset"])
-        self.reader = self.node.format.open(self.span.path, number, offset)
+        self.reader = self._open_at(number, offset)
         self.finished = state["finished"]
+        self.saved_points = tuple(tuple(map(saved_number, at)) for at in state.get("points", ()))
+        if self.saved_points:
+            with self.node.as_seen():
+                access_points.of(open_file(self.span.path)).restore(self.saved_points)
+
+    def close(self) -> None:
+        self.reader.release()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from feedline.engine.saved_rows import check_positions
 from feedline.engine.step import Step
 from feedline.engine.traits import Demand, Level, Traits
 from feedline.engine.work import Outcomes, Work, Worker, by_halves, finish, survivors
+from feedline.ops.fetched_ahead import GROUP_RECORDS
+from feedline.ops.foresight import Foresight
 from feedline.values import columns
 from feedline.values.columns import Column, Indices
 
@@ -44,9 +46,22 @@ class Lookup(Worker):
             self.parallel_calls = None if self.spreads else users[0]
         elif not (node.reads_files and all(each.parallel_calls for each in workers)):
             self.parallel_calls = None
+        source: Any = node.input
+        while source.traits.addresses == "input's":
+            source = source.input
+        self.slow_source: Any = source if getattr(source, "fetches_ahead", False) else None
+        self.foresight = Foresight(context.has_peers)
+
+    def _fetch_ahead(self, addresses: list[Address]) -> None:
+        source, context = self.slow_source, self.context
+        most = source.room_ahead(context)
+        if coming := self.foresight.after(addresses, most, GROUP_RECORDS, self.node.length):
+            source.fetch_ahead(context, self.node.addresses_at(context, np.array(coming)))
 
     def outcomes(self, context: Context, values: Column, as_objects: bool = True) -> Outcomes:
         blocks: list[Block] = []
+        if self.slow_source is not None:
+            self._fetch_ahead(columns.rows(values))
 
         def read(addresses: list[Address]) -> list[Address]:
             blocks.append(fetch_all(self.node.input, self.context, addresses))
@@ -63,12 +78,15 @@ class GlobalShuffleStep(Step["GlobalShuffle"]):
     saved = ("position",)
     position = 0
     recipe: Recipe = ()
+    lookup: Lookup
 
     def read(self, limit: int) -> Block:
         count = self._available(limit)
         with unskippable():
             positions = np.arange(self.position, self.position + count)
             addresses = self.node.addresses_at(self.context, positions) if count else []
+        if self.lookup.slow_source is not None:
+            self.lookup.foresight.note(self.position, addresses)
         self.position += count
         return Block(addresses, addresses.copy(), self.recipe)
 
@@ -82,7 +100,8 @@ class GlobalShuffleStep(Step["GlobalShuffle"]):
             if not self.recipe:
                 for node in self.node.walk():
                     node.begin_pass(self.context)
-                self.recipe = (Work(Lookup(self.node, self.context)),)
+                self.lookup = Lookup(self.node, self.context)
+                self.recipe = (Work(self.lookup),)
             return max(0, min(count, self.node.length - self.position))
 
 

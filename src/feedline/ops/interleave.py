@@ -91,9 +91,8 @@ class Interleave(Expanding):
                     shares=shares_of(inner, context.shares.get(self.seed, 0))
                 )
         if inner.reads_files:
-            if parent.digest is not None and parent.digest != inner.files_digest():
-                names = [name for node in inner.walk() for name, _ in node.file_digests()]
-                raise CheckpointError(f"changed since the state was saved: {', '.join(names[:3])}")
+            if parent.digest is not None and (names := inner.changed_since(parent.digest)):
+                raise CheckpointError(f"changed since the state was saved: {names}")
             parent.origin = inner
         return inner, context.unmetered()
 

@@ -9,8 +9,8 @@ from support.records import drain, in_fork, random_records, written
 from support.web_server import serving
 from werkzeug.serving import make_server
 
-from feedline.io import gfile
-from feedline.io.files import expand_paths, file_digests, read_file, urls
+from feedline.io import gfile, settings
+from feedline.io.files import expand_paths, file_digests, read_file
 from feedline.io.records import RecordTable, TFRecordFormat
 
 FORMAT = TFRecordFormat()
@@ -35,15 +35,15 @@ def store():
     store = Store()
     server = make_server("127.0.0.1", 0, store, threaded=True)
     with serving(server), pytest.MonkeyPatch.context() as patch:
-        settings = {
+        client = {
             "endpoint_url": f"http://127.0.0.1:{server.server_port}",
             "key": "dummy",
             "secret": "dummy",
             "client_kwargs": {"region_name": "eu-west-1"},
         }
-        patch.setitem(fsspec.config.conf, "s3", settings)
+        patch.setitem(fsspec.config.conf, "s3", client)
         patch.setattr("s3fs.S3FileSystem.retries", 1)  # Leaves the retrying to feedline.
-        patch.setattr(urls, "RETRY_PAUSES", (0,) * 4)
+        patch.setattr(settings, "retry_pauses", (0,) * 4)
         yield store
 
 

@@ -10,7 +10,7 @@ from support.records import addresses, drain, in_fork, random_records, written
 from support.web_server import WebServer, serving
 
 import feedline as fl
-from feedline.io import gfile
+from feedline.io import gfile, settings
 from feedline.io.files import expand_paths, file_digests, read_file, urls
 from feedline.io.records import RecordTable, TextLineFormat, TFRecordFormat
 
@@ -25,7 +25,7 @@ def local(tmp_path_factory):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(urls, "RETRY_PAUSES", (0,) * 5)
+    monkeypatch.setattr(settings, "retry_pauses", (0,) * 5)
     with serving(WebServer()) as server:
         yield server
 
@@ -130,8 +130,8 @@ def test_a_fork_continues_a_reader_with_requests_in_flight(server, url):
 
 
 def test_a_fork_leaves_the_parents_connections_working(server, url, monkeypatch):
-    monkeypatch.setattr(urls, "RETRY_PAUSES", ())
-    monkeypatch.setattr("feedline.io.files.web._SILENCE_SECONDS", 5)
+    monkeypatch.setattr(settings, "retry_pauses", ())
+    monkeypatch.setattr(settings, "silence_seconds", 5)
     data = read_file(url)
     assert in_fork(lambda: gc.collect() >= 0)
     assert read_file(url) == data

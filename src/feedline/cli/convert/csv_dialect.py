@@ -8,7 +8,7 @@ from feedline.cli.convert.csv_columns import MISSING_WORDS
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.text_files import pieces
 from feedline.cli.ending import CommandError
-from feedline.io.tabular.csv_rows import QUOTED, cells_of, is_quoted, split_rows, unquoted
+from feedline.io.tabular.csv_rows import cells_of, is_quoted, split_rows, unquoted
 from feedline.wording import quoted
 
 _DELIMITERS = ",;\t|"
@@ -50,7 +50,20 @@ def unspaced(text: bytes, delimiter: str, quotes: bool) -> bytes:
     mark = delimiter.encode()
     if not quotes or b'"' not in text:
         return text.replace(mark + b" ", mark)
-    return re.sub(rb"(?m)(?:^|(%s) ?)(%s)?" % (re.escape(mark), QUOTED), rb"\1\2", text)
+    # Cut as if no delimiter had a space after it, which shows where the quoted cells lie.
+    first, *parts = text.split(mark + b" ")
+    tight, kept = mark.join([first, *parts]), bytearray(first)
+    rows = split_rows(tight, ord(mark), True, True)
+    ends = set()
+    for row, start in zip(rows.texts, rows.bounds.tolist(), strict=False):
+        for cell in cells_of(row, ord(mark), True):
+            ends.add(start + len(cell))
+            start += len(cell) + 1
+    at = len(first)
+    for part in parts:
+        kept += mark + b" " * (at not in ends) + part
+        at += 1 + len(part)
+    return bytes(kept)
 
 
 def dialect_of(path: str, options: ReadOptions, report: Report) -> Dialect:

@@ -6,8 +6,9 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
-from pyarrow import csv
+import numpy as np
 
+from feedline._native import csv as native
 from feedline.cli.convert.csv_columns import ColumnSurvey, column_types
 from feedline.cli.convert.csv_dialect import (
     Dialect,
@@ -91,7 +92,7 @@ def _place(path: str | None, lines: list[int], first: int, index: int) -> tuple[
 
 
 def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells]:
-    """Every cell as text. Rows are found here, since pyarrow hides broken quotes and lines."""
+    """Every cell as text."""
     blank = b" \t" + dialect.delimiter.encode()
     for block in blocks(path, options.encoding, dialect.delimiter, options.quotes):
         for index in block.misquoted:
@@ -112,11 +113,7 @@ def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells
         text = b"\n".join([b"", *rows, b""])
         if text.count(b"\n") + text.count(b"\r") > len(rows) + 1 and not options.trusts_quotes:
             _refuse_swallowed_rows(path, rows, lines, dialect)
-        try:
-            columns = _parsed(text, dialect, options) if rows else {}
-        except pa.ArrowInvalid:
-            _check_widths(path, rows, lines, dialect, options)
-            raise
+        columns = _parsed(path, rows, lines, dialect, options) if rows else {}
         yield _Cells(columns, lines, len(data) - len(kept), len(kept) - len(rows), len(text))
 
 
@@ -143,24 +140,21 @@ def _unspaced_rows(
     return rows
 
 
-def _parsed(text: bytes, dialect: Dialect, options: ReadOptions) -> dict[str, Any]:
-    table = csv.read_csv(
-        pa.py_buffer(text),
-        csv.ReadOptions(column_names=dialect.names, block_size=len(text), use_threads=False),
-        csv.ParseOptions(
-            delimiter=dialect.delimiter,
-            quote_char='"' if options.quotes else False,
-            newlines_in_values=True,
-        ),
-        csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(dialect.names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=dialect.quotes_everything,
-        ),
-    )
-    columns = {name: table[name].combine_chunks() for name in dialect.names}
+def _parsed(
+    path: str, rows: list[bytes], lines: list[int], dialect: Dialect, options: ReadOptions
+) -> dict[str, Any]:
+    delimiter, width = ord(dialect.delimiter), len(dialect.names)
+    found = native.split_columns(tuple(rows), delimiter, options.quotes, width)
+    if isinstance(found, int):
+        row, line = rows[found], lines[found]
+        count = len(cells_of(row, delimiter, options.quotes))
+        raise CommandError(
+            f"{path}, line {line}: {quoted(row.decode())} has {counted(count, 'cell')}, but "
+            f"the table has {counted(width, 'column')}; mend the line, or pass "
+            f"--skip-line {line}, or --delimiter if it is not {dialect.delimiter!r}"
+        )
+    arrays = [_text_array(*column, dialect.quotes_everything) for column in found]
+    columns = dict(zip(dialect.names, arrays, strict=True))
     if not options.missing:
         return columns
     gaps = pa.array([word.strip() for word in options.missing])
@@ -170,14 +164,10 @@ def _parsed(text: bytes, dialect: Dialect, options: ReadOptions) -> dict[str, An
     }
 
 
-def _check_widths(
-    path: str, rows: list[bytes], lines: list[int], dialect: Dialect, options: ReadOptions
-) -> None:
-    for row, line in zip(rows, lines, strict=True):
-        count = len(cells_of(row, ord(dialect.delimiter), options.quotes))
-        if count != len(dialect.names):
-            raise CommandError(
-                f"{path}, line {line}: {quoted(row.decode())} has {counted(count, 'cell')}, but "
-                f"the table has {counted(len(dialect.names), 'column')}; mend the line, or pass "
-                f"--skip-line {line}, or --delimiter if it is not {dialect.delimiter!r}"
-            ) from None
+def _text_array(bounds: bytes, text: bytes, quoted: bytes, quotes_everything: bool) -> Any:
+    """An empty cell is null, unless its quotes say that it is an empty text."""
+    is_valid = np.diff(np.frombuffer(bounds, np.int64)) > 0
+    if not quotes_everything:
+        is_valid |= np.frombuffer(quoted, bool)
+    buffers = map(pa.py_buffer, [np.packbits(is_valid, bitorder="little"), bounds, text])
+    return pa.Array.from_buffers(pa.large_string(), len(quoted), list(buffers)).cast(pa.string())

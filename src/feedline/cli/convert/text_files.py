@@ -1,4 +1,4 @@
-"""Text files, plain or gzipped, as blocks of whole rows in UTF-8."""
+"""Text files, plain or compressed, as blocks of whole rows in UTF-8."""
 
 import codecs
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from feedline.cli.ending import CommandError
 from feedline.io.files import open_file
 from feedline.io.progress import progress
 from feedline.io.records.compression import other_compression
-from feedline.io.records.stream import Stream
+from feedline.io.records.encodings import NOT_TEXT
 from feedline.io.records.text_lines import TextLineFormat
 from feedline.io.tabular.csv_rows import split_rows
 
@@ -33,30 +33,24 @@ def first_pass(paths: list[str]) -> AbstractContextManager[Callable[[int], None]
 
 def pieces(path: str, encoding: str) -> Iterator[tuple[bytes, bool]]:
     """The text as UTF-8 with no byte order mark, each piece with whether it is the last."""
-    file = open_file(path)
-    stream = Stream(file, TextLineFormat().compression_of(file))
-    if packing := other_compression(bytes(stream.peek(0, 16))):
+    file = open_file(path).kept_open()
+    if packing := other_compression(file.read(0, 16)):
         fix = "unpack it, or save the workbook as CSV" if packing == "zip" else "unpack it first"
         raise CommandError(f"{path} is a {packing} file; {fix}")
-    decoder = codecs.getincrementaldecoder(encoding)()
+    stream = TextLineFormat(encoding=encoding).stream_of(file)
     offset, line, is_last = 0, 1, False
     while not is_last:
         data = bytes(stream.peek(offset, BLOCK_BYTES))
         is_last = len(data) < BLOCK_BYTES
+        line += data.count(b"\n")
         if is_last and stream.damage:
-            raise CommandError(f"{path}: {stream.damage}")
-        try:
-            text = decoder.decode(data, is_last)
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].count(b"\n")
-            raise _not_text(path, line, encoding) from None
-        if offset == 0:
-            text = text.removeprefix("\ufeff")
-            if "\0" in text[:4]:
+            if stream.damage.startswith(NOT_TEXT):
                 raise _not_text(path, line, encoding)
-        yield text.encode(), is_last
+            raise CommandError(f"{path}: {stream.damage}")
+        if offset == 0 and b"\0" in data[:4]:  # No table starts so, in any encoding.
+            raise _not_text(path, 1, encoding)
+        yield data if offset else data.removeprefix(codecs.BOM_UTF8), is_last
         offset += len(data)
-        line += text.count("\n")
 
 
 def _not_text(path: str, line: int, encoding: str) -> CommandError:

@@ -1,6 +1,5 @@
 """Files made once from a user's file and kept in the cache folder: inflated copies, indexes."""
 
-import fcntl
 import lzma
 import os
 from collections.abc import Callable
@@ -11,12 +10,13 @@ from feedline import limits
 from feedline.errors import DataLossError
 from feedline.federated.sqlite.layout import MAGIC
 from feedline.io.files import ByteFile, PendingFile
+from feedline.io.files.cache_folder import cache_key, local_cache_folder
 from feedline.io.files.contents import digest
 from feedline.io.files.copies import TemporaryCopy
 from feedline.io.files.local import LocalFile
+from feedline.io.files.locks import locked
 from feedline.io.gfile import GFile
 from feedline.io.progress import progress
-from feedline.io.records.index import cache_folder, cache_key
 
 _VERSION = 1
 _LZMA_MAGIC = (b"\xfd7zXZ\0", b"\x5d\0\0")
@@ -30,7 +30,7 @@ def cached(kind: str, origins: list[ByteFile], build: Callable[[str], None]) -> 
     One process builds it while others wait. With no usable cache folder, it is a temporary file.
     """
     name = cache_key(origins[0].path, size=12).hex()
-    folder = os.path.join(cache_folder(), "federated", f"{name}.{kind}")
+    folder = os.path.join(local_cache_folder(), "federated", f"{name}.{kind}")
     versions = [f"{file.version} {digest(file).hex()}" for file in origins]
     identity = cache_key(*versions, size=12).hex()
     entry = os.path.join(folder, f"{identity}.v{_VERSION}.sqlite")
@@ -39,9 +39,7 @@ def cached(kind: str, origins: list[ByteFile], build: Callable[[str], None]) -> 
     with ExitStack() as stack:
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)  # The original may be private.
-            lock = stack.enter_context(open(os.path.join(folder, "lock"), "ab"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A forked child may hold it open.
+            stack.enter_context(locked(os.path.join(folder, "lock")))
         except OSError:
             copy = TemporaryCopy()
             build(copy.path)

@@ -12,7 +12,7 @@ MAX_PIECE_BYTES = 1 << 20
 class ByteFile(ABC):
     """One version of a file: the one seen first. Reading it after a change is an `OSError`.
 
-    It holds no descriptor or connection, needs no closing, and can be shared between threads.
+    It needs no closing, and can be shared between threads.
     """
 
     path: str
@@ -32,6 +32,10 @@ class ByteFile(ABC):
     def read_ranges(self, ranges: list[tuple[int, int]]) -> list[bytes]:
         """The bytes at each (offset, size), short only where the file ends."""
 
+    def kept_open(self) -> "ByteFile":
+        """The same file for reading on and on. It may hold a descriptor until it is dropped."""
+        return self
+
     def read(self, offset: int, size: int) -> bytes:
         """`size` bytes at `offset`, short only where the file ends."""
         return self.read_ranges([(offset, size)])[0]
@@ -39,9 +43,11 @@ class ByteFile(ABC):
     def pieces(self, offset: int, first_size: int = 1 << 16) -> Iterator[bytes]:
         """The bytes from `offset` on, each piece read when it is asked for."""
         size = first_size
-        while offset < self.size:
-            yield self.read(offset, size)
+        while piece := self.read(offset, size):
+            yield piece
             offset += size
+            if offset >= self.size:
+                return
             size = min(2 * size, MAX_PIECE_BYTES)
 
     def stream(self, offset: int) -> Iterator[bytes]:

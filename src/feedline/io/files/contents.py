@@ -1,14 +1,18 @@
 """Opens, reads and fingerprints a file wherever it is."""
 
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from feedline.io.files.base import ByteFile
+from feedline.io.files.gcs import GcsFile
+from feedline.io.files.hub import HubFile
 from feedline.io.files.local import LocalFile
 from feedline.io.files.names import PathArg, as_path, is_url
-from feedline.io.files.remote import RemoteFile
+from feedline.io.files.remote import RemoteFile, Sighting
+from feedline.io.files.s3 import S3File
 from feedline.io.files.threads import concurrently
-from feedline.io.files.urls import is_http
 from feedline.io.files.web import WebFile
 
 # Checkpoints store digests, so these never change.
@@ -18,6 +22,20 @@ _STRETCH_BYTES = 16 << 10
 READ_EVENT = "feedline.open"
 """The audit event that names each file that is opened for reading, as `open` does for Python's."""
 
+_BY_SCHEME: dict[str, type[RemoteFile]] = {
+    **dict.fromkeys(["http", "https"], WebFile),
+    **dict.fromkeys(["s3", "s3a"], S3File),
+    **dict.fromkeys(["gs", "gcs"], GcsFile),
+    "hf": HubFile,
+}
+
+
+class _ThisThread(threading.local):
+    sightings: Mapping[str, Sighting] = {}
+
+
+_this_thread = _ThisThread()
+
 
 def open_file(path: PathArg) -> ByteFile:
     """The file at `path`, for reading by position. Nothing is read yet."""
@@ -25,7 +43,23 @@ def open_file(path: PathArg) -> ByteFile:
     sys.audit(READ_EVENT, name)
     if not is_url(name):
         return LocalFile(name)
-    return WebFile(name) if is_http(name) else RemoteFile(name)
+    return remote_class(name)(name, _this_thread.sightings.get(name))
+
+
+def remote_class(url: str) -> type[RemoteFile]:
+    if url.startswith("hf://buckets/"):  # These are no repositories.
+        return RemoteFile
+    return _BY_SCHEME.get(url.partition("://")[0], RemoteFile)
+
+
+@contextmanager
+def as_seen(sightings: Mapping[str, Sighting]) -> Iterator[None]:
+    """Files that this thread opens in the block are these versions, which costs no request."""
+    before, _this_thread.sightings = _this_thread.sightings, sightings
+    try:
+        yield
+    finally:
+        _this_thread.sightings = before
 
 
 def read_file(path: PathArg) -> bytes:
@@ -39,6 +73,18 @@ def read_file(path: PathArg) -> bytes:
         except OSError as error:
             error.filename = name
             raise
+
+
+def read_if_present(path: str) -> bytes:
+    """Empty if there is no such file, which takes one request to find out."""
+    try:
+        if not is_url(path):
+            return read_file(path)
+        file = remote_class(path)(path)
+        file.may_be_folder = False
+        return b"".join(file.stream(0))
+    except FileNotFoundError:
+        return b""
 
 
 def file_digests(paths: Iterable[PathArg]) -> list[bytes]:

@@ -4,12 +4,17 @@ import errno
 import os
 import stat
 import time
+import weakref
 from typing import NamedTuple
 
 from feedline.io.files.base import ByteFile
 
 # A file written this recently may be replaced by one with the same modification time.
 _FRESH_NS = 5 * 10**9
+_MOST_KEPT_OPEN = min(max(os.sysconf("SC_OPEN_MAX") // 8, 4), 1024)
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK
+
+_kept_open: set[int] = set()
 
 
 class KnownFile(NamedTuple):
@@ -20,6 +25,8 @@ class KnownFile(NamedTuple):
     modified_ns: int
     inode: int
     """Zero unless the file is fresh, since network and FUSE mounts renumber their files."""
+    descriptor: int = -1
+    """One that is open and stays so, if there is any."""
 
 
 class LocalFile(ByteFile):
@@ -29,6 +36,17 @@ class LocalFile(ByteFile):
         self.path = path
         self._known: KnownFile | None = None
         self._version = ""
+
+    def kept_open(self) -> "LocalFile":
+        """Network and FUSE mounts pay for each open, and may keep their download on the handle."""
+        known = self.known
+        if known.descriptor >= 0 or len(_kept_open) >= _MOST_KEPT_OPEN:
+            return self
+        descriptor, kept = os.open(self.path, _FLAGS), LocalFile(self.path)
+        _kept_open.add(descriptor)
+        weakref.finalize(kept, _close, descriptor).atexit = False
+        kept._known, kept._version = known._replace(descriptor=descriptor), self._version
+        return kept
 
     @property
     def known(self) -> KnownFile:
@@ -61,19 +79,22 @@ class LocalFile(ByteFile):
 
     def read_ranges(self, ranges: list[tuple[int, int]]) -> list[bytes]:
         known = self.known
-        descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+        is_kept = known.descriptor >= 0
+        descriptor = known.descriptor if is_kept else os.open(self.path, _FLAGS)
         try:
             pieces = [
                 self._pread(descriptor, at, min(size, known.size - at)) for at, size in ranges
             ]
-            status = os.fstat(descriptor)
+            # A descriptor that was kept would not show that another file has taken the name.
+            status = os.stat(self.path) if is_kept else os.fstat(descriptor)
         except OSError as error:
             error.filename = self.path
             raise
         finally:
-            os.close(descriptor)
+            if not is_kept:
+                os.close(descriptor)
         now = status.st_size, status.st_mtime_ns, known.inode and status.st_ino
-        if now != known[1:]:
+        if now != known[1:4]:
             raise self._changed()
         return pieces
 
@@ -86,3 +107,8 @@ class LocalFile(ByteFile):
             offset += len(parts[-1])
             size -= len(parts[-1])
         return b"".join(parts)
+
+
+def _close(descriptor: int) -> None:
+    _kept_open.discard(descriptor)
+    os.close(descriptor)

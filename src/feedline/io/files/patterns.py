@@ -6,13 +6,13 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from feedline.io.files import urls
-from feedline.io.files.contents import open_file
+from feedline.io.files.contents import remote_class
 from feedline.io.files.leftovers import (
     DELTA_LOG,
     delta_files,
@@ -20,6 +20,7 @@ from feedline.io.files.leftovers import (
     table_folder,
     without_replaced_parts,
 )
+from feedline.io.files.listing import with_status
 from feedline.io.files.litter import is_temporary
 from feedline.io.files.names import PathsArg, as_path, as_text, is_url
 from feedline.io.files.shard_sets import refuse_generations, refuse_lost_shards, require_whole_sets
@@ -31,6 +32,9 @@ LOST_AND_FOUND = "lost+found"
 
 _Find = Callable[[str, str], dict[str, bool]]
 """The names in a folder that fit one part of a pattern, and whether each is a folder."""
+
+_Listings = dict[str, dict[str, dict[str, Any]]]
+"""For each remote folder that was listed, what fsspec says of each name."""
 
 _WILDCARD = re.compile(r"[*?[]")
 SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
@@ -49,7 +53,7 @@ def expand_paths(paths: PathsArg, checks_shards: bool = True) -> list[str]:
         refuse_generations(names)
         if names == given:
             refuse_lost_shards(names)
-    return list(map(as_path, names))
+    return [name if is_url(name) else as_path(name) for name in names]
 
 
 def data_among(paths: list[str], start: int) -> list[str]:
@@ -73,14 +77,14 @@ def _delta_log(folder: str) -> list[str]:
     return [f"{log}/{name}" for name in names]
 
 
-def glob(pattern: str) -> list[str]:
+def glob(pattern: str, listings: _Listings | None = None) -> list[str]:
     """The sorted matches of `pattern`. As in a shell, a wildcard does not match a leading dot.
 
     A folder that cannot be listed is an error. Python's and fsspec's globs would leave it out.
     """
     fixed = _fixed_folder(pattern)
     if is_url(pattern):
-        matches = _glob_url(pattern)
+        matches = _glob_url(pattern, {} if listings is None else listings)
     else:
         matches = list(_matches(_find_local, [fixed], pattern[len(fixed) :].split("/"), 1))
     return sorted({name for name in matches if not is_temporary(name[len(fixed) :])})
@@ -116,11 +120,14 @@ def _expand(name: str, checks_shards: bool) -> list[str]:
     if _has_query(name):
         return [name]
     sharded = SHARDED.fullmatch(name)
-    if not (sharded or _WILDCARD.search(name)) or _exists(name):
+    if not (sharded or _WILDCARD.search(name)):
+        return [name]
+    listings: _Listings = {}
+    if _exists(name, None if sharded else listings):
         return [name]
     if sharded:
         return shard_paths(sharded[1], int(sharded[2]), sharded[3] or "")
-    matches = glob(name)
+    matches = glob(name, listings)
     if not is_bookkeeping(name):
         matches = data_among(matches, len(_fixed_folder(name)))
     if not matches:
@@ -131,13 +138,24 @@ def _expand(name: str, checks_shards: bool) -> list[str]:
     return matches
 
 
-def _exists(name: str) -> bool:
+def _exists(name: str, listings: _Listings | None) -> bool:
+    """Where a glob has to list the folder of `name` anyway, that listing tells."""
     if not is_url(name):
         return os.path.lexists(name)
     if "*" in name and urls.is_http(name):
         return False
+    if listings is not None and not urls.is_http(name):
+        inner = urls.call(name, lambda _, path: path)
+        folder = _fixed_folder(inner)
+        first, slash, _ = inner[len(folder) :].partition("/")
+        with suppress(PermissionError):
+            info = _listing(name, folder, listings).get(first)
+            if info is None or not slash:
+                return info is not None and info["type"] != "directory"
+    file = remote_class(name)(name)
+    file.may_be_folder = False
     try:
-        return open_file(name).size >= 0
+        return file.size >= 0
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError):
         return False  # A store that may not be listed refuses a name that it lacks.
 
@@ -147,16 +165,21 @@ def _fixed_folder(pattern: str) -> str:
     return fixed[: fixed.rfind("/") + 1]
 
 
-def _glob_url(pattern: str) -> list[str]:
-    @cache
-    def entries(folder: str) -> dict[str, bool]:
+def _listing(pattern: str, folder: str, listings: _Listings) -> dict[str, dict[str, Any]]:
+    if folder not in listings:
         try:
-            return urls.call(pattern, lambda filesystem, _: urls.entries(filesystem, folder))
+            listings[folder] = urls.call(
+                pattern, lambda filesystem, _: urls.infos(filesystem, folder)
+            )
         except (FileNotFoundError, NotADirectoryError):
-            return {}
+            listings[folder] = {}
+    return listings[folder]
 
+
+def _glob_url(pattern: str, listings: _Listings) -> list[str]:
     def find(folder: str, part: str) -> dict[str, bool]:
-        return {name: is_folder for name, is_folder in entries(folder).items() if _fits(name, part)}
+        infos = _listing(pattern, folder, listings).items()
+        return {name: info["type"] == "directory" for name, info in infos if _fits(name, part)}
 
     inner = urls.call(pattern, lambda _, path: path)
     fixed = _fixed_folder(inner)
@@ -165,7 +188,11 @@ def _glob_url(pattern: str) -> list[str]:
     before, found, after = pattern.rpartition(inner)
     if not found:
         return urls.call(pattern, lambda fs, _: [fs.unstrip_protocol(name) for name in matches])
-    return [before + name + after for name in matches]
+    splits = ((name, *name.rpartition("/")) for name in matches)
+    return [
+        with_status(before + name + after, listings.get(folder + slash, {}).get(last))
+        for name, folder, slash, last in splits
+    ]
 
 
 def _find_local(folder: str, part: str) -> dict[str, bool]:

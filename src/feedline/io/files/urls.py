@@ -1,19 +1,19 @@
 """Calls into fsspec, with retries, and with every failure turned into an OSError."""
 
 import errno
-import inspect
 import os
+import sys
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from types import ModuleType
+from typing import Any, TypeVar
 
+from feedline.io import settings
+from feedline.io.files.clients import Filesystem as Filesystem
+from feedline.io.files.clients import locate
 from feedline.redaction import has_secret, public_name, public_text, without_secrets_of
 
 R = TypeVar("R")
-Filesystem: TypeAlias = Any
-
-RETRY_PAUSES: tuple[float, ...] = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
-"""Seconds before each retry of a request that may succeed later."""
 
 _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "oss", "oci", "http"}
 _ERROR_NUMBERS: dict[type[Exception], int] = {
@@ -29,10 +29,6 @@ _ERROR_NUMBERS: dict[type[Exception], int] = {
 }
 _STATUS_NUMBERS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _LASTING = {*_ERROR_NUMBERS.values(), errno.ESTALE, errno.ENOSPC, errno.EROFS, errno.ENOTEMPTY}
-
-# A forked child that collected one of these would take its connections off the event queue that it
-# shares with its parent, and the parent's next requests would hang.
-_never_collected: dict[int, Filesystem] = {}
 
 
 def is_http(url: str) -> bool:
@@ -60,12 +56,17 @@ def fresh_info(filesystem: Filesystem, path: str) -> dict[str, Any]:
 
 def entries(filesystem: Filesystem, path: str) -> dict[str, bool]:
     """Each name that a folder holds now, and whether it is a folder."""
+    return {name: info["type"] == "directory" for name, info in infos(filesystem, path).items()}
+
+
+def infos(filesystem: Filesystem, path: str) -> dict[str, dict[str, Any]]:
+    """Each name that a folder holds now, and what the listing says of it."""
     filesystem.invalidate_cache(path)
     found = {}
     for info in filesystem.ls(path, detail=True):
         name = info["name"].rstrip("/")
         if name != path.rstrip("/"):
-            found[name.rpartition("/")[2]] = info["type"] == "directory"
+            found[name.rpartition("/")[2]] = info
         elif info["type"] == "file" and not info["name"].endswith("/"):
             raise NotADirectoryError
     return found
@@ -78,25 +79,18 @@ def status_number(status: int) -> int:
 
 
 def call(url: str, action: Callable[[Filesystem, str], R]) -> R:
-    """Returns `action(filesystem, path)` for `url`, retrying failures that may pass.
-
-    The filesystem is looked up each time: fsspec keeps one for each process, and for each thread
-    where they cannot be shared.
-    """
-    pauses = iter(RETRY_PAUSES)
+    """Returns `action(filesystem, path)` for `url`, retrying failures that may pass."""
+    pauses = iter(settings.retry_pauses)
     while True:
         try:
-            filesystem, path = _locate(url)
-            if filesystem.async_impl and filesystem.cachable:
-                _never_collected[id(filesystem)] = filesystem
-            return action(filesystem, path)
+            return action(*locate(url))
         except Exception as error:
             number = _error_number(error)
             if number in _LASTING:
                 raise _failure(number, _describe(error, number), url) from _cause(error, url)
             pause = next(pauses, None)
             if pause is None:
-                attempts = len(RETRY_PAUSES) + 1
+                attempts = len(settings.retry_pauses) + 1
                 message = f"Failed {attempts} times, last with: {_describe(error, errno.EIO)}"
                 raise _failure(errno.EIO, message, url) from _cause(error, url)
         # Spread out the ranks that all failed together, without drawing on the user's generator.
@@ -110,23 +104,6 @@ def _failure(number: int, message: str, url: str) -> OSError:
 def _cause(error: Exception, url: str) -> Exception | None:
     """A client's own error shows the whole URL in a traceback."""
     return None if has_secret(url) else error
-
-
-def _locate(url: str) -> tuple[Filesystem, str]:
-    """fsspec takes any "::" for a link of a chain, and so would cut a store's name short there."""
-    from fsspec.core import get_filesystem_class, url_to_fs
-
-    schemes, mark, rest = url.partition("://")
-    if "::" in rest and not _wraps_another(get_filesystem_class(schemes.split("::")[-1])):
-        rest = rest.replace("::", "\0")
-    filesystem, path = url_to_fs(schemes + mark + rest)
-    return filesystem, path.replace("\0", "::")
-
-
-def _wraps_another(kind: Any) -> bool:
-    """fsspec hands the next link to a filesystem under these two names."""
-    taken = (inspect.signature(base.__init__).parameters for base in kind.__mro__)
-    return any("fo" in names or "target_protocol" in names for names in taken)
 
 
 def _error_number(error: Exception) -> int | None:
@@ -149,3 +126,14 @@ def _describe(error: Exception, number: int) -> str:
     if number in (errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR):
         return os.strerror(number)
     return str(error) or type(error).__name__
+
+
+class _WithFormerNames(ModuleType):
+    """Release 0.1 told users to assign to `RETRY_PAUSES` here."""
+
+    RETRY_PAUSES = property(
+        lambda _: settings.retry_pauses, lambda _, given: setattr(settings, "retry_pauses", given)
+    )
+
+
+sys.modules[__name__].__class__ = _WithFormerNames

@@ -2,20 +2,22 @@
 
 import errno
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from feedline.io.files.base import ByteFile
 from feedline.io.files.contents import digest, open_file
 from feedline.io.files.local import LocalFile
-from feedline.io.files.threads import Task, concurrently
+from feedline.io.files.remote import Sighting
+from feedline.io.files.threads import Task
 from feedline.redaction import public_name
 
 _WHOLE_BYTES = 16 << 20
 """Files are summed in full up to this much in all, and then sampled."""
 _MOST_SAMPLED = 256
-_MOST_AWAITED = 64, 4096
-"""Remote files, and local ones. More are looked up while reading goes on."""
+_MOST_AWAITED = 4096
+"""More local files are looked up while reading goes on."""
 
 
 class Version(NamedTuple):
@@ -34,21 +36,31 @@ def _content(file: ByteFile, is_whole: bool) -> bytes:
 class Versions:
     """Some files as they were at one moment. One that could not be read is left to its reader."""
 
-    def __init__(self, paths: list[str], earlier: "Versions | None" = None) -> None:
+    def __init__(
+        self, paths: list[str], sightings: Mapping[str, Sighting], earlier: "Versions | None"
+    ) -> None:
+        """Nothing is asked about the remote files, which `sightings` stands for."""
+        self.sightings = sightings
         self.known: dict[str, Version] = {}
         self._earlier = {} if earlier is None else earlier.known
-        files = [open_file(path) for path in dict.fromkeys(paths)]
+        files = [open_file(path) for path in dict.fromkeys(paths) if path not in sightings]
         self._room = _WHOLE_BYTES if len(files) <= _MOST_SAMPLED else None
-        is_remote = any(file.is_remote for file in files)
 
         def look() -> None:
-            concurrently(self._note, files, 16 if is_remote else 1)
+            for file in files:
+                self._note(file)
             self._earlier = {}
 
-        if len(files) <= _MOST_AWAITED[not is_remote]:
+        if len(files) <= _MOST_AWAITED:
             look()
         else:
             Task(look)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.known or path in self.sightings
+
+    def first_changed(self) -> str | None:
+        return next(filter(self.has_changed, [*self.known.copy(), *self.sightings]), None)
 
     def _note(self, file: ByteFile) -> None:
         with suppress(OSError):
@@ -70,6 +82,8 @@ class Versions:
         return any(now[:3] != before[:3] for now, before in pairs)
 
     def has_changed(self, path: str) -> bool:
+        if path in self.sightings:  # Each of its reads is checked.
+            return self.sightings[path].has_changed
         known, file = self.known.get(path), open_file(path)
         if known is None or (known[:2] == (file.size, file.version) and not known.is_fresh):
             return False
@@ -77,8 +91,7 @@ class Versions:
             return True
         if known.content is None:
             # A local stamp ends with the change time, which a new link or owner moves too.
-            is_local = isinstance(file, LocalFile)
-            return not is_local or known.stamp.split()[0] != file.version.split()[0]
+            return known.stamp.split()[0] != file.version.split()[0]
         return known.content != _content(file, known.is_whole)
 
     def require_unchanged(self, path: str) -> None:

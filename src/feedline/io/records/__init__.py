@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from feedline import lazy
+from feedline.io.files.cache_folder import cache_folder
 from feedline.io.records.base import Block, RecordFormat, RecordReader
-from feedline.io.records.index import cache_folder
 from feedline.io.records.tfrecord import TFRecordFormat
 
 __all__ = [

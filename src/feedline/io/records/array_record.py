@@ -38,6 +38,7 @@ class ArrayRecordFormat(ContainerFormat):
 
 
 class _ArrayRecordFile(Container):
+    reads_file = False
     _length: int | None = None
     _chunks: list[tuple[range, int]] | None = None
 

@@ -29,7 +29,7 @@ class Block(NamedTuple):
 
 
 class RecordReader(ABC):
-    """Reads one file from a given record on. It holds no descriptor and needs no closing.
+    """Reads one file from a given record on. It needs no closing.
 
     `number` and `offset` say where the next call starts, also just after an error, and a reader
     opened there continues identically. Once `finished` is set, nothing more will come.
@@ -72,6 +72,13 @@ class RecordReader(ABC):
         self._block_bytes = min(4 * self._block_bytes, MAX_BLOCK_BYTES)
         trimmer.allocated_records(block.records)
         return block
+
+    def release(self) -> None:  # noqa: B027
+        """Lets go of its descriptor and its buffers now. A later read takes new ones."""
+
+    def access_points(self, offset: int) -> tuple[tuple[int, int], ...]:
+        """A few places before `offset` from which a compressed file can be inflated."""
+        return ()
 
     def _number_at(self, next_offset: int) -> int:
         """The number of the record at which reading goes on after damage."""

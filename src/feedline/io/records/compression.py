@@ -1,21 +1,25 @@
-"""Names, recognises and inflates GZIP and ZLIB streams."""
+"""Names, recognises and inflates compressed streams."""
 
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
 from feedline.io.files import ByteFile
+from feedline.io.records import access_points, snappy, zstd
 from feedline.io.records.base import Flaw
 
 WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 HEAD_BYTES = 4096
+SUFFIX = r"(?:\.(?:gz|z|zlib|zst|zstd|snappy))?"
+"""What a compression adds to a file's name, as a pattern."""
 
+_CODECS = {"ZSTD": zstd.inflated, "SNAPPY": snappy.inflated}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _INPUT_BYTES = 128 << 10
 _OUTPUT_BYTES = 512 << 10
 
 _OTHER_COMPRESSIONS = {
-    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"\xff\x06\0\0sNaPpY": "framed Snappy",
     b"\xfd7zXZ\x00": "xz",
     b"PK\x03\x04": "zip",
     b"\x04\x22\x4d\x18": "LZ4",
@@ -24,13 +28,15 @@ _OTHER_COMPRESSIONS = {
 
 
 def checked_compression(name: str | bytes | None) -> str | None:
-    """`name` as "GZIP", "ZLIB", "" for none, or None to tell by content."""
+    """`name` as "GZIP", "ZLIB", "ZSTD", "SNAPPY", "" for none, or None to tell by content."""
     if isinstance(name, bytes):
         name = name.decode(errors="replace")
     if name is None or (isinstance(name, str) and name.upper() == "AUTO"):
         return None
-    if not isinstance(name, str) or name.upper() not in ("", *WINDOW_BITS):
-        raise ValueError(f'compression_type is "GZIP", "ZLIB", "" or None, not {name!r}')
+    if not isinstance(name, str) or name.upper() not in ("", *WINDOW_BITS, *_CODECS):
+        raise ValueError(
+            f'compression_type is "GZIP", "ZLIB", "ZSTD", "SNAPPY", "" or None, not {name!r}'
+        )
     return name.upper()
 
 
@@ -38,6 +44,10 @@ def compression_by_header(head: bytes) -> str:
     """The compression whose header starts `head`, or ""."""
     if head.startswith(_GZIP_MAGIC):
         return "GZIP"
+    if zstd.starts_frame(head):
+        return "ZSTD"
+    if snappy.starts_stream(head):
+        return "SNAPPY"
     is_zlib = len(head) >= 2 and head[0] & 0x8F == 8 and not head[1] & 0x20
     return "ZLIB" if is_zlib and int.from_bytes(head[:2], "big") % 31 == 0 else ""
 
@@ -66,33 +76,47 @@ def other_compression(head: bytes) -> str | None:
     )
 
 
-def inflate(file: ByteFile, compression: str) -> Iterator[bytes]:
+def inflate(file: ByteFile, compression: str, start: access_points.Point) -> Iterator[bytes]:
     """The inflated bytes in bounded pieces. Raises `Flaw` after all that precedes any damage."""
+    offset, stored = start
+    codec = _CODECS.get(compression)
+    for piece in codec(file, stored) if codec else _inflate_deflated(file, compression, stored):
+        if isinstance(piece, int):
+            if offset:
+                access_points.of(file).add((offset, piece))
+        elif piece:
+            offset += len(piece)
+            yield piece
+
+
+def _inflate_deflated(file: ByteFile, compression: str, start: int) -> Iterator[bytes | int]:
     from isal import isal_zlib
 
     delivered = 0
     try:
-        for piece in _inflate_members(file, compression, isal_zlib.decompressobj):
-            delivered += len(piece)
+        for piece in _inflate_members(file, compression, start, isal_zlib.decompressobj):
+            delivered += 0 if isinstance(piece, int) else len(piece)
             yield piece
         return
     except isal_zlib.error:  # type: ignore[misc]
         pass
     # The failing call took its output with it. Go over the stream again, carefully.
     try:
-        for piece in _inflate_members(file, compression, _CarefulInflater):
-            if len(piece) > delivered:
+        for piece in _inflate_members(file, compression, start, _CarefulInflater):
+            if not isinstance(piece, int):
                 yield piece[delivered:]
-            delivered = max(0, delivered - len(piece))
+                delivered = max(0, delivered - len(piece))
     except zlib.error as error:
         cause = str(error).rpartition(": ")[2]
         raise Flaw(f"the {compression} stream is damaged ({cause})") from None
 
 
-def _inflate_members(file: ByteFile, compression: str, new_inflater: Any) -> Iterator[bytes]:
+def _inflate_members(
+    file: ByteFile, compression: str, read: int, new_inflater: Any
+) -> Iterator[bytes | int]:
+    """The pieces from the member at `read` on, and between them the offset of each member."""
     inflater = None
-    read = member_start = 0
-    for piece in file.stream(0):
+    for piece in file.stream(read):
         for start in range(0, len(piece), _INPUT_BYTES):
             data = piece[start : start + _INPUT_BYTES]
             read += len(data)
@@ -102,6 +126,7 @@ def _inflate_members(file: ByteFile, compression: str, new_inflater: Any) -> Ite
                     member_start = read - len(data)
                     head = data if len(data) >= 3 else file.read(member_start, 3)
                     _check_member(head, compression, member_start)
+                    yield member_start
                     inflater = new_inflater(WINDOW_BITS[compression])
                 output = inflater.decompress(data, _OUTPUT_BYTES)
                 if inflater.eof:

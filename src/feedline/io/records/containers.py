@@ -17,7 +17,10 @@ _MAX_BLOCK_RECORDS = 8192
 
 
 class Container(ABC):
-    """One file. It reads nothing until asked, holds no descriptor, and raises `Flaw` for damage."""
+    """One file. It reads nothing until asked, and raises `Flaw` for damage."""
+
+    reads_file = True
+    """Whether its bytes come through `file`, and not through a library's own descriptor."""
 
     def __init__(self, file: ByteFile) -> None:
         self.file = file
@@ -76,16 +79,23 @@ class _ContainerReader(RecordReader):
     def __init__(self, container: Container, number: int) -> None:
         super().__init__(container.file.path, number, number)
         self._container = container
+        self._file = container.file
         self._record_bytes: int | None = None
+
+    def release(self) -> None:
+        self._container.file = self._file
 
     def _number_at(self, next_offset: int) -> int:
         return next_offset
 
     def _read(self, size: int) -> Block | None:
+        if self._container.file is self._file and self._container.reads_file:
+            self._container.file = self._file.kept_open()
         left = self._container.length() - self.number
         if left < 0:
             raise Flaw(f"the file holds only {self._container.length()} records")
         if left == 0:
+            self.release()
             return None
         count = max(1, min(size // (self._record_bytes or size), left, _MAX_BLOCK_RECORDS))
         while True:

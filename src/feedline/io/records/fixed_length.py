@@ -41,6 +41,10 @@ class FixedLengthFormat(StreamedFormat):
             f"header {self.header_bytes}, footer {self.footer_bytes}"
         )
 
+    def detect(self, head: bytes) -> str:
+        # Snappy starts with sizes and no signature, and so do many files of numbers.
+        return super().detect(head).replace("SNAPPY", "")
+
     def split(self, stream: Stream, offset: int, size: int, max_records: int) -> Split | None:
         step = self.record_bytes
         offset = max(offset, self.header_bytes)
@@ -59,6 +63,7 @@ class FixedLengthFormat(StreamedFormat):
         return span
 
     def index(self, file: ByteFile, cache: IndexCache, advance: Callable[[int], None]) -> Index:
+        self.require_plain(file)
         count = max(0, file.size - self.header_bytes - self.footer_bytes) // self.record_bytes
         offsets = self.header_bytes + self.record_bytes * np.arange(count + 1, dtype=np.int64)
         flaw = self._misfit(file.size)

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from feedline._native import records as native
 from feedline.errors import DataLossError
 from feedline.io.files import open_file
-from feedline.io.files.local import LocalFile
+from feedline.io.files.local import KnownFile, LocalFile
 from feedline.io.files.threads import concurrently
 from feedline.io.progress import progress
 from feedline.io.records.base import Flaw, Int64s
@@ -19,6 +20,7 @@ from feedline.io.records.index import IndexCache
 from feedline.io.records.offset_store import OffsetStore
 from feedline.io.records.streamed import StreamedFormat, runs
 from feedline.io.records.tfrecord import TFRecordFormat
+from feedline.machine.ranks import running_ranks
 
 _UNKNOWN = -1
 
@@ -33,7 +35,7 @@ class IndexedFiles:
         self._files = [open_file(path) for path in paths]
         self._expected = expected
         self._any_remote = any(file.is_remote for file in self._files)
-        self._cache = IndexCache()
+        self._caches = IndexCache(waits=False), IndexCache()
         self._reset()
         self._new_locks()
         _live.add(self)
@@ -99,7 +101,7 @@ class IndexedFiles:
         starts, ends = self.spans(files, numbers)
         return native.read_packed_spans(*self._known(files), starts, ends)
 
-    def _known(self, files: Int64s) -> tuple[list[tuple[bytes, int, int, int]], Int64s]:
+    def _known(self, files: Int64s) -> tuple[list[KnownFile], Int64s]:
         used, places = _distinct(files, len(self._files))
         return [cast(LocalFile, self._files[i]).known for i in used], places
 
@@ -131,16 +133,22 @@ class IndexedFiles:
                 lambda i: self._files[i].size, missing, workers if self._any_remote else 1
             )
             with progress("Indexing records", sum(sizes)) as advance:
-                concurrently(lambda i: self._load_file(i, advance), missing, workers)
+                # Each rank starts with files of its own, and passes over those that another has
+                # claimed. By the time that it comes back to them, most are done.
+                first = int(_own_share() * len(missing))
+                missing = missing[first:] + missing[:first]
+                for cache in self._caches:
+                    concurrently(partial(self._load_file, cache, advance), missing, workers)
+                    missing = [i for i in missing if self._readable[i] == _UNKNOWN]
 
-    def _load_file(self, place: int, advance: Callable[[int], None]) -> None:
+    def _load_file(self, cache: IndexCache, advance: Callable[[int], None], place: int) -> None:
         file = self._files[place]
-        if compression := self._format.compression_of(file):
-            raise ValueError(
-                f"{file.path} is {compression}-compressed, so its records cannot be read by "
-                "number. Unpack it (`feedline convert` does), or use `shuffle` with a buffer."
-            )
-        offsets, damage = self._format.index(file, self._cache, advance)
+        try:
+            offsets, damage = self._format.index(file, cache, advance)
+        except BlockingIOError:
+            if cache is self._caches[-1]:
+                raise
+            return
         readable = len(offsets) - 1
         if self._expected is not None:
             expected = int(self._expected[place])
@@ -151,6 +159,14 @@ class IndexedFiles:
         with self._appending:
             self._positions[place] = self._store.append(offsets)
         self._readable[place] = readable  # Last, because it tells other threads to go ahead.
+
+
+def _own_share() -> float:
+    try:
+        rank, world_size = running_ranks()
+    except RuntimeError:
+        return 0.0
+    return rank / world_size
 
 
 def places_by_file(files: Int64s, positions: Int64s) -> list[Int64s]:

@@ -1,19 +1,23 @@
 """What the formats share whose records lie one after another in a plain or compressed stream."""
 
 import sys
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.errors import DataLossError
 from feedline.io.files import ByteFile, PathArg, open_file
+from feedline.io.files.peeked import Peeked
 from feedline.io.files.threads import concurrently
 from feedline.io.progress import progress
+from feedline.io.records import access_points
 from feedline.io.records.base import Block, Flaw, Int64s, Integers, RecordFormat, RecordReader
 from feedline.io.records.compression import HEAD_BYTES, compression_by_trial
-from feedline.io.records.index import Index, IndexCache
+from feedline.io.records.index import Index, IndexCache, IndexKind
 from feedline.io.records.stream import Stream
 
 # Records nearer than this are fetched in one read.
@@ -44,6 +48,10 @@ def runs(starts: Int64s, ends: Int64s, remote: bool) -> list[slice]:
 
 class StreamedFormat(RecordFormat):
     compression_type: str | None
+    encoding = ""
+    """Of text that is not UTF-8."""
+    checks_spans = False
+    """Whether `unwrap` would notice offsets that are not the file's."""
 
     @abstractmethod
     def split(self, stream: Stream, offset: int, size: int, max_records: int) -> Split | None:
@@ -67,6 +75,21 @@ class StreamedFormat(RecordFormat):
             return self.compression_type
         return self.detect(file.read(0, HEAD_BYTES))
 
+    def stream_of(self, file: ByteFile, first_size: int | None = None) -> Stream:
+        return Stream(file, self.compression_of(file), first_size, self.encoding)
+
+    def require_plain(self, file: ByteFile) -> None:
+        if compression := self.compression_of(file):
+            raise ValueError(
+                f"{file.path} is {compression}-compressed, so its records cannot be read by "
+                "number. Unpack it (`feedline convert` does), or use `shuffle` with a buffer."
+            )
+        if self.encoding:
+            raise ValueError(
+                f"{file.path} is {self.encoding} text, so its records cannot be read by number. "
+                "Save it as UTF-8, or use `shuffle` with a buffer."
+            )
+
     def open(self, path: PathArg, number: int = 0, offset: int = 0) -> RecordReader:
         return StreamedReader(self, open_file(path), number, offset)
 
@@ -81,15 +104,15 @@ class StreamedFormat(RecordFormat):
         file = open_file(path)
         if starts[0] < 0:
             raise ValueError(f"{file.path}: cannot read at offset {starts[0]}")
-        compression = self.compression_of(file)
+        whole = self.stream_of(file)
         # Half again the mean size of the records so far usually spares a second read.
         last_number = int(numbers[places[-1]])
         guess = int(starts[-1]) * 3 // (2 * last_number) if last_number > 0 else 0
         guess = min(max(guess, 256), _MAX_RUN_BYTES)
 
-        def read_run(run: slice) -> list[bytes]:
+        def read_run(run: slice, stream: Stream | None = None) -> list[bytes]:
             wanted = starts[run].tolist()
-            stream = Stream(file, compression, wanted[-1] - wanted[0] + guess)
+            stream = stream or Stream(file, "", wanted[-1] - wanted[0] + guess)
             records = []
             for offset, place in zip(wanted, places[run].tolist(), strict=True):
                 try:
@@ -101,14 +124,23 @@ class StreamedFormat(RecordFormat):
                 records.append(split.records[0])
             return records
 
-        stretches = [slice(None)] if compression else runs(starts, starts + guess, file.is_remote)
-        parts = concurrently(read_run, stretches, 16 if file.is_remote else 1)
-        found = [record for part in parts for record in part]
+        if whole.is_plain:
+            stretches = runs(starts, starts + guess, file.is_remote)
+            parts = concurrently(read_run, stretches, 16 if file.is_remote else 1)
+            found = [record for part in parts for record in part]
+        else:
+            # A restore reads its buffers' records, and then goes on from just beyond them.
+            heir = _reader_beyond(self, file.path, int(starts[-1]))
+            stream = heir and heir.take_bequest(file)
+            stream = stream or Stream(file.kept_open(), whole.compression, None, self.encoding)
+            found = read_run(slice(None), stream)
+            if heir is not None:
+                heir.bequests.append(stream)
         return [found[i] for i in order.tolist()]
 
     def count(self, path: PathArg) -> int:
         file = open_file(path)
-        if not self.compression_of(file):
+        if self.stream_of(file).is_plain:
             with progress("Counting records", file.size) as advance:
                 return self.index(file, IndexCache(), advance).checked_length()
         reader = StreamedReader(self, file, 0, 0)
@@ -124,7 +156,19 @@ class StreamedFormat(RecordFormat):
 
     def index(self, file: ByteFile, cache: IndexCache, advance: Callable[[int], None]) -> Index:
         """The offsets of a plain file. Calls `advance` with the bytes that it has been through."""
-        return cache.get(self.describe(), file, lambda: self.scan(file, advance), advance)
+
+        def build() -> Index:
+            self.require_plain(file)
+            return self.scan(file, advance)
+
+        # To look at a remote file costs a request, and only plain ones have an index.
+        if self.compression_type or self.encoding or not file.is_remote:
+            self.require_plain(file)
+        return cache.get(self.index_kind(), file, build, advance)
+
+    def index_kind(self) -> IndexKind:
+        is_unchecked = self.compression_type == "" and not self.checks_spans
+        return IndexKind(self.describe() + ", as it is" * is_unchecked, self.checks_spans)
 
     def scan(self, file: ByteFile, advance: Callable[[int], None]) -> Index:
         """Builds the index of a plain file."""
@@ -145,12 +189,33 @@ class StreamedReader(RecordReader):
         self._format = format
         self._file = file
         self._stream: Stream | None = None
+        self._points: access_points.AccessPoints | None = None
+        self.bequests: list[Stream] = []
+        """A stream that `read_at` has inflated up to just before this reader's first record."""
+        if offset:
+            _unstarted[id(self)] = self
+
+    def take_bequest(self, file: ByteFile) -> Stream | None:
+        with suppress(IndexError):
+            stream = self.bequests.pop()
+            if (stream.file.size, stream.file.version) == (file.size, file.version):
+                return stream
+        return None
+
+    def release(self) -> None:
+        self._stream, self.bequests = None, []
+
+    def access_points(self, offset: int) -> tuple[access_points.Point, ...]:
+        return () if self._points is None else self._points.worth_saving(offset)
 
     def _read(self, size: int) -> Block | None:
-        if self._stream is None:
-            self._stream = self._open_stream()
-        split = self._packed(self._stream, size) if self.may_pack else None
-        split = split or self._format.split(self._stream, self.offset, size, sys.maxsize)
+        if (stream := self._stream) is None:
+            _unstarted.pop(id(self), None)
+            stream = self._stream = self.take_bequest(self._file) or self._open_stream()
+            if stream.compression and not stream.encoding:
+                self._points = access_points.of(self._file)
+        split = self._packed(stream, size) if self.may_pack else None
+        split = split or self._format.split(stream, self.offset, size, sys.maxsize)
         if split is None:
             self._stream = None
             return None
@@ -168,11 +233,20 @@ class StreamedReader(RecordReader):
         return split if is_small else Split(list(split.records), split.offsets)
 
     def _open_stream(self) -> Stream:
-        if self.offset or not self._file.is_remote or self._format.compression_type is not None:
-            return Stream(self._file, self._format.compression_of(self._file))
-        plain = Stream(self._file, "")  # One request serves for the head and the first records.
-        compression = self._format.detect(bytes(plain.peek(0, HEAD_BYTES)))
-        return Stream(self._file, compression) if compression else plain
+        format, file = self._format, self._file.kept_open()
+        if file.is_remote and not self.offset:
+            file = Peeked(file, HEAD_BYTES)
+        return format.stream_of(file)
+
+
+_unstarted: weakref.WeakValueDictionary[int, StreamedReader] = weakref.WeakValueDictionary()
+
+
+def _reader_beyond(format: StreamedFormat, path: str, offset: int) -> StreamedReader | None:
+    """The nearest that is yet to start, at `offset` or later."""
+    readers = filter(None, (reference() for reference in _unstarted.valuerefs()))
+    later = [r for r in readers if r.path == path and r.offset >= offset and r._format is format]
+    return min(later, key=lambda reader: reader.offset, default=None)
 
 
 def check_end(stream: Stream, offset: int) -> None:

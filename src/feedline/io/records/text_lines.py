@@ -18,12 +18,13 @@ class TextLineFormat(StreamedFormat):
     """Lines without their LF or CRLF. A UTF-8 byte order mark is not part of the first line."""
 
     compression_type: str | None = None
+    encoding: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "compression_type", checked_compression(self.compression_type))
 
     def describe(self) -> str:
-        return "text lines"
+        return "text lines" + (self.encoding and f" in {self.encoding}")
 
     def split(self, stream: Stream, offset: int, size: int, max_records: int) -> Split | None:
         limit = limits.max_record_bytes
@@ -55,4 +56,4 @@ def check_is_text(head: bytes) -> None:
     if compression := other_compression(head):
         raise Flaw(f"this is a {compression} file; unpack it first, {anyway}")
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise Flaw(f"this is UTF-16 text; save it as UTF-8, {anyway}")
+        raise Flaw(f"this is UTF-16 text; save it as UTF-8 or name its encoding, {anyway}")

@@ -36,9 +36,10 @@ _OTHER_FILES = {
 
 @dataclass(frozen=True)
 class TFRecordFormat(StreamedFormat):
-    """TFRecord. `compression_type` is "GZIP", "ZLIB", "" for plain, or None to tell by content."""
+    """TFRecord. A `compression_type` of "" means plain, and None tells by content."""
 
     compression_type: str | None = None
+    checks_spans = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "compression_type", checked_compression(self.compression_type))

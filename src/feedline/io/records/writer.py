@@ -17,9 +17,10 @@ import numpy as np
 from feedline import limits
 from feedline._native import records as native
 from feedline.backports import Self
-from feedline.io.files import PathArg, PendingFile
-from feedline.io.records.compression import checked_compression
-from feedline.io.records.tfrecord import FRAME_BYTES
+from feedline.io.files import PathArg, PendingFile, open_file
+from feedline.io.records.compression import WINDOW_BITS, checked_compression
+from feedline.io.records.index import leave_beside_data
+from feedline.io.records.tfrecord import FRAME_BYTES, TFRecordFormat
 
 Record: TypeAlias = bytes | bytearray | memoryview | str
 
@@ -46,7 +47,8 @@ class TFRecordOptions:
     compression_strategy: int | None = None
 
     def __post_init__(self) -> None:
-        checked_compression(self.compression_type)
+        if (checked_compression(self.compression_type) or "GZIP") not in WINDOW_BITS:
+            raise ValueError(f'{self.compression_type} can only be read; write "GZIP" or "ZLIB"')
 
 
 class TFRecordWriter:
@@ -54,7 +56,8 @@ class TFRecordWriter:
 
     `options` is "GZIP", "ZLIB", "" or a `TFRecordOptions`. After a failed write, or an error in its
     `with` block, nothing is left. A writer that is dropped unclosed keeps its records under a
-    hidden name and warns.
+    hidden name and warns. With `index`, the offsets of its records are left beside the file, so
+    that no reader has to scan it.
     """
 
     def __init__(
@@ -63,12 +66,16 @@ class TFRecordWriter:
         options: TFRecordOptions | str | None = None,
         *,
         compression_type: str | None = None,
+        index: bool = False,
     ) -> None:
         if options is not None and compression_type is not None:
             raise TypeError("pass options or compression_type, not both")
         if not isinstance(options, TFRecordOptions):
             options = TFRecordOptions(compression_type if options is None else options)
-        self._output = _Output(path, _compressor(options))
+        compressor = _compressor(options)
+        if index and compressor:
+            raise ValueError("a compressed file cannot be read by position, so it has no index")
+        self._output = _Output(path, compressor, index)
         self.path = self._output.pending.path
         self._rescue = weakref.finalize(self, self._output.rescue, os.getpid())
 
@@ -131,12 +138,13 @@ class TFRecordWriter:
 class _Output:
     """The state of a writer, kept apart so that it outlives a writer that was never closed."""
 
-    def __init__(self, path: PathArg, compressor: Any) -> None:
+    def __init__(self, path: PathArg, compressor: Any, is_indexed: bool) -> None:
         self.pending = PendingFile(path, is_worth_keeping=True)
         self.waiting: list[bytes] = []
         self.waiting_bytes = 0
         self.ended = ""
         self._compressor = compressor
+        self._offsets = [np.zeros(1, np.int64)] if is_indexed else None
         self._lock = threading.RLock()
 
     def refuse(self) -> None:
@@ -171,6 +179,10 @@ class _Output:
                 self._finish()
                 self.pending.commit()
                 self.ended = "closed"
+            if self._offsets is not None:
+                file, offsets = open_file(self.pending.path), np.concatenate(self._offsets)
+                if file.size == offsets[-1]:  # Else another writer has replaced it already.
+                    leave_beside_data(TFRecordFormat().index_kind(), file, offsets)
 
     def discard(self, reason: str) -> None:
         with self._lock:
@@ -203,6 +215,9 @@ class _Output:
     def _frame(self, records: list[Any], first: int, checked: bool = False) -> int:
         limit = sys.maxsize if checked else limits.max_record_bytes
         frames, count = native.frame(records, first, 2 * _BUFFER_BYTES, limit)
+        if self._offsets is not None and count:
+            bounds = native.hop_frames(frames, int(self._offsets[-1][-1]), sys.maxsize)
+            self._offsets.append(np.frombuffer(bounds, np.int64)[1:])
         self._put(self._compressor.compress(frames) if self._compressor else frames)
         return count
 

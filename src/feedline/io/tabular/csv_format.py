@@ -3,7 +3,6 @@
 import codecs
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import limits
-from feedline.io.files import ByteFile, open_file
+from feedline.io.files import open_file
 from feedline.io.records.base import MAX_BLOCK_BYTES, Flaw
 from feedline.io.records.compression import checked_compression
-from feedline.io.records.index import Index, IndexCache
+from feedline.io.records.index import IndexKind
 from feedline.io.records.stream import Stream
 from feedline.io.records.streamed import Split, StreamedFormat, check_end
 from feedline.io.records.text_lines import check_is_text
@@ -52,6 +51,7 @@ class CsvFormat(StreamedFormat):
     compression_type: str | None = None
     layout: CsvLayout | None = None
     paths: tuple[str, ...] = field(default=(), repr=False)
+    encoding: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "compression_type", checked_compression(self.compression_type))
@@ -61,11 +61,12 @@ class CsvFormat(StreamedFormat):
 
     def describe(self) -> str:
         settings = ", quotes" * self.quotes + ", header" * self.header
+        settings += self.encoding and f", {self.encoding}"
         return f"csv rows, delimiter={self.delimiter}{settings}{', no empty' * self.skip_empty}"
 
-    def index(self, file: ByteFile, cache: IndexCache, advance: Callable[[int], None]) -> Index:
-        kind = f"{self.describe()}, width={self._stated_width}"  # It bears on where rows end.
-        return cache.get(kind, file, lambda: self.scan(file, advance), advance)
+    def index_kind(self) -> IndexKind:
+        # The width bears on where rows end.
+        return IndexKind(f"{super().index_kind().name}, width={self._stated_width}")
 
     def split(self, stream: Stream, offset: int, size: int, max_records: int) -> Split | None:
         rows = self.rows(stream, offset, size, max_records)
@@ -120,7 +121,7 @@ class CsvFormat(StreamedFormat):
         if path in self._headers:
             return self._headers[path][1]
         file = open_file(path)
-        return self._header_in(Stream(file, self.compression_of(file), _HEADER_BYTES), 0)
+        return self._header_in(self.stream_of(file, _HEADER_BYTES), 0)
 
     @cached_property
     def _headers(self) -> dict[str, tuple[str, Header]]:
@@ -165,7 +166,7 @@ class CsvFormat(StreamedFormat):
         if offset and version == file.version:
             return header
         if offset:
-            stream = Stream(file, stream.compression, _HEADER_BYTES)
+            stream = Stream(file, stream.compression, _HEADER_BYTES, self.encoding)
         head = bytes(stream.peek(0, 16))
         if self.compression_type is None:
             check_is_text(head)
@@ -256,7 +257,7 @@ class LineNumbers:
     def __init__(self, format: CsvFormat, path: str) -> None:
         file = open_file(path)
         self._format = format
-        self._stream = Stream(file, format.compression_of(file))
+        self._stream = format.stream_of(file)
         self._lock = threading.Lock()
         self._rows = self._offset = self._lines = 0
         # From each of these rows on, lines are ahead of rows by the matching lead.

@@ -1,6 +1,5 @@
 """Cuts CSV text into rows, and a row into cells."""
 
-import re
 import sys
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from feedline._native import csv as native
 from feedline.io.records.base import Int64s
 
-QUOTED = b'"[^"]*(?:""[^"]*)*"(?!")'
 TAB = ord("\t")
 
 
@@ -40,11 +38,7 @@ def split_rows(
 
 def cells_of(row: bytes, delimiter: int, quotes: bool) -> list[bytes]:
     """The cells of one row, with their quotes."""
-    mark = bytes([delimiter])
-    if not quotes or b'"' not in row:
-        return row.split(mark)
-    escaped = re.escape(mark)
-    return re.findall(b"((?:%b)?[^%b]*)%b" % (QUOTED, escaped, escaped), row + mark)
+    return native.split_cells(row, delimiter, quotes)
 
 
 def is_quoted(cell: bytes) -> bool:
