@@ -18,10 +18,14 @@ test: .venv/feedline .venv/test.installed
 	$(WRAP) .venv/bin/python -m pytest --ignore=tests/peers $(ARGS)
 
 # Beam and Flower each pin libraries below TensorFlow's, so they cannot share its environment.
-test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline
-	$(WRAP) .venv-peers/bin/python -m pytest tests/peers --ignore=tests/peers/beam --ignore=tests/peers/flower $(ARGS)
+test-peers: .venv-peers/feedline .venv-beam/feedline .venv-flower/feedline build/minio/bin/minio
+	PATH="$(CURDIR)/build/minio/bin:$$PATH" $(WRAP) .venv-peers/bin/python -m pytest tests/peers --ignore=tests/peers/beam --ignore=tests/peers/flower $(ARGS)
 	$(WRAP) .venv-beam/bin/python -m pytest tests/peers/beam
 	$(WRAP) .venv-flower/bin/python -m pytest tests/peers/flower
+
+# A real S3 server, against which the tests count requests.
+build/minio/bin/minio:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/minio --channel conda-forge minio-server
 
 fuzz: FUZZ_TIME = --seconds $(FUZZ_SECONDS)
 fuzz fuzz-short: .venv/feedline .venv/test.installed .venv/fuzz.installed build/address/built build/thread/built

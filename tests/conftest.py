@@ -13,6 +13,8 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="dummy",
     AWS_SECRET_ACCESS_KEY="dummy",
     FLWR_TELEMETRY_ENABLED="0",
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
 
@@ -38,7 +40,8 @@ def corpus():
 def private_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        patch.delenv("FEEDLINE_CACHE_DIR", raising=False)
+        for name in "CACHE_DIR", "DISK_CACHE_DIR", "DISK_CACHE_BYTES":
+            patch.delenv(f"FEEDLINE_{name}", raising=False)
         yield
 
 

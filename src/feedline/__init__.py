@@ -30,6 +30,7 @@ __all__ = [
     "FeedlineError",
     "FixedLengthRecordDataset",
     "Iterator",
+    "JsonLinesDataset",
     "Options",
     "ParquetDataset",
     "ParseError",
@@ -42,6 +43,7 @@ __all__ = [
     "TFRecordDataset",
     "TensorSpec",
     "TextLineDataset",
+    "WebDataset",
     "WorkerError",
     "io",
     "limits",
@@ -109,6 +111,7 @@ if TYPE_CHECKING:
     from feedline.catalog import info as info
     from feedline.catalog import load as load
     from feedline.catalog import split_for_jax_process as split_for_jax_process
+    from feedline.dataset.corpora import JsonLinesDataset, WebDataset
     from feedline.dataset.tables import CsvDataset, ParquetDataset
     from feedline.engine.processes import WorkerError
 else:
@@ -118,5 +121,6 @@ else:
         {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
         | dict.fromkeys(_FROM_CATALOG, f"{__name__}.catalog")
         | _TABLE_SOURCES
+        | dict.fromkeys(["JsonLinesDataset", "WebDataset"], f"{__name__}.dataset.corpora")
         | {"WorkerError": f"{__name__}.engine.processes"},
     )

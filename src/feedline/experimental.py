@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
+from feedline.dataset.csv_by_name import make_csv_dataset
 from feedline.dataset.dataset import Dataset
 from feedline.dataset.tables import CsvDataset
 from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
@@ -22,6 +23,7 @@ __all__ = [
     "get_single_element",
     "group_by_window",
     "ignore_errors",
+    "make_csv_dataset",
     "parse_example_dataset",
     "rejection_resample",
     "sample_from_datasets",

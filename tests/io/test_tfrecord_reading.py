@@ -1,3 +1,4 @@
+import gc
 import gzip
 import os
 import pickle
@@ -22,6 +23,7 @@ from support.records import (
 from feedline import limits
 from feedline._native import records as native
 from feedline.errors import DataLossError
+from feedline.io.files import local
 from feedline.io.records import TFRecordFormat, TFRecordWriter
 
 FORMAT = TFRecordFormat()
@@ -191,7 +193,8 @@ def test_concatenated_streams(read, compression):
         (gzip.compress(header(2**60) + b"abc", mtime=0), "max_record_bytes"),
         (gzip.compress(header(2**30) + b"abc", mtime=0), "cut short"),
         (b"name,age\nAda,36\n", "but text"),
-        (b"\x28\xb5\x2f\xfd" + bytes(20), "Zstandard"),
+        (b"\x28\xb5\x2f\xfd" + bytes(20), "ZSTD stream is cut short"),
+        (b"\xfd7zXZ\x00" + bytes(20), "xz file"),
         (bytes(16), "may not be a TFRecord file"),
     ],
 )
@@ -254,12 +257,20 @@ def test_a_file_that_changes_is_an_os_error(tmp_path, change):
 
 
 @each_compression
-def test_readers_hold_no_descriptor(tmp_path, compression):
+def test_readers_keep_a_bounded_number_of_files_open(tmp_path, compression, monkeypatch):
     path = saved(tmp_path / "data", PACKERS[compression](framed([b"x" * 100]) * 2000))
+    gc.collect()
+    monkeypatch.setattr(local, "_MOST_KEPT_OPEN", len(local._kept_open) + 10)
     before = len(os.listdir("/dev/fd"))
     readers = [FORMAT.open(path) for _ in range(50)]
     assert all(reader.read_block() for reader in readers)
-    assert len(os.listdir("/dev/fd")) <= before
+    assert len(os.listdir("/dev/fd")) == before + 10
+    for reader in readers[:5]:
+        while reader.read_block():
+            pass
+    assert len(os.listdir("/dev/fd")) == before + 5
+    del readers, reader
+    assert len(os.listdir("/dev/fd")) == before
 
 
 def test_folders_and_pipes_are_explained(tmp_path):
@@ -273,5 +284,5 @@ def test_folders_and_pipes_are_explained(tmp_path):
 def test_formats_are_values():
     assert pickle.loads(pickle.dumps(TFRecordFormat("gzip"))) == TFRecordFormat("GZIP")
     assert TFRecordFormat("GZIP").describe() == FORMAT.describe() == "tfrecord"
-    with pytest.raises(ValueError, match="snappy"):
-        TFRecordFormat("snappy")
+    with pytest.raises(ValueError, match="lz4"):
+        TFRecordFormat("lz4")

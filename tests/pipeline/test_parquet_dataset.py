@@ -103,13 +103,13 @@ def test_reads_by_position_and_resumes(tmp_path):
         (pa.array([[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2)), 9, [9, 9]),
     ],
 )
-def test_a_null_is_an_error_unless_it_has_a_default(tmp_path, column, default, filled):
+def test_a_null_can_be_an_error_unless_it_has_a_default(tmp_path, column, default, filled):
     skip_unless_kept(column)
     path = written(tmp_path, {"x": column})
     with pytest.raises(fl.ParseError, match="Column 'x' is null") as caught:
-        list(fl.ParquetDataset(path))
+        list(fl.ParquetDataset(path, nulls="error"))
     assert f"record 1 of {path}" in caught.value.__notes__[0]
-    assert len(list(fl.ParquetDataset(path).ignore_errors())) == 2
+    assert len(list(fl.ParquetDataset(path, nulls="error").ignore_errors())) == 2
     value = list(fl.ParquetDataset(path, defaults={"x": default}))[1]["x"]
     assert np.array_equal(value, filled)
 

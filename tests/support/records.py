@@ -7,6 +7,7 @@ import signal
 import struct
 import zlib
 
+from feedline._native import records as native
 from feedline.errors import DataLossError
 from feedline.io.records import TFRecordWriter
 
@@ -97,3 +98,8 @@ def in_fork(function):
         finally:
             os._exit(2)
     return os.waitpid(child, 0)[1] == 0
+
+
+def framed_quickly(records):
+    """As `framed`, by feedline's own code, for tests that need megabytes."""
+    return native.frame(records, 0, 2**62, 2**62)[0]

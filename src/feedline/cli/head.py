@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Annotated, Any
 
 import typer
@@ -10,10 +11,12 @@ import typer
 from feedline.cli.ending import CommandError
 from feedline.cli.output import note, print_json
 from feedline.cli.sources import PathsArgument, RecordFile, SplitOption, resolve
-from feedline.cli.values import as_text, describe_bytes
+from feedline.cli.values import as_row, as_text, describe_bytes
+from feedline.errors import ParseError
 from feedline.io.examples.contents import decode_sequence_example, record_type
 from feedline.io.progress import progress
 from feedline.io.records import RecordTable
+from feedline.io.records.element_format import ElementFormat
 from feedline.values.arrays import Array
 from feedline.wording import counted, shortened
 
@@ -57,8 +60,8 @@ def head(
     start, stop = _span(files, at, count)
     shaper = _Shaper(keys, sys.stdout.isatty() if short is None else short)
     printed = 0
-    for record in _records(files, start, stop):
-        print_json(shaper.whole(record) if raw else shaper.parsed(record), indent=None)
+    for file, record in _records(files, start, stop):
+        print_json(shaper.whole(record) if raw else shaper.parsed(file, record), indent=None)
         printed += 1
     if not printed and at is not None and ":" not in at and stop > start:
         raise CommandError(f"there is no record {at}: there are {counted(_total(files), 'record')}")
@@ -94,7 +97,7 @@ def _total(files: list[RecordFile]) -> int:
     return sum(map(_length, files))
 
 
-def _records(files: list[RecordFile], start: int, stop: int) -> Iterator[bytes]:
+def _records(files: list[RecordFile], start: int, stop: int) -> Iterator[tuple[RecordFile, bytes]]:
     """Positions run on from file to file. Nothing past `stop` is read."""
     position = 0
     for file in files:
@@ -115,9 +118,9 @@ def _records(files: list[RecordFile], start: int, stop: int) -> Iterator[bytes]:
                 wanted = block.records[start - position : stop - position]
                 position += len(block.records)
                 advance(len(block.records))
-        yield from wanted
+        yield from zip(repeat(file), wanted)
         while position < stop and (block := reader.read_block()):
-            yield from block.records[: stop - position]
+            yield from zip(repeat(file), block.records[: stop - position])
             position += len(block.records)
 
 
@@ -133,7 +136,13 @@ class _Shaper:
     def whole(self, record: bytes) -> dict[str, Any]:
         return {"record": self._string(record)}
 
-    def parsed(self, record: bytes) -> dict[str, Any]:
+    def parsed(self, file: RecordFile, record: bytes) -> dict[str, Any]:
+        if isinstance(file.format, ElementFormat):
+            try:
+                row = as_row(file.format.element(record))
+            except ParseError as error:
+                raise CommandError(f"{file.path}: {error}") from None
+            return {key: self._nested(row[key]) for key in self._chosen(row)}
         if record_type(record) == "other":
             return self.whole(record)
         features, lists = decode_sequence_example(record)
@@ -149,6 +158,15 @@ class _Shaper:
     def _chosen(self, features: dict[str, Any]) -> list[str]:
         self.unseen -= features.keys()
         return [key for key in self._keys or sorted(features) if key in features]
+
+    def _nested(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._nested(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(self._nested, self._list(value)))
+        if isinstance(value, str):  # As bytes, it is not taken for a URL whose query must go.
+            value = value.encode(errors="replace")
+        return self._string(value) if isinstance(value, bytes) else value
 
     def _values(self, values: Array | None) -> Any:
         if values is None or not self._is_short:

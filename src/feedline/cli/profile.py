@@ -138,7 +138,7 @@ class Profile:
         ]
 
     def describe_format(self) -> str:
-        formats = " and ".join(_FORMAT_NAMES[name] for name in self.formats) or "empty"
+        formats = " and ".join(_FORMAT_NAMES.get(name, name) for name in self.formats) or "empty"
         if "tfrecord" not in self.formats:
             return formats
         return f"{formats}, {' and '.join(self.compressions).replace('none', 'uncompressed')}"

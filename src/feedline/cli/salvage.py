@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import takewhile
 
 from feedline.backports import Self
@@ -16,19 +17,24 @@ from feedline.io.files import as_path
 from feedline.io.files.names import is_within
 from feedline.io.files.stand_ins import place_stand_ins
 from feedline.io.records import TFRecordWriter
+from feedline.io.records.compression import WINDOW_BITS
+from feedline.io.records.element_format import ElementFormat
 
 _OTHER_ENDING = re.compile(r"\.(array_record|parquet)(?=[^/]*$)")
 _SIDE_FILES = (".json", ".txt", "LICENSE")
 
 
 class Salvage:
-    """Writes TFRecord files, compressed as their originals, and never over anything.
+    """Writes TFRecord files, in GZIP or ZLIB if their originals are, and never over anything.
 
     One file gives a file. A folder or several files give a folder of the same names, and a TFDS
     folder gets metadata with the new counts, last, so that a half-made copy does not load.
     """
 
     def __init__(self, source: Source, out: str) -> None:
+        with suppress(OSError):  # Reading the file reports it.
+            if isinstance(source.files[0].format, ElementFormat):
+                raise CommandError("--salvage is for TFRecord, ArrayRecord and Parquet records")
         self.path = as_path(out).rstrip("/")
         self._source = source
         self._shards: dict[str, tuple[int, int]] = {}
@@ -57,7 +63,7 @@ class Salvage:
     def copy(self, file: RecordFile, pieces: Iterable[list[bytes]]) -> int:
         """Writes the records of one file, and returns how many there were."""
         try:
-            compression = file.compression
+            compression = file.compression if file.compression in WINDOW_BITS else ""
         except OSError:
             if self._root is None:  # A mistyped name should not leave an empty file behind.
                 raise

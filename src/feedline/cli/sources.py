@@ -18,15 +18,20 @@ from feedline.io import gfile
 from feedline.io.files import ByteFile, expand_paths, is_url, open_file
 from feedline.io.files.leftovers import is_bookkeeping
 from feedline.io.files.names import is_within
-from feedline.io.files.patterns import LOST_AND_FOUND
+from feedline.io.files.patterns import LOST_AND_FOUND, with_braces_expanded
 from feedline.io.files.shard_sets import require_whole_sets
 from feedline.io.files.stand_ins import STAND_IN
 from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
 from feedline.io.records import ArrayRecordFormat, ParquetFormat, RecordFormat, TFRecordFormat
+from feedline.io.records.compression import SUFFIX
+from feedline.io.records.json_rows import JsonFormat
 from feedline.io.records.parquet import is_table
 from feedline.io.records.stream import Stream
+from feedline.io.records.streamed import StreamedFormat
+from feedline.io.records.tar_samples import TarFormat
 from feedline.io.records.tfrecord import HEADER_BYTES
+from feedline.io.tf_saved.folder import METADATA_FILE, read_folder
 
 PathsArgument = Annotated[
     list[str],
@@ -44,8 +49,11 @@ _MAGIC: dict[bytes, RecordFormat] = {
     b"PAR1": ParquetFormat(),
     b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ArrayRecordFormat(),
 }
-_SHARD_NAME = re.compile(r"\.(tfrecords?|tfrec|tfr|array_record)(\.gz|\.z|\.zlib)?$|-\d+-of-\d+$")
-_TEXT_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_SHARD_NAME = re.compile(rf"\.(tfrecords?|tfrec|tfr|array_record){SUFFIX}$|-\d+-of-\d+$")
+_TEXT_TABLE_NAME = re.compile(rf"\.(csv|tsv){SUFFIX}$", re.IGNORECASE)
+_JSON_NAME = re.compile(rf"\.(jsonl?|ndjson){SUFFIX}$", re.IGNORECASE)
+_TAR_NAME = re.compile(rf"\.(tar{SUFFIX}|tgz)$", re.IGNORECASE)
+_HEAD_BYTES = 32
 _NO_DATA = (".", "__MACOSX", LOST_AND_FOUND)
 _VERSION_URL = re.compile(r".*/(\d+\.\d+\.\d+/?)?")
 
@@ -58,11 +66,13 @@ class RecordFile:
     split: str | None = None
     length: int | None = None
     """The number of records that the folder's metadata states."""
+    stated_format: RecordFormat | None = None
+    """The one that the folder's metadata gives."""
 
     @cached_property
     def format(self) -> RecordFormat:
         """Where the content shows nothing, a guess, so that reading the file names the cause."""
-        format = format_by_content(self.path)
+        format = self.stated_format or format_by_content(self.path) or _format_by_name(self.path)
         if _is_table(self.path, format):
             raise CommandError(
                 f"{self.path}: this is a table; `feedline convert` makes records of it"
@@ -75,8 +85,8 @@ class RecordFile:
 
     @property
     def compression(self) -> str:
-        """The compression of a TFRecord file: "GZIP", "ZLIB" or ""."""
-        if isinstance(self.format, TFRecordFormat):
+        """The compression of the whole file, such as "GZIP", or ""."""
+        if isinstance(self.format, StreamedFormat):
             return self.format.compression_of(open_file(self.path))
         return ""
 
@@ -115,7 +125,7 @@ class Source:
 
 def resolve(paths: Sequence[str], split: str | None = None, checks_shards: bool = True) -> Source:
     """The record files of `paths`, in order. There is at least one."""
-    names = expand_paths(paths, checks_shards)
+    names = expand_paths(with_braces_expanded(paths), checks_shards)
     parts = [_of_folder(name, split) if _is_folder(name) else _of_file(name) for name in names]
     for part in parts:
         if checks_shards and part.folder and not part.info:
@@ -133,13 +143,28 @@ def resolve(paths: Sequence[str], split: str | None = None, checks_shards: bool 
 def format_by_content(path: str) -> RecordFormat | None:
     """The format whose start the file has, or None. An empty file has none."""
     file = open_file(path)
-    head = file.read(0, HEADER_BYTES)
+    head = file.read(0, _HEAD_BYTES)
     for magic, format in _MAGIC.items():
         if head.startswith(magic):
             return format
     # A stand-in counts, so that reading it fails rather than leaving it out.
-    is_tfrecord = head == STAND_IN[:HEADER_BYTES] or _starts_with_frame(file, head)
+    is_tfrecord = head.startswith(STAND_IN[:HEADER_BYTES]) or _starts_with_frame(file, head)
     return TFRecordFormat() if is_tfrecord else None
+
+
+def _format_by_name(path: str) -> RecordFormat | None:
+    name = path.partition("?")[0] if is_http(path) else path
+    return (
+        JsonFormat() if _JSON_NAME.search(name) else TarFormat() if _TAR_NAME.search(name) else None
+    )
+
+
+def is_json_part(path: str) -> bool:
+    """Whether a file in a folder holds rows. A plain `.json` there more likely describes them."""
+    name = path.rpartition("/")[2].lower()
+    return bool(_JSON_NAME.search(name)) and (
+        not name.endswith(".json") or name.startswith("part-")
+    )
 
 
 def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -211,6 +236,14 @@ def _of_folder(folder: str, split: str | None) -> Source:
             datasets.append(parent)
             folders.clear()
         paths += [gfile.join(parent, name) for name in names]
+    if gfile.join(folder, METADATA_FILE) in paths:
+        format, shards, _ = read_folder(folder)
+        files = [
+            RecordFile(span.path, None, span.length, format) for each in shards for span in each
+        ]
+        if not files:
+            raise CommandError(f"{folder} holds no records")
+        return Source(files, folder=folder)
     if len(datasets) > 1:
         some = ", ".join(each[len(folder) :].lstrip("/") for each in datasets[:5])
         more = ", ..." if len(datasets) > 5 else ""
@@ -246,6 +279,9 @@ def _of_shards(folder: str, paths: list[str]) -> Source:
             files.append(RecordFile(path))
         else:
             skipped.append(path)
+    if not files:
+        files = [RecordFile(path) for path in paths if is_json_part(path) or _TAR_NAME.search(path)]
+        skipped = sorted(set(paths).difference(file.path for file in files))
     if not files:
         raise CommandError(f"{folder} holds no TFRecord, ArrayRecord or Parquet files of records")
     return Source(files, skipped=skipped, folder=folder)

@@ -8,6 +8,8 @@ from rich.filesize import decimal
 from feedline.errors import ParseError
 from feedline.io.codecs.headers import ImageInfo, image_info
 from feedline.values.arrays import Array
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
 from feedline.wording import shortened
 
 KIND_NAMES: dict[type, str] = {bytes: "bytes", np.float32: "float", np.int64: "int64"}
@@ -30,6 +32,28 @@ def as_text(value: bytes) -> str | None:
     head = value[:256]
     controls = sum(byte < 9 for byte in head)
     return None if controls * 8 > len(head) else text
+
+
+def as_row(element: Any) -> dict[str, Any]:
+    """An element as a dict of Python's dicts, lists and scalars. A tuple is keyed by place."""
+    row = _plain(element)
+    return row if isinstance(row, dict) else {"value": row}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, SparseTensor):
+        value = {name: getattr(value, name) for name in ("indices", "values", "dense_shape")}
+    if isinstance(value, tuple):
+        value = dict(
+            zip(getattr(value, "_fields", map(str, range(len(value)))), value, strict=True)
+        )
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, RaggedTensor | np.ndarray):
+        return [_plain(each) for each in value]
+    if isinstance(value, np.generic) and value.dtype.name.endswith("float16"):
+        return np.float32(value.item())
+    return [value.real, value.imag] if isinstance(value, np.complexfloating) else value
 
 
 def describe_bytes(value: bytes) -> str:

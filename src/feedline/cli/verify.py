@@ -13,12 +13,14 @@ from feedline.cli.output import JsonOption, print_json, say
 from feedline.cli.pictures import cut_picture
 from feedline.cli.salvage import Salvage
 from feedline.cli.sources import PathsArgument, RecordFile, Source, SplitOption, resolve
-from feedline.errors import DataLossError
+from feedline.errors import DataLossError, ParseError
 from feedline.io.files import as_path, is_url, open_file
 from feedline.io.files.patterns import is_glob
 from feedline.io.files.shard_sets import gaps, is_lost, refuse_generations
 from feedline.io.progress import progress
 from feedline.io.records import Damage, TFRecordFormat, scan_damage
+from feedline.io.records.element_format import ElementFormat
+from feedline.io.records.tar_samples import TarFormat
 from feedline.io.records.tfrecord import FRAME_BYTES
 from feedline.wording import counted
 
@@ -135,7 +137,7 @@ def _checked(
             report(found)
             continue
         advance(sum(map(len, found)) + FRAME_BYTES * len(found))
-        causes = list(map(cut_picture, found))
+        causes = [_cut_picture_in(file, record) for record in found]
         for place, cause in enumerate(causes) if any(causes) else ():
             if cause:
                 message = f"{file.path}: record {count + lost + place}: {cause}"
@@ -146,6 +148,12 @@ def _checked(
         held = counted(count, "intact record" if is_damaged else "record")
         message = f"{file.path}: holds {held}, but the metadata says {file.length:,}"
         report(Problem("count", file.path, message))
+
+
+def _cut_picture_in(file: RecordFile, record: bytes) -> str | None:
+    if isinstance(file.format, TarFormat):
+        return next(filter(None, map(cut_picture, file.format.element(record).values())), None)
+    return cut_picture(record)
 
 
 def _scan(file: RecordFile) -> Iterator[list[bytes] | Problem]:
@@ -178,6 +186,20 @@ def _scan_container(file: RecordFile) -> Iterator[list[bytes] | Problem]:
     while not reader.finished:
         try:
             if block := reader.read_block():
-                yield block.records
+                yield from _readable(file, block.records, block.first)
         except DataLossError as error:
             yield Problem("damage", file.path, str(error), error.record)
+
+
+def _readable(
+    file: RecordFile, records: list[bytes], first: int
+) -> Iterator[list[bytes] | Problem]:
+    if not isinstance(file.format, ElementFormat):
+        yield records
+        return
+    for number, record in enumerate(records, first):
+        try:
+            file.format.element(record)
+            yield [record]
+        except ParseError as error:
+            yield Problem("damage", file.path, f"{file.path}: record {number}: {error}", number)

@@ -138,7 +138,7 @@ class Dataset(DatasetHandle):
         compression: str | None = None,
         reader_func: Callable[["Dataset"], "Dataset"] | None = None,
     ) -> "Dataset":
-        """What `save` wrote. `reader_func` gets a dataset of the shards, and joins them."""
+        """What `save` wrote, here or in tf.data. `reader_func` joins a dataset of the shards."""
         return _new(sources.saved(path, element_spec, reader_func))
 
     # Combining datasets

@@ -262,7 +262,8 @@ class Iterator:
     def _fingerprint(self) -> "Fingerprint":
         from feedline.dataset.state import fingerprint
 
-        if self._identity is None or not self._identity.is_final:
+        has_moved = self._progress[1] is not self._loaded
+        if self._identity is None or (has_moved and not self._identity.is_final):
             identity = fingerprint(self._stage)
             for versions in list(self._measured[1].run.versions.values()) if self._measured else ():
                 if path := versions.first_changed():
@@ -303,9 +304,8 @@ class Iterator:
                 message = f"the state does not fit this pipeline: {error!r}{_impurity(node)}"
                 raise CheckpointError(message) from error
             self._adopt(driver)
-            # Remote files have no groups, and may have been listed again by the check.
             self._stage, self._draws = node, draws
-            self._identity = identity if identity.groups else None
+            self._identity = states.as_restored(identity, state)
             self._loaded = driver.snapshot() if callable(progress.snapshot) else progress.snapshot
             self._progress = progress.delivered, self._loaded
             self._is_closed, self._next_milestone = False, 1

@@ -1,5 +1,6 @@
 """Datasets of record files."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from feedline.engine.options import AUTOTUNE
 from feedline.io.files import PathsArg
 from feedline.io.records import FixedLengthFormat, RecordFormat, TextLineFormat, TFRecordFormat
 from feedline.io.records.base import Span
+from feedline.io.records.encodings import checked_encoding
 from feedline.ops.cycle import AUTOMATIC_CYCLE_LENGTH
 from feedline.ops.files import Files
 from feedline.ops.interleave import Interleave
@@ -41,6 +43,12 @@ class RecordDataset(SourceDataset):
             self._stage = _read(name, format, filenames, cycle)._stage
 
 
+def column_names(columns: Sequence[str] | None) -> tuple[str, ...] | None:
+    if isinstance(columns, str | bytes) or (columns is not None and not len(columns)):
+        raise ValueError(f"columns is a list of names, not {columns!r}")
+    return None if columns is None else tuple(dict.fromkeys(columns))
+
+
 def _read(name: str, format: RecordFormat, paths: PathsArg, cycle: int = 1) -> Any:
     spans = [Span(path) for path in paths_of(paths)]
     return dataset_of(Files(name, format, spans, cycle_length=cycle, parallel=cycle > 1))
@@ -50,7 +58,7 @@ class TFRecordDataset(RecordDataset):
     """The records of TFRecord files, with both checksums checked.
 
     `filenames` is a path, a URL, a glob, `name@N`, a list of those, or a dataset of names. The
-    compression ("GZIP", "ZLIB" or "") is told by content unless it is given. With
+    compression ("GZIP", "ZLIB", "ZSTD", "SNAPPY" or "") is told by content unless it is given. With
     `num_parallel_reads`, that many files are read in turn, a record from each. `buffer_size` has
     no effect.
     """
@@ -67,7 +75,10 @@ class TFRecordDataset(RecordDataset):
 
 
 class TextLineDataset(RecordDataset):
-    """The lines of text files, without their line ends. The arguments are `TFRecordDataset`'s."""
+    """The lines of text files, without their line ends. The arguments are `TFRecordDataset`'s.
+
+    Text in another `encoding` comes as UTF-8.
+    """
 
     def __init__(
         self,
@@ -76,8 +87,11 @@ class TextLineDataset(RecordDataset):
         buffer_size: int | None = None,
         num_parallel_reads: int | None = None,
         name: str | None = None,
+        *,
+        encoding: str = "utf-8",
     ) -> None:
-        super().__init__(TextLineFormat(compression_type), filenames, num_parallel_reads)
+        format = TextLineFormat(compression_type, checked_encoding(encoding))
+        super().__init__(format, filenames, num_parallel_reads)
 
 
 class FixedLengthRecordDataset(RecordDataset):

@@ -12,6 +12,7 @@ from feedline.io.files.listing import look_up, stamped
 from feedline.io.files.names import as_text
 from feedline.io.files.patterns import is_glob, listed
 from feedline.io.files.threads import concurrently
+from feedline.io.records.base import Span
 from feedline.ops.elements import Elements, FileNames
 from feedline.ops.slices import kept
 from feedline.redaction import public_name
@@ -90,9 +91,36 @@ def saved(folder: PathArg, spec: Nest, join_shards: Callable[[Any], Any] | None)
     from feedline.io.stores import read_manifest
     from feedline.ops.stored import stored_elements
 
-    manifest = read_manifest(store_prefix(folder))
+    try:
+        manifest = read_manifest(store_prefix(folder))
+    except FileNotFoundError:
+        from feedline.io.tf_saved.folder import is_saved_folder
+
+        if not is_saved_folder(as_path(folder)):
+            raise
+        return _saved_by_tensorflow(as_path(folder), spec, join_shards)
     spec = manifest.spec if spec is None else spec
     if join_shards is None or not manifest.shards:
         return stored_elements(manifest.shards, spec)
-    shards = [dataset_of(stored_elements([shard], spec)) for shard in manifest.shards]
-    return node_of(join_shards(dataset_of(Elements(shards))), "what reader_func returns")
+    return _joined([stored_elements([shard], spec) for shard in manifest.shards], join_shards)
+
+
+def _joined(shards: list[Node], join_shards: Callable[[Any], Any]) -> Node:
+    datasets = dataset_of(Elements(list(map(dataset_of, shards))))
+    return node_of(join_shards(datasets), "what reader_func returns")
+
+
+def _saved_by_tensorflow(folder: str, spec: Nest, join_shards: Callable[[Any], Any] | None) -> Node:
+    from feedline.io.tf_saved.folder import read_folder
+    from feedline.ops.decoded import Decoded
+    from feedline.ops.files import Files
+
+    format, shards, _ = read_folder(folder)
+
+    def elements(spans: list[Span], cycle_length: int = 1) -> Node:
+        files = Files("load", format, spans, cycle_length=cycle_length)
+        return Decoded(files, format, format.spec if spec is None else spec)
+
+    if join_shards is not None and shards:
+        return _joined(list(map(elements, shards)), join_shards)
+    return elements([span for shard in shards for span in shard], len(shards))

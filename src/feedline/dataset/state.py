@@ -148,6 +148,12 @@ def check_fingerprint(state: Mapping[str, Any], identity: Fingerprint) -> None:
         )
 
 
+def as_restored(identity: Fingerprint, state: Mapping[str, Any]) -> Fingerprint:
+    """What the state says of remote files stands until some have been read."""
+    is_sampled = not stamps.is_encoded(identity.files)
+    return identity if is_sampled else identity._replace(files=state["files"], is_final=False)
+
+
 def _other_files(saved: bytes, identity: Fingerprint) -> str | None:
     if stamps.is_encoded(saved):
         return identity.plan.changed_since(saved)

@@ -110,3 +110,33 @@ class DecodeCsv(OneToOne):
         if as_objects:
             return self.parser.parse_each(values)
         return columns.together(*self.parser.parse_batch(values))
+
+
+class DecodeNamedCsv(DecodeCsv):
+    """Gives a dict by name, or with a label, the pair of the others and that column."""
+
+    def __init__(
+        self, source: Node, layout: CsvLayout, names: list[str], label: str | None
+    ) -> None:
+        super().__init__(source, layout)
+        self.names, self.label_name = tuple(names), label
+
+    @property
+    def work_key(self) -> Any:
+        return self.parser, self.names, self.label_name
+
+    def describe(self) -> str:
+        return f"{super().describe()} as {digest_of((self.names, self.label_name))}"
+
+    def _named(self, values: Sequence[Any]) -> Nest:
+        row = dict(zip(self.names, values, strict=True))
+        return row if self.label_name is None else (row, row.pop(self.label_name))
+
+    def compute_spec(self) -> Nest:
+        return self._named(self.parser.output_spec())
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        if as_objects or len(values) == 1:
+            return list(map(self._named, super().apply_all(values, True)))
+        parts = self.parser.parse_batch(values)
+        return columns.arranged(self._named(range(len(parts))), parts, len(values))

@@ -267,7 +267,7 @@ class Files(FileSource):
         return context.run.resource((FetchedAhead, self), FetchedAhead)
 
     def room_ahead(self, context: Context) -> int:
-        """How many records fit in the memory of a prefetch. None do until one has shown its size."""
+        """How many records fit in the memory of a prefetch: none, until a size is known."""
         size = self._ahead(context).record_bytes
         return size and min(context.run.buffer_bytes // size, _MOST_AHEAD)
 

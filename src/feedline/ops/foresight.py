@@ -63,7 +63,7 @@ class Foresight:
         self._stretches = merged[-_STRETCHES:]
 
     def _pattern(self) -> tuple[int, int]:
-        """The length of a stretch and the distance to the next, which is 0 if there is no telling."""
+        """The length of a stretch, and the distance to the next or 0 if there is no telling."""
         *before, (start, stop) = self._stretches[-3:]
         if len(before) == 2:
             period, length = start - before[1][0], before[1][1] - before[1][0]

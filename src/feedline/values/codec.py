@@ -329,12 +329,12 @@ def _namedtuple(fields: list[Any]) -> Any:
     kind = _imported(module, name)
     is_tuple = isinstance(kind, type) and issubclass(kind, tuple)
     if not is_tuple or getattr(kind, "_fields", None) != names:
-        kind = _rebuilt_namedtuple(module, name, names)
+        kind = rebuilt_namedtuple(module, name, names)
     return tuple.__new__(kind, items)
 
 
 @functools.lru_cache(maxsize=256)
-def _rebuilt_namedtuple(module: str, name: str, fields: tuple[str, ...]) -> type:
+def rebuilt_namedtuple(module: str, name: str, fields: tuple[str, ...]) -> type:
     kind = namedtuple(name.rpartition(".")[2], fields, rename=True, module=module)  # type: ignore[misc]
     if kind._fields != fields:
         raise ValueError(f"{fields} cannot be the fields of a namedtuple")

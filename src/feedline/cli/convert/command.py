@@ -17,6 +17,7 @@ from feedline.cli.convert.splits import chosen_splits
 from feedline.cli.ending import CommandError
 from feedline.cli.output import JsonOption, note, print_json, say
 from feedline.cli.sources import RecordFile, Source, resolve
+from feedline.io.records.element_format import ElementFormat
 from feedline.io.records.parquet import require_pyarrow
 from feedline.wording import counted, listing
 
@@ -35,8 +36,8 @@ def convert(
         typer.Argument(
             metavar="IN...",
             show_default=False,
-            help="CSV, TSV, JSON Lines, Parquet or record files, or a folder of them, of images by "
-            "class, or from TFDS.",
+            help="CSV, TSV, JSON, Parquet, WebDataset or record files, or a folder of them, of "
+            "images by class, or from TFDS or tf.data.",
         ),
     ],
     output: Annotated[
@@ -156,6 +157,8 @@ def _check(options: ReadOptions, inputs: Inputs, destination: Destination) -> No
 
 def _records(inputs: Inputs, destination: Destination, split: str | None, report: Report) -> Source:
     source, is_tfds = resolve(inputs.paths), destination.format is Format.TFDS
+    if isinstance(source.files[0].format, ElementFormat):
+        raise CommandError(f"{source.files[0].path} holds no records; leave out --from")
     if source.tfds_folder:
         if is_tfds:
             raise CommandError(f"{source.tfds_folder} is a TFDS folder already")

@@ -8,6 +8,7 @@ from feedline.cli.convert.csv_columns import MISSING_WORDS
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.text_files import pieces
 from feedline.cli.ending import CommandError
+from feedline.io.records.compression import SUFFIX
 from feedline.io.tabular.csv_rows import cells_of, is_quoted, split_rows, unquoted
 from feedline.wording import quoted
 
@@ -189,7 +190,7 @@ def _best_delimiter(path: str, samples: dict[str, list[_Row]]) -> str:
     usual = {each: _usual_width(rows) for each, rows in samples.items()}
     scores = {each: count for each, (width, count) in usual.items() if width > 1}
     best = [each for each, count in scores.items() if count == max(scores.values())]
-    named = "\t" if re.search(r"\.(tsv|tab)(\.gz)?$", path, re.IGNORECASE) else None
+    named = "\t" if re.search(rf"\.(tsv|tab){SUFFIX}$", path, re.IGNORECASE) else None
     if not best or named in best:
         return named or ","
     if len(best) > 1:

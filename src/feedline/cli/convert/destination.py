@@ -34,7 +34,11 @@ class Compression(StrEnum):
 
 _BY_SUFFIX = {
     **dict.fromkeys(["tfrecord", "tfrecords", "tfrec", "tfr"], Format.TFRECORD),
-    **{suffix: Format(kind) for suffix, kind in KIND_BY_SUFFIX.items() if kind is not Kind.CSV},
+    **{
+        suffix: Format(kind)
+        for suffix, kind in KIND_BY_SUFFIX.items()
+        if kind in (Kind.JSONL, Kind.PARQUET)
+    },
 }
 
 

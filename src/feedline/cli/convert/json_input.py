@@ -1,4 +1,4 @@
-"""JSON Lines as a table.
+"""JSON Lines, or a JSON array of objects, as a table.
 
 Python's parser reads them: pyarrow's rounds large integers and turns some text into timestamps.
 """
@@ -6,7 +6,8 @@ Python's parser reads them: pyarrow's rounds large integers and turns some text 
 import base64
 import binascii
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -17,6 +18,10 @@ from feedline.cli.convert.table import Tables, batch_of
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
+from feedline.io.files import open_file
+from feedline.io.records.base import Flaw
+from feedline.io.records.encodings import checked_encoding
+from feedline.io.records.json_rows import TOO_DEEP, JsonFormat, cause_of, object_of
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import JSON, pa
 from feedline.values.arrays import splits_from_lengths
@@ -104,7 +109,7 @@ def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> T
                 try:
                     shape.add(objects)
                 except RecursionError:
-                    raise CommandError(f"{path}: {_TOO_DEEP}") from None
+                    raise CommandError(f"{path}: {TOO_DEEP}") from None
                 if shape.is_too_wide:
                     raise CommandError(f"{path}: the objects have over {_MOST_COLUMNS:,} keys")
                 rows[path] += len(objects)
@@ -123,36 +128,37 @@ def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> T
     return Tables(schema, rows, batches)
 
 
-_TOO_DEEP = "a value is nested deeper than feedline.limits.max_nesting"
-
-
 def _objects(path: str, options: ReadOptions) -> Iterator[tuple[list[Any], int]]:
     decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decode
-    for block in blocks(path, options.encoding):
+    for rows, unit, numbers in _rows(path, options.encoding):
         objects = []
-        for row, line in zip(block.rows, block.lines, strict=True):
+        for row, number in zip(rows, numbers, strict=True):
             if not row.strip():
                 continue
             try:
-                value = decode(row.decode())
+                value = decode(row.decode("utf-8-sig"))
                 if type(value) is not dict:
                     raise ValueError(f"{quoted(row.decode())} is not an object")
                 if b"\\ud" in row or b"\\uD" in row:
                     _as_json(value).encode()
             except (ValueError, RecursionError) as error:
-                raise CommandError(f"{path}, line {line}: {_cause(error, row)}") from None
+                raise CommandError(f"{path}, {unit} {number}: {cause_of(error, row)}") from None
             objects.append(value)
-        yield objects, sum(map(len, block.rows)) + len(block.rows)
+        yield objects, sum(map(len, rows)) + len(rows)
 
 
-def _cause(error: Exception, row: bytes) -> str:
-    if isinstance(error, RecursionError):
-        return _TOO_DEEP
-    if isinstance(error, UnicodeEncodeError):
-        return "a string has half of a surrogate pair, which UTF-8 cannot hold"
-    if isinstance(error, json.JSONDecodeError):
-        error = ValueError(f"{error.msg}, at character {error.pos + 1} of {quoted(row.decode())}")
-    return f"{error}; JSON Lines has one whole object on each line"
+def _rows(path: str, encoding: str) -> Iterator[tuple[list[bytes], str, Sequence[int]]]:
+    """The texts of some objects, and what to call each in an error."""
+    format = JsonFormat(encoding=checked_encoding(encoding))
+    is_array = False
+    with suppress(Flaw):  # Reading its lines says what is wrong.
+        is_array = format.is_array(format.stream_of(open_file(path)))
+    if not is_array:
+        yield from ((block.rows, "line", block.lines) for block in blocks(path, encoding))
+        return
+    reader = format.open(path)
+    while items := reader.read_block():
+        yield items.records, "item", range(items.first + 1, reader.number + 1)
 
 
 def _number(text: str) -> float | _Digits:
@@ -162,10 +168,7 @@ def _number(text: str) -> float | _Digits:
 
 def _object(pairs: list[tuple[str, Any]]) -> Any:
     """Also reads the forms in which feedline prints bytes, NaN and the infinities."""
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        repeated = next(key for key, _ in pairs if found.pop(key, pairs) is pairs)
-        raise ValueError(f"the key {quoted(repeated)} comes twice in an object")
+    found = object_of(pairs)
     if len(pairs) == 1:
         if found.get("float") in ("nan", "inf", "-inf"):
             return float(found["float"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from feedline.cli.convert.request import ReadOptions, Report
+from feedline.cli.convert.request import Report
 from feedline.cli.convert.table import Tables, batch_of, stored_values
 from feedline.cli.ending import CommandError
 from feedline.io.files import open_file
@@ -12,9 +12,11 @@ from feedline.io.records.base import Flaw
 from feedline.io.records.parquet import group_batches, group_lengths, open_parquet
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
+from feedline.io.tabular.partitions import Partitions
+from feedline.wording import listing
 
 
-def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Tables:
+def read_parquet(paths: list[str], partitions: Partitions, report: Report) -> Tables:
     unit, schema, rows = _int96_unit(paths), None, {}
     for path in paths:
         with _opened(path, unit) as file:
@@ -22,15 +24,22 @@ def read_parquet(paths: list[str], options: ReadOptions, report: Report) -> Tabl
             rows[path] = sum(group_lengths(file.metadata))
         if len(set(found.names)) < len(found):
             raise CommandError(f"{path}: two columns have the same name, among {found.names}")
-        schema = found if schema is None else _joined(schema, found, path)
+        schema = found if schema is None else _joined(schema, found, path, report)
+    stored = pa.schema([]) if schema is None else schema
+    in_folders = arrow.partition_types(partitions.values()).items()
+    schema = pa.schema([*stored, *(each for each in in_folders if each[0] not in stored.names)])
+
+    def column(batch: Any, field: Any, path: str) -> Any:
+        if field.name in batch.schema.names:
+            return _valid(batch[field.name], field.name, path)
+        return arrow.constant(partitions.get(path, {}).get(field.name), field.type, len(batch))
 
     def batches(path: str) -> Iterator[Any]:
         with _opened(path, unit) as file:
             for group in range(file.num_row_groups):
                 for batch in group_batches(file, group):
-                    yield batch_of([_valid(batch[name], name, path) for name in names], schema)
+                    yield batch_of([column(batch, field, path) for field in schema], schema)
 
-    names = schema.names if schema else []
     return Tables(schema, rows, batches)
 
 
@@ -74,10 +83,12 @@ def _int96_counts(file: Any) -> Iterator[Any]:
                     yield stored_values(array)
 
 
-def _joined(schema: Any, other: Any, path: str) -> Any:
+def _joined(schema: Any, other: Any, path: str, report: Report) -> Any:
     """A column that is all null in one file takes its type from another."""
     try:
-        if set(schema.names) == set(other.names):
+        if set(schema.names) & set(other.names):
+            if added := sorted(set(schema.names) ^ set(other.names)):
+                report.note(f"{listing(added)}: missing in the files that lack them")
             return pa.unify_schemas([schema, other])
         cause = f"it has {other.names}, not {schema.names}"
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:

@@ -12,6 +12,7 @@ from feedline import catalog
 from feedline.cli.convert import example_form
 from feedline.cli.convert.csv_input import read_csv
 from feedline.cli.convert.destination import Compression, Destination, Format
+from feedline.cli.convert.element_input import read_saved, read_webdataset
 from feedline.cli.convert.image_input import read_images
 from feedline.cli.convert.inputs import Inputs, Kind
 from feedline.cli.convert.json_input import read_json_lines
@@ -34,7 +35,7 @@ from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import JSON, pa
 from feedline.wording import listing
 
-_READERS = {Kind.CSV: read_csv, Kind.JSONL: read_json_lines, Kind.PARQUET: read_parquet}
+_READERS = {Kind.CSV: read_csv, Kind.JSONL: read_json_lines, Kind.WEBDATASET: read_webdataset}
 
 
 def convert_table(
@@ -79,6 +80,8 @@ def _read(
 ) -> dict[str | None, Table]:
     if records is not None:
         return _read_records(records, report)
+    if inputs.kind is Kind.TF_DATA:
+        return {None: read_saved(inputs.paths[0])}
     if inputs.kind is not Kind.IMAGES:
         splits = chosen_splits(inputs.paths, inputs, options.split, keeps_apart)
         chosen = [path for paths in splits.values() for path in paths]
@@ -95,8 +98,10 @@ def _read(
 
 def _read_alike(inputs: Inputs, paths: list[str], options: ReadOptions, report: Report) -> Tables:
     """A split that is converted on its own gets the types that it would get with the others."""
+    if inputs.kind is Kind.PARQUET:
+        return read_parquet(paths, inputs.partitions or {}, report)
     read = _READERS[inputs.kind]
-    if options.like or inputs.kind is Kind.PARQUET:
+    if options.like or inputs.kind is Kind.WEBDATASET:
         return read(paths, options, report)
     others = sorted(set(inputs.paths).difference(paths))
     if len(inputs.paths) == 1:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -98,13 +99,37 @@ def parse_tensor(serialized: Contents, out_type: DType) -> Any:
 
 def _from_content(content: bytes, dtype: DType, count: int) -> Array:
     if dtype is bytes:
-        raise ParseError("The serialized tensor packs its strings; only string_val is supported")
+        return bytes_array(packed_strings(content, count))
     if len(content) != count * dtype.itemsize:
         raise ParseError(
             f"The serialized tensor has {len(content):,} bytes for {count:,} values of {dtype}"
         )
     stored = np.uint8 if dtype.kind == "b" else dtype.newbyteorder("<")
     return np.frombuffer(content, stored).astype(dtype)
+
+
+def packed_strings(content: bytes, count: int) -> list[bytes]:
+    """TensorFlow packs strings as all their lengths, in varints, and then all their bytes."""
+    ends, size, shift, start = [0], 0, 0, 0
+    while len(ends) <= count and start < len(content) and shift < 64:
+        size, shift = size | (content[start] & 0x7F) << shift, shift + 7
+        if content[start] < 0x80:
+            ends.append(ends[-1] + size)
+            size = shift = 0
+        start += 1
+    if len(ends) <= count or start + ends[-1] != len(content):
+        raise ParseError(
+            f"The serialized tensor's {len(content):,} bytes are not {count:,} strings"
+        )
+    return [content[start + first : start + last] for first, last in pairwise(ends)]
+
+
+def dtype_numbered(number: int) -> DType:
+    """The dtype that TensorFlow's messages mean by a number."""
+    for name, (each, _) in _TYPES.items():
+        if each == number:
+            return as_dtype(bytes if name == "bytes" else name)
+    raise ParseError(f"TensorFlow's type {number} has no dtype here")
 
 
 def _from_list(listed: list[Any], dtype: DType, count: int) -> Array:

@@ -33,7 +33,6 @@ class HubFile(RemoteFile):
 
     def _request_range(self, filesystem: urls.Filesystem, path: str, start: int, end: int) -> bytes:
         from huggingface_hub import hf_hub_url
-        from huggingface_hub.utils import build_hf_headers
 
         expected = self.status()
         if start >= (end := min(end, expected.size)):
@@ -54,7 +53,7 @@ class HubFile(RemoteFile):
             revision=place.revision,
             endpoint=filesystem.endpoint,
         )
-        response = _get(url, build_hf_headers(token=filesystem.token) | asked)
+        response = _get(url, filesystem._api._build_hf_headers() | asked)
         linked = [each.headers.get("X-Linked-ETag") for each in (*response.history, response)]
         is_elsewhere = urlsplit(str(response.url)).netloc != urlsplit(url).netloc
         tag = next(filter(None, linked), None if is_elsewhere else response.headers.get("ETag"))
@@ -83,7 +82,7 @@ class HubFile(RemoteFile):
 
 
 def _get(url: str, headers: dict[str, str]) -> Any:
-    from huggingface_hub.utils import get_session
+    from huggingface_hub import get_session
 
     try:
         return get_session().get(url, headers=headers, timeout=settings.silence_seconds)

@@ -91,9 +91,9 @@ def _listed(group: list[str]) -> dict[str, Sighting]:
 def _by_prefix(group: list[str]) -> dict[str, Sighting]:
     bucket = "/".join(group[0].split("/", 3)[:3])
     wanted = {url[len(bucket) + 1 :]: url for url in group}
-    prefix = os.path.commonprefix(list(wanted))
+    prefix = os.path.commonprefix(list(wanted))  # noqa: RUF071  # Any start of a key will do.
     delimiter = "" if any("/" in key[len(prefix) :] for key in wanted) else "/"
-    found = {}
+    found: dict[str, Sighting] = {}
     for number, page in enumerate(_PAGES[remote_class(group[0])](bucket, prefix, delimiter), 1):
         found |= {wanted[key]: Sighting(status) for key, status in page.items() if key in wanted}
         # A few files among millions are quicker to ask for.

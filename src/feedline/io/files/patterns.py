@@ -2,6 +2,8 @@
 
 import errno
 import fnmatch
+import itertools
+import math
 import os
 import re
 import stat
@@ -37,6 +39,8 @@ _Listings = dict[str, dict[str, dict[str, Any]]]
 """For each remote folder that was listed, what fsspec says of each name."""
 
 _WILDCARD = re.compile(r"[*?[]")
+_BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*,[^{}]*)\}")
+_MOST_SPELT_OUT = 1_000_000
 SHARDED = re.compile(r"(.*[^/])@([1-9][0-9]{0,5})(\.[^/@]*)?", re.DOTALL)
 
 
@@ -82,7 +86,7 @@ def glob(pattern: str, listings: _Listings | None = None) -> list[str]:
 
     A folder that cannot be listed is an error. Python's and fsspec's globs would leave it out.
     """
-    fixed = _fixed_folder(pattern)
+    fixed = fixed_folder(pattern)
     if is_url(pattern):
         matches = _glob_url(pattern, {} if listings is None else listings)
     else:
@@ -99,6 +103,28 @@ def listed(paths: Any) -> Iterable[Any]:
     if isinstance(paths, set | frozenset):
         return sorted(map(as_text, paths))
     return paths
+
+
+def with_braces_expanded(paths: PathsArg) -> list[str]:
+    """`a-{08..10}` and `a-{x,y}` spelt out as by a shell, which is how WebDataset names shards."""
+    names: list[str] = []
+    for path in map(as_text, listed(paths)):
+        parts = [path] if not is_url(path) and os.path.lexists(path) else _BRACES.split(path)
+        choices = [_choices(part) if place % 2 else [part] for place, part in enumerate(parts)]
+        if math.prod(map(len, choices)) > _MOST_SPELT_OUT:
+            raise ValueError(f"{public_name(path)} stands for over {_MOST_SPELT_OUT:,} files")
+        names += map("".join, itertools.product(*choices))
+    return names
+
+
+def _choices(inside: str) -> list[str]:
+    if "," in inside:
+        return inside.split(",")
+    first, last = inside.split("..")
+    width = len(first) if first.startswith("0") else 0
+    step = 1 if int(first) <= int(last) else -1
+    numbers = range(int(first), int(last) + step, step)[: _MOST_SPELT_OUT + 1]
+    return [f"{number:0{width}}" for number in numbers]
 
 
 def shard_paths(stem: str, count: int, suffix: str) -> list[str]:
@@ -129,7 +155,7 @@ def _expand(name: str, checks_shards: bool) -> list[str]:
         return shard_paths(sharded[1], int(sharded[2]), sharded[3] or "")
     matches = glob(name, listings)
     if not is_bookkeeping(name):
-        matches = data_among(matches, len(_fixed_folder(name)))
+        matches = data_among(matches, len(fixed_folder(name)))
     if not matches:
         raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", public_name(name))
     if checks_shards:
@@ -146,7 +172,7 @@ def _exists(name: str, listings: _Listings | None) -> bool:
         return False
     if listings is not None and not urls.is_http(name):
         inner = urls.call(name, lambda _, path: path)
-        folder = _fixed_folder(inner)
+        folder = fixed_folder(inner)
         first, slash, _ = inner[len(folder) :].partition("/")
         with suppress(PermissionError):
             info = _listing(name, folder, listings).get(first)
@@ -160,7 +186,7 @@ def _exists(name: str, listings: _Listings | None) -> bool:
         return False  # A store that may not be listed refuses a name that it lacks.
 
 
-def _fixed_folder(pattern: str) -> str:
+def fixed_folder(pattern: str) -> str:
     fixed = _WILDCARD.split(pattern, maxsplit=1)[0]
     return fixed[: fixed.rfind("/") + 1]
 
@@ -182,7 +208,7 @@ def _glob_url(pattern: str, listings: _Listings) -> list[str]:
         return {name: info["type"] == "directory" for name, info in infos if _fits(name, part)}
 
     inner = urls.call(pattern, lambda _, path: path)
-    fixed = _fixed_folder(inner)
+    fixed = fixed_folder(inner)
     matches = list(_matches(find, [fixed], inner[len(fixed) :].split("/"), 16))
     # fsspec's names lack the scheme, the host and the rest of a chain.
     before, found, after = pattern.rpartition(inner)

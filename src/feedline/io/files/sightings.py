@@ -60,7 +60,7 @@ class Sightings:
                 seen[url] = now or Sighting()
                 before.has_changed = differs = True
             else:  # Readers that are kept between passes go on reporting to it.
-                seen[url], before.status = before, now and now.status
+                seen[url], before.status = before, now.status if now else None
                 before.witness = before.witness if now else None
         self.changes += differs
         self._seen, self._seen_at, self._is_used = seen, time.monotonic(), False

@@ -1,6 +1,6 @@
 """Between pyarrow's arrays and NumPy's. Importing this module needs pyarrow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -164,3 +164,17 @@ def to_numpy(array: Any) -> Array:
         array = array.fill_null(blank)
     values: Array = array.to_numpy(zero_copy_only=False)
     return values if dtype is bytes else values.astype(dtype, copy=False)
+
+
+def partition_types(partitions: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The type of each column that is kept in the names of folders."""
+    types: dict[str, Any] = {}
+    for values in partitions:
+        for name, value in values.items():
+            if value is not None or name not in types:
+                types[name] = pa.int64() if type(value) is int else pa.string()
+    return types
+
+
+def constant(value: Any, kind: Any, count: int) -> Any:
+    return pa.nulls(count, kind) if value is None else pa.repeat(pa.scalar(value, kind), count)

@@ -1,0 +1,1 @@
+"""Folders that `tf.data.Dataset.save` wrote."""

@@ -1,0 +1,47 @@
+"""A filesystem of fsspec in memory that cannot list, and logs what is read."""
+
+import threading
+import uuid
+
+import fsspec
+
+
+class CountingStore(fsspec.AbstractFileSystem):
+    protocol = "counting"
+    objects = {}  # noqa: RUF012
+    reads = []  # noqa: RUF012
+    lookups = []  # noqa: RUF012
+
+    def info(self, path, **_):
+        self.lookups.append(path)
+        if path not in self.objects:
+            raise FileNotFoundError(path)
+        data, version = self.objects[path]
+        return {"name": path, "type": "file", "size": len(data), "ETag": version}
+
+    def cat_file(self, path, start=None, end=None, **_):
+        data = self.objects[path][0][start:end]
+        self.reads.append((path, start, len(data)))
+        return data
+
+
+fsspec.register_implementation("counting", CountingStore, clobber=True)
+
+
+def put(data, url=None):
+    url = url or f"counting://{uuid.uuid4().hex}/data"
+    CountingStore.objects[url.partition("://")[2]] = data, uuid.uuid4().hex
+    return url
+
+
+def reads():
+    """The (path, offset, size) of each since the last call, those that were made ahead too."""
+    for thread in threading.enumerate():
+        if thread.name == "feedline-io":
+            thread.join()
+    found, CountingStore.reads[:] = CountingStore.reads[:], []
+    return found
+
+
+def bytes_read():
+    return sum(size for _, _, size in reads())
