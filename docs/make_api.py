@@ -14,6 +14,7 @@ MODULES = [
     "fl.io",
     "fl.io.gfile",
     "fl.io.records",
+    "fl.io.settings",
     "fl.image",
     "fl.strings",
     "fl.nest",
@@ -43,6 +44,7 @@ PAGES = {
     "io.files": "remote-files.md",
     "io.gfile": "remote-files.md#gfile",
     "io.records": "records.md",
+    "io.settings": "remote-files.md#settings",
     "io.tabular": "tables-and-conversion.md#csv-in-a-pipeline",
     "jax": "training.md#jax",
     "limits": "limits.md",
@@ -61,6 +63,7 @@ PAGES = {
     "dataset.dataset.Dataset.ragged_batch": "values.md#batching",
     "dataset.dataset.Dataset.shard": "training.md#ranks",
     "dataset.dataset.Dataset.sparse_batch": "values.md#batching",
+    "dataset.corpora": "corpora.md",
     "dataset.iterator": "checkpoints.md",
     "dataset.iterator.Iterator.close": "pipelines.md#threads",
     "dataset.iterator.Iterator.skipped_errors": "pipelines.md#errors",
@@ -81,6 +84,7 @@ PAGES = {
 
 # Not for users to call: these methods, and all that the subclasses of these classes add.
 INTERNAL_METHODS = {
+    "access_points",
     "arguments",
     "bookmark",
     "config_dir",

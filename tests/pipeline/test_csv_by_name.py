@@ -59,6 +59,9 @@ def test_a_later_row_of_another_type_names_its_line(tmp_path):
         ("a,b\n", {"header": False}, "column_names"),
         ("a,b\n", {"encoding": "rot13"}, "text encoding"),
         ("", {}, "no header"),
+        ("sep=,\na,b,c\n1,2,3\n", {}, "first line is a title"),
+        ("a,b\nkg,m\n1,2\n3,4\n", {}, "'kg' in its first or last row"),
+        ("a,b\n1,2\n3,4\nTotal,6\n", {}, "'Total' in its first or last row"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, text, options, message):

@@ -12,7 +12,7 @@ def check_never_partial(write, patterns):
 
     def read(pattern):
         try:
-            return tuple(fl.TFRecordDataset(pattern))
+            return tuple(iter(fl.TFRecordDataset(pattern)))  # An index would be a write too.
         except (fl.DataLossError, FileNotFoundError) as error:
             return type(error)
 

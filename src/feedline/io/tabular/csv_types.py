@@ -1,8 +1,9 @@
 """The names and types of the columns of CSV files, from their first rows."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from feedline.io.records.base import Flaw
 from feedline.io.tabular.csv_format import CsvFormat
 from feedline.io.tabular.csv_rows import cells_of, unquoted
-from feedline.wording import listing
+from feedline.wording import listing, quoted
 
 # A leading zero marks a code, such as a postal one, which a number would lose.
 _INTEGER = re.compile(rb"[-+]?(0|[1-9]\d*)")
@@ -46,16 +47,37 @@ def inferred_defaults(
     format: CsvFormat, names: list[str], fields: list[int], missing: bytes, rows: int | None
 ) -> list[Any]:
     """For each field, the zero of the narrowest of TensorFlow's types that fits its first rows."""
-    kinds: dict[int, set[Any]] = {field: set() for field in fields}
+    kinds: dict[int, Counter[Any]] = {field: Counter() for field in fields}
+    ends: list[dict[int, bytes]] = []
+    misfit, seen = None, 0
     for row in islice(_rows(format), rows):
+        seen += 1
         cells = cells_of(row, format.delimiter, format.quotes)
         if len(cells) != len(names):
+            misfit = misfit or row
             continue  # It fails when it is read, with its line.
-        for field, found in kinds.items():
-            cell = unquoted(cells[field]) if format.quotes else cells[field]
-            if cell.strip() and cell != missing:
-                found.add(_type_of(cell.strip()))
-    return [_zero(found) for found in kinds.values()]
+        texts = {n: unquoted(cells[n]) if format.quotes else cells[n] for n in fields}
+        filled = {n: text.strip() for n, text in texts.items() if text.strip() and text != missing}
+        for field, text in filled.items():
+            kinds[field][_type_of(text)] += 1
+        ends[1:] = [filled]
+    if misfit is not None and not ends:
+        raise ValueError(
+            f"{format.paths[0]}: no row fits the columns {listing(names)}, such as "
+            f"{quoted(misfit.decode(errors='replace'))}; if the first line is a title or a "
+            "`sep=`, remove it or use `feedline convert`"
+        )
+    # A row that merely ends the sample is not the last.
+    suspects = ends[:1] if seen == rows else ends
+    for field, text in chain.from_iterable(map(dict.items, suspects)):
+        is_lone_word = kinds[field][bytes] == 1 and not re.search(rb"\d", text)
+        if is_lone_word and _type_of(text) is bytes and kinds[field].total() > 2:
+            raise ValueError(
+                f"{format.paths[0]}: column {names[field]!r} has numbers, but "
+                f"{quoted(text.decode(errors='replace'))} in its first or last row; remove that "
+                "row if it holds units or totals, or pass na_value or column_defaults"
+            )
+    return [_zero(set(found)) for found in kinds.values()]
 
 
 def _rows(format: CsvFormat) -> Iterator[bytes]:
