@@ -106,7 +106,7 @@ def _selected(names: list[str], wanted: Sequence[str | int] | None, path: str) -
         fields.add(field)
     if repeated := [name for name, n in Counter(names[f] for f in fields).items() if n > 1]:
         raise ValueError(
-            f"{path} has several columns named {repeated[0]!r}; if its first line is a title, remove "
-            "it, and else pass column_names or select_columns"
+            f"{path} has several columns named {repeated[0]!r}; if its first line is a title, "
+            "remove it, and else pass column_names or select_columns"
         )
     return sorted(fields)

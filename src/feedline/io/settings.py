@@ -6,8 +6,8 @@ retry_pauses: tuple[float, ...] = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 silence_seconds: float = 60
 """How long a web server or Cloud Storage may say nothing before the request is tried again."""
 
-disk_cache_bytes: int | None = None
-"""Local disk space for copies of remote data. None leaves it to FEEDLINE_DISK_CACHE_BYTES."""
+disk_cache_bytes: int = 0
+"""Local disk space for copies of remote data. 0 leaves it to FEEDLINE_DISK_CACHE_BYTES."""
 
-disk_cache_folder: str | None = None
-"""Where those copies are. None leaves it to FEEDLINE_DISK_CACHE_DIR, or the cache folder."""
+disk_cache_folder: str = ""
+"""Where those copies are. "" leaves it to FEEDLINE_DISK_CACHE_DIR, or the cache folder."""

@@ -69,25 +69,26 @@ class FileNames(Elements, FileSource):
 
     def __init__(self, paths: list[str]) -> None:
         super().__init__([os.fsencode(path) for path in paths], TensorSpec((), bytes))
-        self._sightings = Sightings(paths)  # These may carry what their listing said.
+        if len(paths) <= _MOST_FILES_TO_OPEN:
+            self._sightings = Sightings(paths)  # These may carry what their listing said.
 
     def describe(self) -> str:
         return f"{self.name}(count={self.length})"
 
     def paths(self) -> list[str]:
-        return [os.fsdecode(name) for name in self.values]
+        is_few = len(self.values) <= _MOST_FILES_TO_OPEN
+        return [os.fsdecode(name) for name in self.values] if is_few else []
 
     def begin_pass(self, context: Context) -> None:
         if context.is_nested:
             self.sightings.for_nested_pass([])
         else:
-            is_few = len(self.values) <= _MOST_FILES_TO_OPEN
-            self.note_versions(context, self.paths() if is_few else [])
+            self.note_versions(context)
 
     def file_digests(self) -> list[tuple[str, bytes]]:
         import hashlib
 
-        paths = self.paths()
+        paths = [os.fsdecode(name) for name in self.values]
         if len(paths) <= _MOST_FILES_TO_OPEN:
             return list(zip(paths, file_digests(paths), strict=True))
         # A file for each image, say: opening them all would stall a save for minutes.

@@ -13,6 +13,7 @@ class FileSource(Node):
     _versions: Versions | None = None
 
     def paths(self) -> list[str]:
+        """Those of the files that are watched for changes."""
         raise NotImplementedError
 
     @property
@@ -30,9 +31,9 @@ class FileSource(Node):
         seen = self.sightings.renewed() if afresh else self.sightings.current()
         return stamps.of_paths(self.paths(), seen)
 
-    def note_versions(self, context: Context, paths: list[str]) -> bool:
+    def note_versions(self, context: Context) -> bool:
         """For a pass that begins. Returns whether a local file differs from the last pass's."""
         earlier = self._versions
-        now = Versions(paths, self.sightings.for_pass(), earlier)
+        now = Versions(self.paths(), self.sightings.for_pass(), earlier)
         self._versions = context.run.versions[self] = now
         return earlier is not None and now.differs_from(earlier)

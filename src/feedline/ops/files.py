@@ -137,7 +137,7 @@ class Files(FileSource):
         if context.is_nested:
             return  # It may be one of thousands, of a file that a function has just written.
         refuse_early_split()
-        if self.note_versions(context, self.paths()) or self._changes != self.sightings.changes:
+        if self.note_versions(context) or self._changes != self.sightings.changes:
             self._forget_files()
 
     def _forget_files(self) -> None:

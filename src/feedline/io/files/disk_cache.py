@@ -25,7 +25,7 @@ _KEPT_SHARE = 0.9
 
 def size_limit() -> int:
     """In bytes. The cache is off if it is 0."""
-    if settings.disk_cache_bytes is not None:
+    if settings.disk_cache_bytes:
         return settings.disk_cache_bytes
     text = os.environ.get("FEEDLINE_DISK_CACHE_BYTES") or "0"
     if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(i?)B?", text.strip(), re.I)):

@@ -58,7 +58,8 @@ def is_encoded(data: bytes) -> bool:
 
 def is_complete(stamps: Sequence[Stamp]) -> bool:
     """Whether reading on could add nothing that `encode` needs."""
-    return all(stamp.tag for stamp in stamps)
+    has_witness = any(stamp.sighting and stamp.sighting.witness for stamp in stamps)
+    return has_witness and all(stamp.tag for stamp in stamps)
 
 
 def encode(stamps: Sequence[Stamp]) -> bytes:

@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from feedline._native import records as native
 from feedline.errors import DataLossError
+from feedline.io.exchange import made_once
 from feedline.io.files import ByteFile, atomic_write
 from feedline.io.files.cache_folder import cache_folder, cache_key
 from feedline.io.files.claims import claimed
@@ -49,7 +50,7 @@ class IndexKind(NamedTuple):
 
 
 class IndexCache:
-    """Of the processes that share the cache folder, one scans a file and the others wait.
+    """Of the processes that share the cache folder or a job, one scans a file and the others wait.
 
     The cache only saves time. After its first failure to be read or written, that is not retried.
     """
@@ -72,16 +73,40 @@ class IndexCache:
         if offsets is None and (offsets := _beside_data(keys)) is not None and file.is_remote:
             self._save(keys, offsets)
         if offsets is None:
-            if not (file.version and self._readable and self._writable):
+            if not file.version:  # Nothing would show that another's index is of this version.
                 return build()
-            with claimed(keys.entry, 60 + file.size / _LEAST_BYTES_A_SECOND, self._waits):
+            seconds = 60 + file.size / _LEAST_BYTES_A_SECOND
+            is_shared = self._readable and self._writable
+            with claimed(keys.entry, seconds, self._waits) if is_shared else nullcontext():
                 if (offsets := self._cached(keys)) is None:
-                    index = build()
+                    index = self._built_once(keys, build, advance, seconds)
                     if index.damage is None:
                         self._save(keys, index.offsets)
                     return index
         advance(file.size)
         return Index(offsets)
+
+    def _built_once(
+        self,
+        keys: "_Keys",
+        build: Callable[[], Index],
+        advance: Callable[[int], None],
+        seconds: float,
+    ) -> Index:
+        """By one rank for all machines of the job."""
+        own: list[Index] = []
+
+        def make() -> bytes:
+            own.append(index := build())
+            is_whole = index.damage is None and _can_be_packed(index.offsets)
+            return _packed(_IN_CACHE, key, index.offsets) if is_whole else b""
+
+        key = keys.in_cache()
+        data = made_once(key.hex(), make, seconds, self._waits)
+        if own or not (found := _unpacked(data, _IN_CACHE, keys.file)):
+            return own[0] if own else build()
+        advance(keys.file.size)
+        return Index(found[1])
 
     def _cached(self, keys: "_Keys") -> Int64s | None:
         if not (keys.file.version and self._readable):  # Nothing would show that it is stale.
