@@ -48,6 +48,46 @@ bool has_none(const AddressList& list) {
                      [](const AddressEntry& entry) { return entry.shared.is_none(); });
 }
 
+constexpr size_t kEncodedBytes = 3 * sizeof(int64_t);
+
+// The distinct shared objects, and for each entry the index of its own, its number and its offset.
+nb::tuple encoded(const AddressList& list) {
+  std::unordered_map<PyObject*, int64_t> indices;
+  nb::list shared;
+  nb::object numbers = blank_bytes(list.entries.size() * kEncodedBytes);
+  char* place = data_of(numbers);
+  for (const AddressEntry& entry : list.entries) {
+    const auto [found, is_new] = indices.try_emplace(entry.shared.ptr(), indices.size());
+    if (is_new) shared.append(entry.shared);
+    store<int64_t>(place, found->second);
+    store<int64_t>(place + 8, entry.number);
+    store<int64_t>(place + 16, entry.offset);
+    place += kEncodedBytes;
+  }
+  return nb::make_tuple(shared, numbers);
+}
+
+bool is_labels_and_prefix(nb::handle parts) {
+  if (!PyTuple_CheckExact(parts.ptr()) || NB_TUPLE_GET_SIZE(parts.ptr()) == 0) return false;
+  const nb::handle last = NB_TUPLE_GET_ITEM(parts.ptr(), NB_TUPLE_GET_SIZE(parts.ptr()) - 1);
+  return last.is_none() || PyBytes_CheckExact(last.ptr());
+}
+
+AddressList decoded(nb::tuple shared, nb::bytes numbers) {
+  AddressList list;
+  for (size_t at = 0; at + kEncodedBytes <= numbers.size(); at += kEncodedBytes) {
+    const char* const place = numbers.c_str() + at;
+    const auto index = load<uint64_t>(place);
+    if (index >= shared.size()) throw nb::value_error("an address is out of range");
+    AddressEntry entry{shared[index], load<int64_t>(place + 8), load<int64_t>(place + 16)};
+    if (entry.number >= 0 && !is_labels_and_prefix(entry.shared)) {
+      throw nb::value_error("an address has no prefix");
+    }
+    list.entries.push_back(std::move(entry));
+  }
+  return list;
+}
+
 }  // namespace
 
 nb::object AddressEntry::object() const {
@@ -72,6 +112,8 @@ void bind_address_list(nb::module_& module) {
   bind_entry_list<AddressEntry>(module, "AddressList")
       .def_static("of_records", of_records)
       .def_static("of_numbers", of_numbers)
+      .def_static("decoded", decoded)
+      .def("encoded", encoded)
       .def("labelled", labelled)
       .def("has_none", has_none);
 }

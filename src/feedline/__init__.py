@@ -9,7 +9,14 @@ from feedline.dataset.readers import FixedLengthRecordDataset, TextLineDataset, 
 from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from feedline.engine.options import AUTOTUNE, Options
 from feedline.engine.randomness import set_seed
-from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError, SpecError
+from feedline.errors import (
+    CheckpointError,
+    DataLossError,
+    FeedlineError,
+    ParseError,
+    SpecError,
+    WorkerError,
+)
 from feedline.ops.stateful import Processor
 from feedline.values import nest
 from feedline.values.ragged import RaggedTensor
@@ -110,13 +117,11 @@ if TYPE_CHECKING:
     from feedline.catalog import load as load
     from feedline.catalog import split_for_jax_process as split_for_jax_process
     from feedline.dataset.tables import CsvDataset, ParquetDataset
-    from feedline.engine.processes import WorkerError
 else:
     __all__ += _FROM_CATALOG
     __getattr__, __dir__ = lazy.attributes(
         __name__,
         {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
         | dict.fromkeys(_FROM_CATALOG, f"{__name__}.catalog")
-        | _TABLE_SOURCES
-        | {"WorkerError": f"{__name__}.engine.processes"},
+        | _TABLE_SOURCES,
     )

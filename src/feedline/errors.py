@@ -46,3 +46,11 @@ class CheckpointError(FeedlineError):
 
 class SpecError(FeedlineError, TypeError):
     """A type cannot be inferred, or a value does not have the declared type."""
+
+
+class WorkerError(FeedlineError, ChildProcessError):
+    """A worker process died, or a function or value could not be passed to or from it."""
+
+
+class WorkerLostError(WorkerError):
+    """A worker process died."""

@@ -15,6 +15,7 @@ from support.pipelines import (
     events,
     eventually,
     failing_at,
+    is_running,
     plain,
     python_command,
     run_python,
@@ -32,11 +33,6 @@ def in_workers(dataset, function, calls=2):
 
 def with_pid(number):
     return Pair(number, os.getpid())
-
-
-def is_running(pid):
-    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return listed.stdout.strip()[:1] not in ("", "Z")
 
 
 def test_closures_run_elsewhere_in_order_in_workers_that_last_for_the_run():

@@ -108,3 +108,8 @@ def run_measured(code, *args):
     """
     program = textwrap.dedent(prelude) + textwrap.dedent(code)
     return run_python(program, *map(str, args)).splitlines()[-1]
+
+
+def is_running(pid):
+    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return listed.stdout.strip()[:1] not in ("", "Z")

@@ -13,6 +13,10 @@ class AddressList:
         """Each address is the prefix, then the number and the offset as little-endian int64."""
     @staticmethod
     def of_numbers(start: int, stop: int, /) -> AddressList: ...
+    @staticmethod
+    def decoded(shared: tuple[Any, ...], numbers: bytes, /) -> AddressList: ...
+    def encoded(self) -> tuple[list[Any], bytes]:
+        """The objects that entries share, and three int64 for each entry."""
     def labelled(self, label: Any, /) -> AddressList:
         """Each address as `(label, address)`. None stays None."""
     def has_none(self) -> bool: ...

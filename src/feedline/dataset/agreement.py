@@ -29,7 +29,9 @@ class Agreement:
         stages = [node.label for node in divider.walk()]
         self._name = zlib.crc32(repr([stages, divider.inputs[0].cardinality()]).encode())
         in_use = dict(zip(plan.seeds, draws.seeds, strict=True))
-        agreed = [seed for seed in divider.seeds if seed.given is not None]
+        agreed = [
+            seed for seed in divider.seeds if seed.given is not None and seed.kind != "passes"
+        ]
         self._seeds = " ".join(str(in_use[seed][0]) for seed in agreed)
         self._epoch = max((in_use[seed][1] for seed in agreed if seed.reshuffles), default=0)
         self._takes_equal_steps = divider.name == "distribute"

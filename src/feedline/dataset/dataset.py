@@ -21,7 +21,6 @@ from feedline.io.files import PathArg, PathsArg, as_path
 from feedline.ops.assert_cardinality import AssertCardinality
 from feedline.ops.batch import Batch, PaddedBatch, RaggedBatch, SparseBatch
 from feedline.ops.concatenate import Concatenate
-from feedline.ops.distribute import Distribute
 from feedline.ops.functions import Function, label
 from feedline.ops.global_shuffle import GlobalShuffle, known_length
 from feedline.ops.indexed import RandomNumbers, Range
@@ -164,18 +163,23 @@ class Dataset(DatasetHandle):
 
     @staticmethod
     def sample_from_datasets(
-        datasets: Iterable["Dataset"],
-        weights: "Sequence[float] | Dataset | None" = None,
+        datasets: Iterable["Dataset"] | Mapping[str, "Dataset"],
+        weights: "Sequence[float] | Mapping[str, float] | Dataset | None" = None,
         seed: Seed = None,
         stop_on_empty_dataset: bool = False,
         rerandomize_each_iteration: bool | None = None,
     ) -> "Dataset":
-        """Takes each element from a dataset drawn by weight. Weights need not sum to one."""
+        """Takes each element from a dataset drawn by weight. Weights need not sum to one.
+
+        Given as dicts, the datasets have names, by which a later recipe may add and remove them.
+        """
         from feedline.ops.mixture import Sample
 
         given = weights._stage if isinstance(weights, Dataset) else weights
         rerandomize = _rerandomizes(rerandomize_each_iteration, seed)
-        return _new(Sample(_stages(datasets), given, seed, stop_on_empty_dataset, rerandomize))
+        names = list(datasets) if isinstance(datasets, Mapping) else None
+        branches = _stages(datasets.values() if isinstance(datasets, Mapping) else datasets)
+        return _new(Sample(branches, names, given, seed, stop_on_empty_dataset, rerandomize))
 
     def concatenate(self, dataset: "Dataset", name: str | None = None) -> Self:
         """These elements, and then the other dataset's."""
@@ -440,8 +444,21 @@ class Dataset(DatasetHandle):
         The last batch is split evenly ("short"), dropped ("drop"), or padded ("pad"), in which
         case every element is `(batch, mask)`.
         """
-        node = Distribute(self._stage, global_batch_size, rank, world_size, remainder, collate)
-        return self._then(node)
+        from feedline.ops.lane_batches import distributed
+
+        settings = global_batch_size, rank, world_size, remainder, collate
+        return self._then(distributed(self._stage, *settings))
+
+    def lanes(self, count: int) -> Self:
+        """Runs all that comes before as `count` copies, each over its share of every source.
+
+        Their elements are dealt out in turn. A later `distribute` runs only this rank's lanes, and
+        `prefetch(workers=)` divides them among processes.
+        """
+        from feedline.ops.lanes import Lanes
+        from feedline.ops.workers import with_workers_of
+
+        return self._then(with_workers_of(self._stage, Lanes(self._stage, count)))
 
     def unbatch(self, name: str | None = None) -> Self:
         """The rows of each element."""
@@ -515,10 +532,28 @@ class Dataset(DatasetHandle):
 
     # How it runs
 
-    def prefetch(self, buffer_size: int | None = AUTOTUNE, name: str | None = None) -> Self:
-        """Prepares up to `buffer_size` elements ahead, on another thread."""
+    def prefetch(
+        self,
+        buffer_size: int | None = AUTOTUNE,
+        name: str | None = None,
+        *,
+        workers: int = 0,
+        executor: str = "process",
+    ) -> Self:
+        """Prepares up to `buffer_size` elements ahead, on another thread.
+
+        With `workers`, everything before it runs in that many processes, or with `executor="ray"`
+        in actors of a Ray cluster. The elements and the state stay the same.
+        """
         size = 0 if buffer_size == 0 else arguments.count_or_autotune("buffer_size", buffer_size)
-        return self._then(Prefetch(self._stage, None if size == AUTOTUNE else size))
+        size = None if size == AUTOTUNE else size
+        if arguments.choice("executor", executor, "process", "ray") == "ray" and not workers:
+            raise ValueError("executor='ray' needs the number of workers")
+        if not workers:
+            return self._then(Prefetch(self._stage, size))
+        from feedline.ops.workers import PrefetchInWorkers
+
+        return self._then(PrefetchInWorkers(self._stage, size, workers, executor))
 
     def cache(self, filename: PathArg = "", name: str | None = None, *, key: Any = None) -> Self:
         """Keeps the first whole epoch, in memory or in files whose names start with `filename`.

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from feedline.engine.node import Node
+from feedline.engine.node import Node, gives_batches
 from feedline.engine.planner import Planned, Rules, survey
 from feedline.engine.traits import Traits
 from feedline.ops.prefetch import options_of
@@ -73,17 +73,11 @@ class Explanation:
 
     def _batching_advice(self, node: Node) -> str:
         is_by_row = node.name in ("map", "filter") and node.traits.takes != "columns"
-        is_by_row = is_by_row and not self._gets_batches(node)
+        is_by_row = is_by_row and not gives_batches(node.input)
         is_batched_later = any(each.traits.groups for each in self._later(node))
         return "If the function can take a batch, pass batched=True." * (
             is_by_row and is_batched_later
         )
-
-    def _gets_batches(self, node: Node) -> bool:
-        while node.inputs and not (node := node.input).traits.splits:
-            if node.traits.groups:
-                return True
-        return False
 
     def _order_advice(self, planned: Planned) -> str:
         node, traits = planned.node, planned.node.traits

@@ -4,7 +4,7 @@ import _thread
 import atexit
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from feedline.engine.context import Context, Run
 from feedline.engine.driver import Driver
 from feedline.engine.epochs import Draws, Pass
 from feedline.engine.node import Node
+from feedline.engine.planner import exact_nodes
 from feedline.engine.running import open_node
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg
@@ -29,6 +30,7 @@ from feedline.values.inference import probing
 from feedline.values.nest import Nest
 
 if TYPE_CHECKING:
+    from feedline.dataset.recipe import RecipeChange
     from feedline.dataset.state import Fingerprint
     from feedline.dataset.stats import Stats
 
@@ -40,6 +42,9 @@ def context_for(node: Node, draws: Draws) -> Context:
     stages = node.walk()
     buffers = sum(each.traits.reads_ahead for each in stages)
     run = Run(options_of(stages), buffers, draws.by_share)
+    run.exact, run.last = exact_nodes(stages), [node]
+    while run.last[-1].traits.is_transparent:
+        run.last = [*run.last, run.last[-1].input]
     seeds = dict(zip(node.seeds, draws.seeds, strict=True))
     return Context(run, seeds, {}, shares=shares_of(node) if draws.by_share else {})
 
@@ -64,7 +69,7 @@ def _shut(driver: Driver) -> None:
     finally:
         driver.run.close()
         for meter in list((driver.context.meters or {}).values()):
-            meter.attach(None)
+            meter.detach()
 
 
 class _Release:
@@ -270,23 +275,39 @@ class Iterator:
             self._identity = identity
         return self._identity
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(
+        self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], strict: bool = True
+    ) -> "RecipeChange":
         """Continues from a state of this pipeline. If that fails, the iterator is unchanged.
+
+        With lanes, a list of the states of all the ranks continues on any number of ranks. Unless
+        `strict`, the pipeline's weights, named sources and sizes may have changed, and the result
+        says which sources were kept, added and removed.
 
         Later iterators of the dataset go on with the epochs after the restored one.
         """
-        self._load(self._stage, state)
+        return self._load(self._stage, state, strict)
 
-    def _load(self, node: Node, state: Mapping[str, Any]) -> None:
+    def _load(self, node: Node, given: Any, strict: bool = True) -> "RecipeChange":
         from feedline.dataset import state as states
+        from feedline.dataset.recipe import RecipeChange, source_names
 
-        states.check_state(state)
+        state = states.joined(given)
         try:
             identity = states.fingerprint(node)
         except FileNotFoundError as error:
             raise CheckpointError(f"the state needs a file that is missing: {error}") from error
-        states.check_fingerprint(state, identity)
-        progress = states.decode_progress(state)
+        try:
+            states.check_fingerprint(state, identity)
+        except CheckpointError:
+            if strict:
+                raise
+            from feedline.dataset.recipe_change import with_new_recipe
+
+            progress, report = with_new_recipe(node, identity, state)
+        else:
+            progress = states.decode_progress(state)
+            report = RecipeChange(source_names(node), [], [])
         if self._pool is not pool.current:
             self._leave_parent_process()
         with self._lock:
@@ -304,10 +325,12 @@ class Iterator:
                 raise CheckpointError(message) from error
             self._adopt(driver)
             self._stage, self._draws, self._identity = node, draws, identity
-            self._loaded = driver.snapshot() if callable(progress.snapshot) else progress.snapshot
+            is_converted = callable(progress.snapshot) or identity.lanes is not None
+            self._loaded = driver.snapshot() if is_converted else progress.snapshot
             self._progress = progress.delivered, self._loaded
             self._is_closed, self._next_milestone = False, 1
             set_upcoming(node, draws.following())
+        return report
 
     def save(self, path: PathArg, include_pipeline: bool = False) -> None:
         """Writes the state to a file or URL, which keeps its old content until the new is whole.

@@ -11,6 +11,7 @@ from feedline.ops.take import Take
 from feedline.values.inference import probing
 
 _KEEPS_ORDER = ("random_map", "random")
+_NO_DRAWS = ("nested", "passes")
 _FIXES = {
     "load": "pass shuffle_files=False and slice the split, as in split='train[:80%]'",
     "sample_from_datasets": "pass rerandomize_each_iteration=False",
@@ -27,7 +28,7 @@ def _redrawn(node: Node, stops: tuple[str, ...]) -> Iterator[Seed]:
             waiting += node.inputs
             seed = node.seed
             is_idle = getattr(node, "buffer_size", None) == 1
-            if seed is not None and seed.reshuffles and seed.kind != "nested" and not is_idle:
+            if seed is not None and seed.reshuffles and seed.kind not in _NO_DRAWS and not is_idle:
                 yield seed
 
 

@@ -3,31 +3,26 @@
 import hashlib
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgpack
 
-from feedline import limits
-from feedline._native.shuffle import AddressList
+from feedline.dataset.packing import Packer, Unpacker, inflated
+from feedline.dataset.recipe import Stage, fixed_description, recipe_of
 from feedline.engine.block import Snapshot
 from feedline.engine.epochs import Draws
-from feedline.engine.handle import DatasetHandle, dataset_of, node_of
 from feedline.engine.node import Node
 from feedline.engine.randomness import MASK
-from feedline.engine.saved_rows import Parent, Stored, saved_number, value_of
+from feedline.engine.saved_rows import saved_number
 from feedline.errors import CheckpointError
 from feedline.ops.distribute import Distribute
-from feedline.ops.elements import Elements
 from feedline.ops.shares import suits_any_rank
-from feedline.ops.slices import Slices
-from feedline.values.codec import decode_value, encode_value
-from feedline.values.columns import Columns
 
 FORMAT = "feedline.iterator"
 VERSION = 2
 
-_PARENT, _STORED = 1, 2
 _LONGEST_DESCRIPTION = 240
 _FILE_GROUPS = 64
 """Files are fingerprinted in at most this many groups, so that a state stays small."""
@@ -36,27 +31,49 @@ _NO_FILES = b"\0"
 """By default, `torch.load` refuses a checkpoint that holds empty bytes."""
 
 
+LaneKey = tuple[int, int]
+"""Which `distribute` of the plan it belongs to, and its number there."""
+
+
 class Fingerprint(NamedTuple):
     stages: list[str]
     files: bytes
     groups: list[tuple[str, str]]
     """The first and last name of each group of files. They are not saved, as files may move."""
+    recipe: list[Stage]
+    lanes: list[LaneKey] | None
+    """Those of this rank, if a state may be joined with other ranks'."""
+    counters: list[int]
+    """Which of the seeds only count passes."""
 
 
 def fingerprint(plan: Node) -> Fingerprint:
     stages = plan.walk()
     is_tied = not suits_any_rank(plan)  # Its position may then hold, or count, this rank's rows.
-    descriptions = []
+    descriptions, files, digests_of = [], [], {}
     for node in stages:
-        if text := node.describe():
-            if is_tied and isinstance(node, Distribute):
-                text += f" as rank {node.rank} of {node.world_size}"
+        own, text = node.file_digests(), node.describe()
+        files += own
+        if text and is_tied and isinstance(node, Distribute):
+            descriptions.append(_shortened(f"{text} as rank {node.rank} of {node.world_size}"))
+        elif text:
             descriptions.append(_shortened(text))
-    files = [pair for node in stages for pair in node.file_digests()]
+        fixed = fixed_description(node) if node.adjustable else text or node.name
+        digests_of[node] = _digest(b"".join([fixed.encode(errors="replace"), *dict(own).values()]))
     size = -(-len(files) // _FILE_GROUPS) or 1
     groups = [files[start : start + size] for start in range(0, len(files), size)]
     digests = b"".join(_digest(b"".join(digest for _, digest in group)) for group in groups)
-    return Fingerprint(descriptions, digests, [(group[0][0], group[-1][0]) for group in groups])
+    names = [(group[0][0], group[-1][0]) for group in groups]
+    counters = [number for number, seed in enumerate(plan.seeds) if seed.kind == "passes"]
+    recipe = recipe_of(plan, digests_of)
+    return Fingerprint(descriptions, digests, names, recipe, lane_keys(plan), counters)
+
+
+def lane_keys(plan: Node) -> list[LaneKey] | None:
+    dividers: list[Any] = [node for node in plan.walk() if node.traits.divides_lanes]
+    if not (dividers and suits_any_rank(plan)):
+        return None
+    return [(order, lane) for order, node in enumerate(dividers) for lane in node.own_lanes]
 
 
 def _digest(data: bytes) -> bytes:
@@ -73,25 +90,83 @@ class Progress(NamedTuple):
     draws: Draws
     delivered: int
     snapshot: Snapshot
+    recipe: Any = None
 
 
 def encode_state(identity: Fingerprint, progress: Progress) -> dict[str, Any]:
-    """The keys and the types of their values are the same in every state."""
-    body = progress.draws.seeds, progress.snapshot, progress.draws.by_share
+    """The keys and the types of their values are the same in every state of a pipeline."""
+    packer, (seeds, by_share) = Packer(identity.lanes is not None), progress.draws
+    body = seeds, progress.snapshot, by_share, identity.recipe
     state = {
         "format": FORMAT,
         "version": VERSION,
         "plan": "\n".join(identity.stages),
         "files": identity.files or _NO_FILES,
         "delivered": progress.delivered,
-        "position": zlib.compress(_Packer().pack(body), 1),
+        "position": zlib.compress(packer.pack(body), 1),
     }
+    if packer.apart is None:
+        return _sealed(state)
+    lanes = {
+        (order, lane): zlib.compress(Packer().pack(snapshot), 1)
+        for order, own in enumerate(packer.apart)
+        for lane, snapshot in own.snapshots().items()
+    }
+    epochs = [epoch for number, (_, epoch) in enumerate(seeds) if number not in identity.counters]
+    return _with_lanes(state, _digest(Packer(True).pack((epochs, progress.snapshot))), lanes)
+
+
+def _sealed(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, "checksum": _checksum(state)}
 
 
 def _checksum(state: Mapping[str, Any]) -> bytes:
-    fields = [state[key] for key in ("plan", "files", "delivered", "position")]
+    keys = "plan", "files", "delivered", "position", "lanes"
+    fields = [state[key] for key in keys if key in state]
     return hashlib.sha256(msgpack.packb(fields, unicode_errors="surrogatepass")).digest()[:16]
+
+
+def _with_lanes(state: Mapping[str, Any], step: Any, lanes: dict[LaneKey, bytes]) -> dict[str, Any]:
+    return _sealed({**state, "lanes": msgpack.packb((step, sorted(lanes.items())))})
+
+
+def _lanes_of(state: Mapping[str, Any]) -> tuple[bytes, dict[LaneKey, bytes]]:
+    """What tells its step from others, and its lanes."""
+    try:
+        step, lanes = msgpack.unpackb(state["lanes"], use_list=False)
+        return step, {(int(order), int(lane)): bytes(data) for (order, lane), data in lanes}
+    except (ValueError, TypeError) as error:
+        raise CheckpointError(f"the state's lanes cannot be read: {error}") from error
+
+
+def state_of_each_lane(state: Mapping[str, Any], keys: list[LaneKey]) -> list[dict[str, Any]]:
+    step, lanes = _lanes_of(state)
+    return [_with_lanes(state, step, {key: lanes[key]} if key in lanes else {}) for key in keys]
+
+
+def joined(states: Any) -> Mapping[str, Any]:
+    """One checked state, from one or from those of several ranks."""
+    states = list(states) if isinstance(states, list | tuple) and states else [states]
+    for state in states:
+        check_state(state)
+    first: Mapping[str, Any] = states[0]
+    if len(states) == 1:
+        return first
+    if any(state[key] != first[key] for state in states for key in ("plan", "files")):
+        raise CheckpointError(
+            "the states are of different pipelines, or each is tied to its rank: give each rank "
+            "its own"
+        )
+    if not all("lanes" in state for state in states):
+        if "distribute(" not in first["plan"]:
+            raise CheckpointError("only the states of a pipeline with distribute can be joined")
+        steps, parts = [state["delivered"] for state in states], []
+    else:
+        steps, parts = map(list, zip(*map(_lanes_of, states), strict=True))
+    if len(set(steps)) > 1:
+        raise CheckpointError("the states were not saved at the same step on all ranks")
+    lanes = {key: data for part in parts for key, data in part.items()}
+    return _with_lanes(first, steps[0], lanes) if parts else first
 
 
 def check_state(state: Any) -> None:
@@ -109,6 +184,8 @@ def check_state(state: Any) -> None:
             raise CheckpointError(
                 f"the state is damaged: {key!r} is missing or not {kind.__name__}"
             )
+    if not isinstance(state.get("lanes", b""), bytes):
+        raise CheckpointError("the state is damaged: 'lanes' is not bytes")
     if not 0 <= state["delivered"] < 2**63 or state["checksum"] != _checksum(state):
         raise CheckpointError("the state is damaged: its checksum does not match")
 
@@ -133,103 +210,28 @@ def check_fingerprint(state: Mapping[str, Any], identity: Fingerprint) -> None:
 
 def decode_progress(state: Mapping[str, Any]) -> Progress:
     try:
-        inflater = zlib.decompressobj()
-        data = inflater.decompress(state["position"], limits.max_inflated_bytes)
-        if not inflater.eof:
-            raise ValueError("it is cut short, or larger than limits.max_inflated_bytes")
-        body = _Unpacker().unpack(data)
-        seeds, snapshot, by_share = (
-            body if state["version"] == VERSION else _version_1().body(state, body)
+        body = Unpacker(partial(_saved_lanes, state)).unpack(inflated(state["position"]))
+        seeds: Any
+        seeds, snapshot, by_share, recipe = (
+            body if state["version"] == VERSION else (*_version_1().body(state, body), None)
         )
         seeds = [(saved_number(value, MASK), saved_number(epoch, MASK)) for value, epoch in seeds]
-        return Progress(Draws(seeds, bool(by_share)), state["delivered"], snapshot)
+        return Progress(Draws(seeds, bool(by_share)), state["delivered"], snapshot, recipe)
     except (ValueError, TypeError, LookupError, zlib.error, RecursionError) as error:
         raise CheckpointError(f"the state cannot be read: {error}") from error
+
+
+def _saved_lanes(state: Mapping[str, Any], order: int) -> dict[int, Snapshot]:
+    lanes = _lanes_of(state)[1].items()
+    return {lane: partial(_unpacked_lane, data) for (at, lane), data in lanes if at == order}
+
+
+def _unpacked_lane(data: bytes, *_: Any) -> Snapshot:
+    """A rank unpacks only its own."""
+    return Unpacker().unpack(inflated(data))
 
 
 def _version_1() -> Any:
     from feedline.dataset import version_1
 
     return version_1
-
-
-class _Packer:
-    """Writes each `Parent` once, in a table, and its number wherever it is used."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[Parent, int] = {}
-        self.table: list[bytes] = []
-
-    def pack(self, tree: Any) -> bytes:
-        body = self._packed(tree)
-        packed: bytes = msgpack.packb((self.table, body))
-        return packed
-
-    def _packed(self, tree: Any) -> bytes:
-        packed: bytes = msgpack.packb(tree, default=self._extension, unicode_errors="surrogatepass")
-        return packed
-
-    def _extension(self, item: Any) -> Any:
-        if isinstance(item, AddressList | Columns):
-            return tuple(item)
-        if isinstance(item, Parent):
-            if item not in self.numbers:
-                if item.digest is None and item.origin is not None:
-                    item.digest = item.origin.files_digest()
-                self.table.append(
-                    self._packed((item.position, item.address, item.stored, item.digest))
-                )
-                self.numbers[item] = len(self.table) - 1
-            return msgpack.ExtType(_PARENT, self.numbers[item].to_bytes(4, "big"))
-        try:
-            if not isinstance(item, Stored):
-                raise TypeError(f"{item!r} is out of range")
-            return msgpack.ExtType(_STORED, encode_value(value_of(item), _dataset_as_data))
-        except (TypeError, ValueError) as error:
-            raise CheckpointError(
-                f"the pipeline holds a value that must be saved itself, having come from a "
-                f"generator or a stateful stage, but {error}"
-            ) from error
-
-
-def _dataset_as_data(value: Any) -> Any:
-    node = node_of(value, "it") if isinstance(value, DatasetHandle) else None
-    if type(node) is Elements:
-        return "elements", node.values
-    if type(node) is Slices:
-        return "slices", node.columns
-    if node is not None:
-        raise TypeError(
-            f"a nested dataset that ends in {node.label} cannot be stored as data: flatten it "
-            "before the stateful stage, or yield its elements or arrays in its place"
-        )
-    raise TypeError(f"a {type(value).__name__} cannot be stored as data")
-
-
-def _dataset_from_data(data: Any) -> Any:
-    kind, content = data
-    return dataset_of({"elements": Elements, "slices": Slices}[kind](content))
-
-
-class _Unpacker:
-    def __init__(self) -> None:
-        self.table: list[Parent] = []
-
-    def unpack(self, data: bytes) -> Any:
-        table, body = msgpack.unpackb(data)
-        for entry in table:
-            position, *rest = self._unpacked(entry)
-            self.table.append(Parent(saved_number(position), *rest))
-        return self._unpacked(body)
-
-    def _unpacked(self, data: bytes) -> Any:
-        return msgpack.unpackb(
-            data, use_list=False, ext_hook=self._extension, unicode_errors="surrogatepass"
-        )
-
-    def _extension(self, code: int, data: bytes) -> Any:
-        if code == _PARENT:
-            return self.table[int.from_bytes(data, "big")]
-        if code != _STORED:
-            raise ValueError(f"extension {code} is unknown")
-        return Stored(decode_value(data, _dataset_from_data))

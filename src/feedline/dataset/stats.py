@@ -23,6 +23,17 @@ class StageStats(NamedTuple):
     skipped_errors: int
 
 
+class SourceStats(NamedTuple):
+    """One of the datasets of a mixture."""
+
+    name: str
+    elements: int
+    share: float
+    """Its part of the elements that the mixture has given."""
+    passes: int
+    """How often its `repeat` has been through it since the epoch began."""
+
+
 class Stats:
     """The stages, source first. It prints as a table."""
 
@@ -31,6 +42,9 @@ class Stats:
         self.skipped_errors = context.run.skipped_errors
         running = [node for node in dict.fromkeys(plan.walk()) if node in meters]
         self.stages = [_stats_of(node, meters) for node in running]
+        mixtures = [node for node in running if hasattr(node, "source_names")]
+        self.sources = [each for node in mixtures for each in _sources_of(node, meters)]
+        """Those of every mixture."""
         self.waited_seconds = _read_seconds(plan, meters)
         """How long the consumer has waited for elements."""
         self._spans = [
@@ -61,6 +75,11 @@ class Stats:
             ).rstrip()
             for name, *figures, remark in rows
         ]
+        lines += [
+            f"source {each.name}: {each.share:.1%} of its mixture, {each.elements:,} elements, "
+            f"{each.passes:,} whole passes"
+            for each in self.sources
+        ]
         return "\n".join([*lines, f"the consumer waited {self.waited_seconds:.3f} s"])
 
     __repr__ = __str__
@@ -78,19 +97,29 @@ class Stats:
 
 
 def _stats_of(node: Node, meters: dict[Any, Meter]) -> StageStats:
-    meter = meters[node]
+    reading = meters[node].reading()
     upstream = sum(_read_seconds(source, meters) for source in node.inputs)
-    own = meter.work_seconds or max(0.0, meter.read_seconds - upstream)
-    elements, buffer = meter.reading()
-    buffered, size = buffer or (None, None)
+    own = reading.work_seconds or max(0.0, reading.read_seconds - upstream)
+    buffered, size = reading.buffer_use or (None, None)
     seconds = 0.0 if node.traits.reads_ahead else own
+    parallelism = meters[node].parallelism * max(len(meters[node].reports), 1)
     return StageStats(
-        node.label, elements, seconds, meter.parallelism, buffered, size, meter.skipped_errors
+        node.label, reading.elements, seconds, parallelism, buffered, size, reading.skipped_errors
     )
 
 
 def _read_seconds(node: Node, meters: dict[Any, Meter]) -> float:
     """With the time for the work that was pending on the node's rows."""
     if meter := meters.get((node, FinishStep)) or meters.get(node):
-        return meter.read_seconds + meter.finish_seconds
+        return meter.reading().read_seconds
     return sum(_read_seconds(source, meters) for source in node.inputs)
+
+
+def _sources_of(mixture: Any, meters: dict[Any, Meter]) -> Iterator[SourceStats]:
+    chosen = meters[mixture].reading().chosen
+    for number, (name, branch) in enumerate(
+        zip(mixture.source_names, mixture.branches, strict=True)
+    ):
+        counts = [meters[node].reading().passes for node in branch.walk() if node in meters]
+        passes = next((min(each.values()) for each in reversed(counts) if each), 0)
+        yield SourceStats(name, chosen[number], chosen[number] / max(chosen.total(), 1), passes)

@@ -66,7 +66,10 @@ class _Converter:
         self.base = Level.LIBRARY if is_planned else Level.NONE
 
     def later(self, snapshot: Snapshot) -> Any:
-        return None if snapshot is None else partial(self.whole, snapshot=snapshot)
+        return None if snapshot is None else partial(self.on_restore, snapshot)
+
+    def on_restore(self, snapshot: Snapshot, node: Node, context: Any) -> Snapshot:
+        return self.whole(node, snapshot)
 
     def moves_before(self, node: Node, moves: Level) -> Level | None:
         """What moved from the node's input past or into the node. None if nothing could."""

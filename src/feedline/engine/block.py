@@ -140,11 +140,12 @@ def add_row(pieces: list[Piece], value: Any, address: Address) -> None:
 class Backlog:
     """Blocks and errors that wait to be read, in order, each with the snapshot just before it."""
 
-    __slots__ = ("elements", "entries", "offset")
+    __slots__ = ("beneath", "elements", "entries", "offset")
 
     def __init__(self) -> None:
         self.entries: deque[tuple[Piece, Snapshot]] = deque()
         self.offset = self.elements = 0
+        self.beneath: Snapshot = None
 
     def append(self, piece: Piece, before: Snapshot = None) -> None:
         if isinstance(piece, Block):

@@ -1,7 +1,7 @@
 """What a step knows of its surroundings: the run that it belongs to, its epoch and its reader."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from feedline.engine import pool
@@ -28,7 +28,7 @@ class Run(pool.Owner):
     """One opening of a plan, from a start or a restore until it is closed."""
 
     def __init__(self, options: Options, buffers: int = 1, by_share: bool = True) -> None:
-        self.pool = pool.current
+        self.pool, self.options = pool.current, options
         self.serial = next_serial()
         self.cores = options.autotune.cpu_budget or cores()
         self.has_cpu_budget = bool(options.autotune.cpu_budget)
@@ -38,6 +38,11 @@ class Run(pool.Owner):
         self.by_share = by_share
         self.rules: Any = "none" if options.planner is False else "all" if by_share else "version 1"
         self.skipped_errors = 0
+        self.exact: Collection[Any] = ()
+        """The nodes whose marks must not leave anything to replay."""
+        self.last: Sequence[Any] = ()
+        """The nodes whose elements go straight to the consumer, who needs no addresses."""
+        self.is_worker = False
         self.purity_checks = 0
         """How many more functions that make nested datasets a restore is to call twice."""
         self.has_seeded_nested = False
@@ -69,6 +74,19 @@ class Run(pool.Owner):
                 self._resources.popitem()[1].close()
 
 
+class Lane(NamedTuple):
+    number: int
+    lanes: int
+    running: int = 1
+    """How many lanes this process runs, which share its memory."""
+    shift: int = 0
+    """The epoch, if that decides the order anyway. It moves the lanes on by as many shares."""
+    passes: int = 0
+    """Counts the passes of the `repeat` stages inside the lane."""
+    is_active: bool = True
+    """False upstream of the cut, where all lanes see the same elements."""
+
+
 class Context(NamedTuple):
     run: Run
     seeds: Seeds
@@ -89,6 +107,17 @@ class Context(NamedTuple):
     shares: Shares = {}  # noqa: RUF012  # Never edited.
     error_count: ErrorCount | None = None
     """Inside a nested dataset, the errors that were skipped in all those of its holder."""
+    lane: Lane | None = None
+    workers: Any = None
+    """How the next lanes upstream are to run in other processes, if they are."""
+
+    @property
+    def lanes_running(self) -> int:
+        return 1 if self.lane is None else self.lane.running
+
+    @property
+    def buffer_bytes(self) -> int:
+        return self.run.buffer_bytes // self.lanes_running
 
     @property
     def is_nested(self) -> bool:
@@ -111,6 +140,8 @@ class Context(NamedTuple):
         key = fold(self.seeds[seed][0], seed.salt)
         if share := self.shares.get(seed):
             key = fold(key, share)
+        if self.lane is not None and self.lane.is_active:
+            key = fold(fold(key, self.lane.lanes), self.lane.number)
         return fold(fold(key, self.epoch(seed)), self.scope) if seed.reshuffles else key
 
     def in_pass(self, number: int, count: int | None) -> "Context":
@@ -122,6 +153,22 @@ class Context(NamedTuple):
 
     def divided(self, ranks: int) -> "Context":
         return self._replace(is_divided=True, has_peers=self.has_peers or ranks > 1)
+
+    def errors_of(self, node: Any) -> ErrorCount:
+        """One of many nested datasets or lanes may well be all bad, so they are judged together."""
+        if self.error_count is not None or self.lane is None:
+            return self.error_count or ErrorCount()
+        count: ErrorCount = self.run.notes.setdefault((ErrorCount, node), ErrorCount())
+        return count
+
+    def refuse_only_errors(self, nodes: Sequence[Any]) -> None:
+        """For when lanes have been through all of their input."""
+        for node in nodes:
+            if count := self.run.notes.get((ErrorCount, node)):
+                count.refuse_only_errors()
+
+    def in_lane(self, **changes: Any) -> "Context":
+        return self if self.lane is None else self._replace(lane=self.lane._replace(**changes))
 
     def in_first_epoch(self) -> "Context":
         return self._replace(epoch_scale=0, epoch_shift=0, scope=0)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from feedline.engine.block import (
@@ -15,8 +16,9 @@ from feedline.engine.block import (
     has_unaddressed,
 )
 from feedline.engine.context import Context
-from feedline.engine.failures import describe_error, rebuild_error
+from feedline.engine.failures import describe_error, is_bad_data, rebuild_error
 from feedline.engine.meter import Meter
+from feedline.engine.node import gives_batches
 from feedline.engine.pool import Cancelled
 from feedline.engine.saved_rows import restore_rows, save_rows, saved_number
 from feedline.engine.step import LOOKAHEAD, Step
@@ -28,6 +30,11 @@ _QUICK_READ_SECONDS = 100e-6
 _UNTIMED_READS = 36
 """One less than a prime, so that the timed reads do not keep step with blocks and batches."""
 _MOST_EARNED_SECONDS = 0.1
+
+
+def mark_seconds(cost: float, context: Context) -> float:
+    """How long a mark serves, if taking it cost this long."""
+    return cost * _SECONDS_PER_SNAPSHOT_SECOND * context.lanes_running
 
 
 class Driver:
@@ -94,7 +101,11 @@ class Driver:
             self.delivered += 1
             return ready
         values = self.read(1).values
-        return values, self.mark() if values else self.snapshot()
+        return values, self.mark(self._gives_batches) if values else self.snapshot()
+
+    @cached_property
+    def _gives_batches(self) -> bool:
+        return gives_batches(self.node)
 
     def aligned(self, size: int) -> int:
         """Up to `size` rows, ending where a later batch does, which spares that batch a copy."""
@@ -146,9 +157,10 @@ class Driver:
 
     def snapshot(self) -> Snapshot:
         """Exactly where the reader stands."""
-        if self._front is None:
+        if (front := self._front) is None:
             return self.step.save()
-        return "front", tuple(map(self._saved_piece, self._front.pieces())), self.step.save()
+        front.beneath = front.beneath or self.step.save()  # The step rests while rows wait.
+        return "front", tuple(map(self._saved_piece, front.pieces())), front.beneath
 
     def _saved_piece(self, piece: Piece) -> Snapshot:
         if not isinstance(piece, Block):
@@ -160,27 +172,37 @@ class Driver:
             piece = Block(copies, piece.addresses, piece.pending)
         return save_rows(self.node, piece)
 
-    def mark(self) -> Snapshot:
+    def mark(self, may_be_exact: bool = True) -> Snapshot:
         """Where the reader stands, cheaply: an earlier snapshot and the rows read since."""
-        if time.perf_counter() >= self._mark_expires or self.delivered < self._marked_at:
+        passed = self.delivered - self._marked_at
+        is_exact = passed and may_be_exact and self.node in self.run.exact
+        if is_exact or passed < 0 or time.perf_counter() >= self._mark_expires:
             start = time.thread_time()
-            self._marked, self._marked_at = self.snapshot(), self.delivered
+            self._marked, self._marked_at, passed = self.snapshot(), self.delivered, 0
             # The first snapshot says nothing of later costs, and its replay would fill buffers.
             cost = time.thread_time() - start if self.delivered else 0.0
-            self._mark_expires = time.perf_counter() + cost * _SECONDS_PER_SNAPSHOT_SECOND
-        return advanced(self._marked, self.delivered - self._marked_at)
+            self._mark_expires = time.perf_counter() + mark_seconds(cost, self.context)
+        return advanced(self._marked, passed)
+
+    def mark_before(self, block: Block, mark: Snapshot) -> Snapshot:
+        """For the rows just read after `mark`: one from which passing any of them runs no step."""
+        if self.node not in self.run.exact or len(block) < 2 or has_unaddressed(block.addresses):
+            return mark
+        return "front", (save_rows(self.node, block),), self.mark()
 
     def forget_mark(self) -> None:
         """For when the rows read since the last mark are no longer one unbroken stretch."""
         self._mark_expires = 0.0
 
     def restore(self, snapshot: Snapshot) -> None:
-        """A snapshot of an earlier format comes as a function of the node, which converts it."""
+        """A snapshot that needs converting comes as a function of the node and its context."""
         step = self.step
+        if snapshot is None:
+            return
         if step.is_transparent:
             step.load(snapshot)
         elif callable(snapshot):
-            self.restore(snapshot(self.node))
+            self.restore(snapshot(self.node, self.context))
         elif isinstance(snapshot, dict):
             if snapshot["stage"] != self.node.name:
                 raise CheckpointError(
@@ -193,6 +215,8 @@ class Driver:
             self.restore(beneath)
             if layer == "front":
                 self._push_front(list(map(self._restored_piece, content)))
+            elif layer == "turns":
+                self._pass_turns(saved_number(content))
             else:
                 self._replay(saved_number(content))
         self.forget_mark()
@@ -204,6 +228,16 @@ class Driver:
                     f"{self.node.name} ends {count} elements before the saved position"
                 )
             count -= dropped
+
+    def _pass_turns(self, count: int) -> None:
+        """In a lane or a worker a bad element takes a turn too, and turns go on after the end."""
+        while count > 0:
+            try:
+                count -= self.discard(count) or count
+            except Exception as error:
+                if not is_bad_data(error):
+                    raise
+                count -= 1
 
     def _restored_piece(self, saved: Snapshot) -> Piece:
         if isinstance(saved, dict):
@@ -229,8 +263,9 @@ class Driver:
 
     def _read_timed(self, limit: int) -> Pieces:
         meter: Any = self.meter
-        if meter.driver is not self:
-            meter.attach(self)  # Not before it is whole, since other threads ask the meter.
+        lane = self.context.lane and self.context.lane.number
+        if meter.drivers.get(lane) is not self:
+            meter.attach(lane, self)  # Not before it is whole, since other threads ask the meter.
         start = time.perf_counter()
         try:
             return self.step.read(limit)

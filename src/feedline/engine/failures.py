@@ -13,6 +13,8 @@ _UNSKIPPABLE = "_feedline_unskippable"
 _DAMAGE = "_feedline_damage"
 _BEFORE_DIVISION = "_feedline_before_division"
 _ENDS_SOURCE = "_feedline_ends_source"
+_BAD_BY_CHANCE = 16
+"""A lane's share may be as small as this, and all bad, in a dataset that is not."""
 _DECODERS = ("PIL", "gzip", "bz2", "_compression")
 
 
@@ -115,8 +117,8 @@ class ErrorCount:
         self.in_a_row += 1
         self._latest = error
 
-    def refuse_only_errors(self) -> None:
-        if not self.has_passed:
+    def refuse_only_errors(self, is_share: bool = False) -> None:
+        if not self.has_passed and self.in_a_row > _BAD_BY_CHANCE * is_share:
             self.give_up()
 
     def give_up(self) -> None:

@@ -72,7 +72,7 @@ class FinishStep(Step[Node]):
                 return
             waiting = self.context.unmetered()
             reader = ReadAhead(
-                self.node.input, waiting, self.input, None, self.run.buffer_bytes // 4
+                self.node.input, waiting, self.input, None, self.context.buffer_bytes // 4
             )
             self.input = Driver(reader, self.input.context)
         self.is_remote = getattr(workers[0], "remote", None) is not None
@@ -99,6 +99,7 @@ class FinishStep(Step[Node]):
         if self.reads_ahead and limit < size:
             before = self.input.mark()
             block = self._read_task(min(size, max(limit, _MOST_ROWS_AHEAD)))
+            before = self.input.mark_before(block, before)
             return self._keep(before, self._finish_here(block, limit), limit)
         block = self._read_task(min(limit, size) if self.workers or self.own else limit)
         return self._finish_here(block, limit) if self.own or block.pending else block
@@ -171,7 +172,7 @@ class FinishStep(Step[Node]):
 
     def _tasks_in_budget(self) -> int:
         task_bytes = self.pace.element_bytes * self._task_rows()
-        return int(self.run.buffer_bytes * self.run.cores / task_bytes)
+        return int(self.context.buffer_bytes * self.run.cores / task_bytes)
 
     def _start_jobs(self) -> None:
         """Until there are enough for the threads to go on while the reader is busy."""
@@ -198,6 +199,7 @@ class FinishStep(Step[Node]):
             if not block.addresses:
                 return
             work = partial(self._measured, block, self.tuner and self.tuner.window)
+            before = source.mark_before(block, before)
             jobs.append(_Job(before, block, start_task(self.run, work, self.limit)))
 
     def _finish_first_job(self, limit: int) -> Block:

@@ -36,6 +36,10 @@ class Node:
     name = ""
     shown: ClassVar[tuple[str, ...]] = ()
     """The attributes that decide what the node yields. A state is tied to their values."""
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    """Those of them that a change of recipe may alter."""
+    totals: ClassVar[dict[str, int]] = {}
+    """The sizes that are divided among lanes, each with the least that is worth having."""
     traits = Traits()
     step_class: ClassVar[Any]
     inputs: tuple["Node", ...] = ()
@@ -218,3 +222,10 @@ def with_location(error: Exception, label: str, node: Node, address: Address) ->
     """The error, with a note that it arose in `label` at this element of the node."""
     row = error.index if isinstance(error, ParseError) else None
     return annotated(error, label, place_of(node, address, row))
+
+
+def gives_batches(node: Node) -> bool:
+    """Whether each element is made of many, so that there is time for a snapshot after each."""
+    while not node.traits.groups and node.inputs and not node.traits.splits:
+        node = node.inputs[0]
+    return node.traits.groups

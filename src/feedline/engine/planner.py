@@ -117,3 +117,13 @@ def survey(
     below = choice.demand._replace(defers=Level.USER) if node.traits.looks_up else choice.demand
     before = [each for source in node.inputs for each in survey(source, rules, below, finisher)]
     return [*before, Planned(node, demand, choice, finisher)]
+
+
+def exact_nodes(stages: list[Node]) -> set[Node]:
+    """Those at or after one whose position a state must give with nothing to replay."""
+    exact: set[Node] = set()
+    for node in stages:
+        traits = node.traits
+        if traits.wants_exact_marks or traits.divides_lanes or not exact.isdisjoint(node.inputs):
+            exact.add(node)
+    return exact

@@ -1,9 +1,15 @@
-"""Messages between a pipeline and its worker processes: pickles, with large arrays beside them."""
+"""Messages between a pipeline and its worker processes: pickles, with large arrays beside them.
 
+Where the system has `memfd`, a large message crosses as one block of shared memory. That has no
+name, so it is gone with the last process that holds it, however that ends.
+"""
+
+import errno
 import functools
 import io
 import itertools
 import marshal
+import os
 import pickle
 import socket
 import struct
@@ -16,10 +22,15 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from feedline._native.shuffle import AddressList
+from feedline.machine import shared_memory
+from feedline.machine.ranks import for_worker
+
 Message = list[Any]
 """A pickle, and then the memory of each large array in it."""
 
 _LARGE_BYTES = 32 << 10
+_SHARED_BYTES = 256 << 10
 _HEAD = struct.Struct("QQ")
 _PATIENCE = struct.pack("ll", 0, 100_000)
 _SOCKET_BYTES = 4 << 20
@@ -46,17 +57,38 @@ class Channel:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _PATIENCE)
 
     def send(self, message: Message) -> None:
-        body, *arrays = message
-        sizes = np.array([len(array) for array in arrays], np.uint64).tobytes()
-        for part in (b"".join([_HEAD.pack(len(body), len(arrays)), sizes, body]), *arrays):
-            self._move(self.socket.send, memoryview(part))
+        sizes = np.array([len(part) for part in message], np.uint64)
+        is_shared = shared_memory.IS_AVAILABLE and int(sizes.sum()) >= _SHARED_BYTES
+        head = _HEAD.pack(len(message), is_shared) + sizes.tobytes()
+        if not is_shared:
+            for part in (b"".join([head, message[0]]), *message[1:]):
+                self._move(self.socket.send, memoryview(part))
+            return
+        with shared_memory.written(message) as block:
+            self._move(self.socket.send, memoryview(head))
+            self._move(lambda rest: socket.send_fds(self.socket, [rest], [block]), memoryview(b"."))
 
     def receive(self) -> Message:
         """Raises EOFError or ConnectionError if the other end is gone."""
-        length, count = _HEAD.unpack(self._read(_HEAD.size))
-        data = self._read(8 * count + length)
-        sizes = np.frombuffer(data, np.uint64, count).tolist()
-        return [data[8 * count :], *map(self._read, sizes)]
+        count, is_shared = _HEAD.unpack(self._read(_HEAD.size))
+        sizes = np.frombuffer(self._read(8 * count), np.uint64).tolist()
+        if not is_shared:
+            return list(map(self._read, sizes))
+        blocks: list[int] = []
+
+        def take_block(rest: memoryview) -> int:
+            data, found, *_ = socket.recv_fds(self.socket, 1, 1)
+            blocks.extend(found)
+            return len(data)
+
+        try:
+            self._move(take_block, memoryview(b"."))
+            if not blocks:
+                raise OSError(errno.EMFILE, "No descriptor is free for a worker's shared memory")
+            return shared_memory.mapped(blocks[0], sizes)
+        finally:
+            for block in blocks:
+                os.close(block)
 
     def _read(self, size: int) -> memoryview:
         memory = np.empty(size, np.uint8).data
@@ -83,6 +115,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, types.CodeType):
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle drops the file's name.
+        if type(value) is AddressList:
+            return _address_list, value.encoded()
         if not isinstance(value, type | types.FunctionType):
             return NotImplemented
         if value in _borrowed:
@@ -93,6 +127,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.classes[value] = _numbers.setdefault(value, _next_number())
             _lent[self.classes[value]] = value
         return reduced
+
+
+def _address_list(shared: list[Any], numbers: bytes) -> AddressList:
+    return AddressList.decoded(tuple(shared), numbers)
 
 
 def _lent_class(number: int) -> type:
@@ -119,7 +157,8 @@ def encode(value: Any) -> Message:
         return len(memory) < _LARGE_BYTES
 
     pickler = _Pickler(file, keep_in_pickle)
-    pickler.dump(value)
+    with for_worker():
+        pickler.dump(value)
     pickler.dump(pickler.classes.copy())
     return [file.getvalue(), *arrays]
 

@@ -36,11 +36,10 @@ def main() -> None:
     os.set_inheritable(end, False)
     _die_with_parent(lifeline)
     channel = Channel(socket.socket(fileno=end))
-    known: dict[int, Remote] = {}
+    server = Server()
     try:
-        vars(limits).update(decode(channel.receive()))
         while True:
-            channel.send(_answer(channel, known))
+            channel.send(server.answer(*[channel.receive() for _ in range(3)]))
     except (EOFError, ConnectionError):
         return
 
@@ -59,26 +58,39 @@ def _die_with_parent(lifeline: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _answer(channel: Channel, known: dict[int, Remote]) -> Message:
-    """A request is the number of the work to run, that work if it is new, and the elements."""
-    number, is_new, forget, is_watched = decode(channel.receive())
-    work = channel.receive() if is_new else None
-    message = channel.receive()
-    try:
-        known.pop(forget, None)
-        if work is not None:
-            known[number] = decode(work, in_worker=True)
-            # Each worker of each epoch starts from the same copy, or imports the same seeds.
-            for generator in *global_generators(), *generators_of([known[number]]):
-                reseed(generator)
-        reads = Reads(is_watched)
-        results, errors = reads.run(known[number], decode(message, in_worker=True))
-        described = {at: (_portable(error), _text(error)) for at, (error, _) in errors.items()}
-        return encode(Reply(results, described, None, reads if is_watched else None))
-    except Exception as error:
-        return encode(Reply([], {}, _text(error)))
-    finally:
-        sys.stdout.flush()
+class Header(NamedTuple):
+    number: int
+    """Of the work to run."""
+    forget: int | None
+    is_watched: bool
+    limits: dict[str, Any]
+
+
+class Server:
+    """The same in a local process and in a Ray actor."""
+
+    def __init__(self) -> None:
+        self._known: dict[int | None, Remote] = {}
+
+    def answer(self, head: Message, work: Message, values: Message) -> Message:
+        """`work` is empty unless it is new."""
+        header: Header = decode(head)
+        try:
+            vars(limits).update(header.limits)
+            self._known.pop(header.forget, None)
+            if len(work[0]):
+                self._known[header.number] = decode(work, in_worker=True)
+                # Each worker of each epoch starts from the same copy, or imports the same seeds.
+                for each in *global_generators(), *generators_of([self._known[header.number]]):
+                    reseed(each)
+            reads, function = Reads(header.is_watched), self._known[header.number]
+            results, errors = reads.run(function, decode(values, in_worker=True))
+            described = {at: (_portable(error), _text(error)) for at, (error, _) in errors.items()}
+            return encode(Reply(results, described, None, reads if header.is_watched else None))
+        except Exception as error:
+            return encode(Reply([], {}, _text(error)))
+        finally:
+            sys.stdout.flush()
 
 
 def _text(error: Exception) -> str:

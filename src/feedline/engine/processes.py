@@ -1,7 +1,7 @@
 """Worker processes for functions that hold the GIL.
 
-A worker is a new interpreter, never a fork, and does not import `__main__`. The pool's threads
-hand it tasks over a socket, so there is no file or shared memory to leave behind.
+A worker is a new interpreter, never a fork, and does not import `__main__`. It answers requests in
+order: the tasks of a `map`, which the pool's threads hand it, or those of a `prefetch` for more.
 """
 
 import contextlib
@@ -22,9 +22,9 @@ from feedline.engine.context import Run
 from feedline.engine.failures import reading
 from feedline.engine.pool import Cancelled
 from feedline.engine.process_channel import Channel, Message, decode, encode
-from feedline.engine.process_worker import Remote, Reply
+from feedline.engine.process_worker import Header, Remote, Reply
 from feedline.engine.work import Outcomes
-from feedline.errors import FeedlineError
+from feedline.errors import WorkerError, WorkerLostError
 from feedline.fingerprints.reads import is_watched, report
 from feedline.machine.affinity import BINDING_VARIABLES, unbind
 
@@ -42,10 +42,6 @@ _FUNCTIONS_KEPT = 64
 _EXIT_SECONDS = 1.0
 
 
-class WorkerError(FeedlineError, ChildProcessError):
-    """A worker process died, or a function or value could not be passed to or from it."""
-
-
 class WorkerTraceback(Exception):
     """The cause of an error from a worker, which shows where it was raised there."""
 
@@ -53,12 +49,11 @@ class WorkerTraceback(Exception):
 def call_in_worker(run: Run, work: Remote, values: list[Any], limit: int, label: str) -> Outcomes:
     """The outcomes of `work(values)`, from one of at most `limit` workers that run it at once."""
     with reading():  # None of these failures is an element's, so none may be skipped.
-        reply = run.resource(Workers, lambda: Workers(run)).call(work, values, limit, label)
-    if reply.reads is not None:
-        report(reply.reads)
-    for error, text in reply.errors.values():
-        error.__cause__ = WorkerTraceback(f"in a worker process:\n{text}")
-    return reply.results, {place: (error, label) for place, (error, _) in reply.errors.items()}
+        return workers_of_run(run).call(work, values, limit, label)
+
+
+def workers_of_run(run: Run) -> "Workers":
+    return run.resource(Workers, lambda: Workers(run))
 
 
 class _Function(NamedTuple):
@@ -76,44 +71,52 @@ class Workers:
         self._functions: weakref.WeakKeyDictionary[Remote, _Function] = weakref.WeakKeyDictionary()
         # Reentrant, because the garbage collector may close an iterator at any point.
         self._lock = threading.RLock()
-        self._idle: list[WorkerProcess] = []
-        self._busy: set[WorkerProcess] = set()
+        self._idle: list[Remotely] = []
+        self._busy: set[Remotely] = set()
 
-    def call(self, work: Remote, values: list[Any], limit: int, label: str) -> Reply:
+    def function(self, work: Remote, limit: int, label: str) -> _Function:
         with self._lock:
             if work not in self._functions:
-                message = _encoded(work, f"the function of {label}")
+                message = encoded(work, f"the function of {label}")
                 slots = threading.Semaphore(limit)
                 self._functions[work] = _Function(next(self._numbers), message, slots)
-            function = self._functions[work]
-        request = _encoded(values, f"an input of {label}")
-        with function.slots:
-            worker = self._take()
-            try:
-                reply = _decoded(worker.exchange(function, request, label), label)
-            except BaseException:
-                self._discard(worker)
-                raise
-            self._give_back(worker)
-        return reply
+            return self._functions[work]
 
-    def _take(self) -> "WorkerProcess":
+    def call(self, work: Remote, values: list[Any], limit: int, label: str) -> Outcomes:
+        function = self.function(work, limit, label)
+        request = encoded(values, f"an input of {label}")
+        with function.slots:
+            worker = self.take(WorkerProcess)
+            try:
+                worker.ask(function, request, label)
+                outcomes = worker.outcomes(label)
+            except BaseException:
+                self.discard(worker)
+                raise
+            self.give_back(worker)
+        return outcomes
+
+    def take(self, kind: type["Remotely"]) -> "Remotely":
         with self._lock:
             if self._run.cancelled:
                 raise Cancelled
-            worker = self._idle.pop() if self._idle else WorkerProcess(self._run)
+            worker = next((each for each in reversed(self._idle) if type(each) is kind), None)
+            if worker is None:
+                worker = kind(self._run)
+            else:
+                self._idle.remove(worker)
             self._busy.add(worker)
             return worker
 
-    def _give_back(self, worker: "WorkerProcess") -> None:
+    def give_back(self, worker: "Remotely") -> None:
         with self._lock:
             if self._run.cancelled:
-                self._discard(worker)
+                self.discard(worker)
             else:
                 self._busy.discard(worker)
                 self._idle.append(worker)
 
-    def _discard(self, worker: "WorkerProcess") -> None:
+    def discard(self, worker: "Remotely") -> None:
         with self._lock:
             worker.kill()
             worker.disconnect()
@@ -127,13 +130,13 @@ class Workers:
             idle, self._idle = self._idle, []
         deadline = time.monotonic() + _EXIT_SECONDS
         for worker in idle:
-            worker.channel.socket.close()
+            worker.hang_up()
         for worker in idle:
             worker.wait(deadline - time.monotonic())
-            self._discard(worker)
+            self.discard(worker)
 
 
-def _encoded(value: Any, what: str) -> Message:
+def encoded(value: Any, what: str) -> Message:
     try:
         return encode(value)
     except Exception as error:
@@ -153,10 +156,55 @@ def _decoded(answer: Message, label: str) -> Reply:
     return reply
 
 
-class WorkerProcess:
+class Remotely:
+    """A `Server` somewhere else. A subclass carries the messages."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._known: list[int] = []
+
+    def ask(self, function: _Function, request: Message, label: str) -> None:
+        """Does not wait for the answer."""
+        is_new, settings = function.number not in self._known, {} if self._known else _limits()
+        if not is_new:
+            self._known.remove(function.number)
+        self._known.append(function.number)
+        forget = self._known.pop(0) if len(self._known) > _FUNCTIONS_KEPT else None
+        header = encode(Header(function.number, forget, is_watched(), settings))
+        self.send([header, function.message if is_new else [b""], request], label)
+
+    def outcomes(self, label: str) -> Outcomes:
+        """Those of the earliest request that is still open."""
+        reply = _decoded(self.receive(label), label)
+        if reply.reads is not None:
+            report(reply.reads)
+        for error, text in reply.errors.values():
+            error.__cause__ = WorkerTraceback(f"in a worker process:\n{text}")
+        return reply.results, {place: (error, label) for place, (error, _) in reply.errors.items()}
+
+    def send(self, messages: list[Message], label: str) -> None:
+        raise NotImplementedError
+
+    def receive(self, label: str) -> Message:
+        """Raises `WorkerLostError` if it has died."""
+        raise NotImplementedError
+
+    def kill(self) -> None:
+        raise NotImplementedError
+
+    def hang_up(self) -> None:
+        """Lets it end by itself."""
+
+    def wait(self, seconds: float) -> None:
+        """Until it has ended."""
+
+    def disconnect(self) -> None:
+        """Frees this side of the connection."""
+
+
+class WorkerProcess(Remotely):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
         self._is_killed = False
         end, far_end = socket.socketpair()
         reading_end, writing_end = os.pipe()
@@ -174,23 +222,19 @@ class WorkerProcess:
             )
         unbind(self._process.pid)
 
-    def exchange(self, function: _Function, request: Message, label: str) -> Message:
-        messages = [] if self._known else [encode(_current_limits())]
-        is_new = function.number not in self._known
-        if not is_new:
-            self._known.remove(function.number)
-        self._known.append(function.number)
-        forget = self._known.pop(0) if len(self._known) > _FUNCTIONS_KEPT else None
-        messages += [
-            encode((function.number, is_new, forget, is_watched())),
-            *[function.message] * is_new,
-        ]
-        try:
-            for message in (*messages, request):
+    def send(self, messages: list[Message], label: str) -> None:
+        with contextlib.suppress(EOFError, ConnectionError):  # Its next answer will tell.
+            for message in messages:
                 self.channel.send(message)
+
+    def receive(self, label: str) -> Message:
+        try:
             return self.channel.receive()
         except (EOFError, ConnectionError):
             self._report_death(label)
+
+    def hang_up(self) -> None:
+        self.channel.socket.close()
 
     def _check(self) -> None:
         if self._run.cancelled:
@@ -209,7 +253,7 @@ class WorkerProcess:
             end = f"was ended by signal {-code} ({signal.strsignal(-code)})"
         if code == -signal.SIGKILL:
             end += ", as happens when memory runs out"
-        raise WorkerError(f"worker process {self._process.pid} of {label} {end}") from None
+        raise WorkerLostError(f"worker process {self._process.pid} of {label} {end}") from None
 
     def wait(self, seconds: float) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -234,7 +278,7 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in BINDING_VARIABLES}
 
 
-def _current_limits() -> dict[str, Any]:
+def _limits() -> dict[str, Any]:
     return {name: value for name, value in vars(limits).items() if isinstance(value, int | float)}
 
 

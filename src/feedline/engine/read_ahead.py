@@ -131,10 +131,12 @@ class ReadAhead(Step[Any]):
         try:
             while room:
                 piece = self._read(self.input.aligned(min(room, self.pace.size)))
-                position = self.input.mark()
+                position, before = self.input.mark(), self.end_of_buffer
+                if isinstance(piece, Block):
+                    before = self.input.mark_before(piece, before)
                 with self.lock:
                     self.has_ended = isinstance(piece, Block) and not piece.addresses
-                    self.buffer.append(piece, self.end_of_buffer)
+                    self.buffer.append(piece, before)
                     self.end_of_buffer = position
                     self.changed.notify()
                     room = 0 if once else self._room() or self._linger()

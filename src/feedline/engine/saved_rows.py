@@ -97,6 +97,14 @@ class Parent:
         self.digest = digest
         """A fingerprint of those files, once a state has asked for it."""
 
+    def checked_digest(self) -> bytes | None:
+        if self.digest is None and self.origin is not None:
+            self.digest = self.origin.files_digest()
+        return self.digest
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parent, (self.position, self.address, self.stored, self.checked_digest())
+
 
 def save_rows(node: Node, block: Block, order: Indices | None = None) -> Snapshot:
     """Some of the node's elements. Rows without an address must have been `protected`."""

@@ -11,15 +11,20 @@ from feedline.values import columns
 N = TypeVar("N", bound=Node, covariant=True)
 
 _BYTES_AT_ONCE = 1 << 20
+_LEAST_BYTES = 128 << 10
 LOOKAHEAD = 256
 """The rows asked for by a step that cannot know how many it needs."""
 LEAST_COLUMN_ROWS = 64
 """Moving `Columns` costs about as much for one row as for this many."""
 
 
-def rows_at_once(sample: Block) -> int:
+def bytes_at_once(context: Context) -> int:
+    return max(min(_BYTES_AT_ONCE, 4 * _BYTES_AT_ONCE // context.lanes_running), _LEAST_BYTES)
+
+
+def rows_at_once(sample: Block, context: Context) -> int:
     """How many such rows to work on together: enough to be cheap, and few enough for the cache."""
-    return min(4 * LOOKAHEAD, _BYTES_AT_ONCE // (columns.row_bytes(sample.values) + 1) + 1)
+    return min(4 * LOOKAHEAD, bytes_at_once(context) // (columns.row_bytes(sample.values) + 1) + 1)
 
 
 class Step(Generic[N]):

@@ -60,10 +60,16 @@ class Traits(NamedTuple):
     """Whether it turns an element into several, so that a rank's step is no longer one."""
     divides: Level = Level.NONE
     """The work that it lets its input leave undone, since it keeps only a share of the rows."""
+    divides_lanes: bool = False
+    """Whether it runs only this rank's lanes, whose states other ranks may have to join."""
     keeps_endless: bool = False
     """Whether its output is endless if its input is, though no other length follows."""
     may_wait: bool = False
     """Whether an element may not exist until the reader has had the one before."""
+    needs_whole: bool = False
+    """Whether it means something else on a share of its input than on all of it."""
+    wants_exact_marks: bool = False
+    """Whether a state must tell where it stands without running it again."""
     reads_ahead: bool = False
     is_transparent: bool = False
     """Whether it has no bearing on the elements, and so no place in a state."""
@@ -71,6 +77,10 @@ class Traits(NamedTuple):
     @property
     def wants_objects(self) -> bool:
         return self.takes == "objects" and not self.picks_entries
+
+    @property
+    def runs_by_lane(self) -> bool:
+        return self.addresses != "none" and not (self.needs_whole or self.may_wait)
 
     @property
     def has_effects(self) -> bool:

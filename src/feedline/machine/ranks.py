@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from feedline.machine.cores import is_slurm_task
 
@@ -99,3 +102,17 @@ def running_ranks() -> Ranks:
             "build the pipeline after init_process_group, or pass rank= and world_size="
         )
     return rank, world_size
+
+
+_is_for_worker = ContextVar("is_for_worker", default=False)
+is_for_worker = _is_for_worker.get
+
+
+@contextmanager
+def for_worker() -> Iterator[None]:
+    """What is pickled meanwhile keeps this process's rank."""
+    token = _is_for_worker.set(True)
+    try:
+        yield
+    finally:
+        _is_for_worker.reset(token)

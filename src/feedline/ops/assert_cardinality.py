@@ -33,7 +33,7 @@ class AssertCardinalityStep(UnaryStep["AssertCardinality"]):
 class AssertCardinality(Node):
     name = "assert_cardinality"
     shown = ("expected",)
-    traits = BY_POSITION._replace(one_to_one=True)
+    traits = BY_POSITION._replace(one_to_one=True, needs_whole=True)
     step_class = AssertCardinalityStep
 
     def __init__(self, source: Node, expected: int) -> None:

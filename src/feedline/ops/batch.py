@@ -66,6 +66,7 @@ class Batch(Node, Worker):
 
     name = "batch"
     shown: ClassVar[tuple[str, ...]] = ("batch_size", "drop_remainder")
+    adjustable: ClassVar[tuple[str, ...]] = shown
     step_class = BatchStep
     parallel_calls: int | None = None
     function: Function | None = None
@@ -214,6 +215,7 @@ class RaggedBatch(Batch):
 class SparseBatch(Batch):
     name = "sparse_batch"
     shown = ("batch_size", "row_shape")
+    adjustable = ("batch_size",)
 
     def __init__(self, source: Node, size: int, row_shape: Sequence[int | None]) -> None:
         super().__init__(source, size)

@@ -16,7 +16,13 @@ from feedline.engine.context import Context
 from feedline.engine.driver import Driver
 from feedline.engine.failures import is_bad_data, unskippable
 from feedline.engine.fetching import fetch
-from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Fetched, Node
+from feedline.engine.node import (
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    Fetched,
+    Node,
+    NotIndexableError,
+)
 from feedline.engine.running import open_node
 from feedline.engine.saved_rows import saved_number
 from feedline.engine.step import LOOKAHEAD, Step
@@ -154,6 +160,14 @@ class Cache(Node):
         found = self.find(context)
         return found.elements if isinstance(found, FullCache) else None
 
+    def filled_length(self, context: Context) -> int:
+        self.addresses_at(context, np.zeros(0, np.int64))
+        if (whole := self._whole(context)) is None:
+            raise NotIndexableError(
+                "lanes need a whole cache, but its input is endless or has gaps"
+            )
+        return whole.cardinality()
+
     def open(self, context: Context) -> Step[Any]:
         return CacheStep(self, context)
 
@@ -185,7 +199,7 @@ class Cache(Node):
         driver, start = open_node(self.input, context.asking()), 0
         try:
             while places:
-                values = _read_past_errors(driver, LOOKAHEAD)
+                values = read_past_errors(driver, LOOKAHEAD)
                 if not values:
                     raise CheckpointError(f"the input of cache ends after {start} elements")
                 found = [
@@ -200,7 +214,7 @@ class Cache(Node):
         return f"element {address} of the cache"
 
 
-def _read_past_errors(driver: Any, limit: int) -> Column:
+def read_past_errors(driver: Any, limit: int) -> Column:
     while True:
         try:
             return driver.read(limit).values
@@ -311,7 +325,7 @@ class CacheStep(Step[Cache]):
                 passed = source.discard(missing)
                 self.position += passed
             else:
-                passed = len(_read_past_errors(self, min(missing, LOOKAHEAD)))
+                passed = len(read_past_errors(self, min(missing, LOOKAHEAD)))
             if not passed:
                 raise CheckpointError(f"the input of cache ends after {self.position} elements")
         while not is_whole and self.errors < state["errors"] and self._drop_error():

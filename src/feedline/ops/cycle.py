@@ -117,7 +117,7 @@ class CycleStep(Step[Any]):
 
     def occupy(self, place: int, key: Any, driver: Driver) -> Driver:
         if self.parallel:
-            budget = self.run.buffer_bytes // max(len(self.slots), 8)
+            budget = self.context.buffer_bytes // max(len(self.slots), 8)
             reader = SlotReadAhead(self.node, self.slot_context, driver, None, budget)
             driver = Driver(reader, self.slot_context)
         self.keys[place], self.slots[place] = key, driver

@@ -44,6 +44,16 @@ class CycleOrder:
                 self._members.append((source, self._consumed[source]))
                 self._consumed[source] += count
 
+    def counts_before(self, position: int) -> Indices:
+        """How many elements each source gives before this position in the cycle's output."""
+        stretches = np.arange(len(self.starts)).repeat(self.widths)
+        sizes = np.diff(self.starts, append=self._total)
+        passed = (position - self.starts).clip(0, sizes)[stretches]
+        rounds, rest = np.divmod(passed, self.widths[stretches] * self.block)
+        turns = np.arange(len(stretches)) - self.first_members[stretches]
+        given = rounds * self.block + (rest - turns * self.block).clip(0, self.block)
+        return np.bincount(self.sources, given, len(self._consumed)).astype(np.int64)
+
     def places(self, positions: Indices) -> tuple[Indices, Indices]:
         """For each position in the cycle's output, its source and its index there."""
         stretches = self.starts.searchsorted(positions, side="right") - 1

@@ -18,7 +18,7 @@ from feedline.engine.node import Fetched, Node
 from feedline.engine.step import Step
 from feedline.engine.traits import Level, Portion, Traits
 from feedline.engine.work import finished_values
-from feedline.machine.ranks import framework_ranks, running_ranks
+from feedline.machine.ranks import framework_ranks, is_for_worker, running_ranks
 from feedline.ops.batch import Batch, BatchStep
 from feedline.ops.functions import Function
 from feedline.ops.shares import require_same_order_on_all_ranks
@@ -60,6 +60,7 @@ class Distribute(Batch):
 
     name = "distribute"
     shown = ("batch_size", "remainder")
+    adjustable = (*shown, "drop_remainder")
     is_portioned = True
 
     def __init__(
@@ -80,6 +81,7 @@ class Distribute(Batch):
     def __getstate__(self) -> dict[str, Any]:
         starting = sys.modules.get("multiprocessing.context")
         is_for_child = starting is not None and starting.get_spawning_popen() is not None
+        is_for_child = is_for_child or is_for_worker()
         if is_for_child:
             self._check_ranks()  # A spawned worker cannot see its parent's group.
         return {**super().__getstate__(), "is_for_child": is_for_child}
@@ -92,7 +94,7 @@ class Distribute(Batch):
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]
-        return super().traits._replace(divides=Level.USER)
+        return super().traits._replace(divides=Level.USER, needs_whole=True)
 
     @property
     def portion(self) -> Portion:
@@ -128,14 +130,18 @@ class Distribute(Batch):
         return (batch, TensorSpec((size,), np.bool_)) if self.remainder == "pad" else batch
 
     def assemble(self, context: Context, group: Block) -> Any:
-        own, start = group[self.needed_rows(len(group))], time.perf_counter()
+        values = self.finished_rows(context, group[self.needed_rows(len(group))])
+        return self.build(values, len(self.share(len(group))))
+
+    def finished_rows(self, context: Context, own: Block) -> Column:
+        start = time.perf_counter()
         values = finished_values(context, self.input, own, self.function is not None)
         if meter := meter_of(context.meters, self.input):
             meter.finish_seconds += time.perf_counter() - start
-        return self.build(values, len(group))
+        return values
 
-    def build(self, needed: Column, count: int) -> Any:
-        rows = len(self.share(count))
+    def build(self, needed: Column, rows: int) -> Any:
+        """A slice of `rows`, which is the length of `needed` unless that was borrowed."""
         size = len(self.share(self.batch_size)) if self.remainder == "pad" else rows
         # What `collate` returns need not have rows to add to, so its input is padded instead.
         if pads_input := self.function is not None and size > 0:
@@ -157,7 +163,7 @@ class Distribute(Batch):
 
     def fetch_finished(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         needed = [group[self.needed_rows(len(group))] for group in addresses]
-        build = lambda number, rows: self.build(rows, len(addresses[number]))  # noqa: E731
+        build = lambda number, rows: self.build(rows, len(self.share(len(addresses[number]))))  # noqa: E731
         return fetch_groups(self.input, context, needed, build)
 
     def locate(self, address: Address, row: int | None = None) -> str | None:

@@ -173,7 +173,7 @@ class Files(Node):
             self._table = RecordTable(self.format, paths, None if None in lengths else lengths)
         return self._table
 
-    def _span_lengths(self) -> list[int]:
+    def span_lengths(self) -> list[int]:
         lengths = zip(self.spans, self.table.lengths, strict=True)
         return [len(range(length)[span.start : span.stop]) for span, length in lengths]
 
@@ -184,7 +184,7 @@ class Files(Node):
             if needed <= _FEW_RECORDS and self._table is None:
                 return self._count_by_reading(needed)
         try:
-            return sum(self._span_lengths())
+            return sum(self.span_lengths())
         except ValueError as refusal:
             raise NotIndexableError(str(refusal)) from None
 
@@ -204,7 +204,7 @@ class Files(Node):
         order = orders.get(key)
         if order is None:
             spans = self.span_order(context)
-            lengths = np.array(self._span_lengths())[spans].tolist()
+            lengths = np.array(self.span_lengths())[spans].tolist()
             firsts = np.cumsum([0, *self.table.lengths])[:-1] + [span.start for span in self.spans]
             order = _Order(CycleOrder(lengths, self.cycle_length, self.block_length), firsts[spans])
             self._orders = {**dict(list(orders.items())[-1:]), key: order}

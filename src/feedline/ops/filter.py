@@ -33,7 +33,9 @@ class FilterStep(UnaryStep["Filter"]):
         most = ALL if self.node.batched else LOOKAHEAD
         while block := self.input.read(min(max(limit, self.size), most)):
             # A batch asks for ever fewer rows as it fills. Surplus rows can wait, if by address.
-            wanted = max(limit, rows_at_once(block) if self.node.batched else self.size)
+            wanted = max(
+                limit, rows_at_once(block, self.context) if self.node.batched else self.size
+            )
             self.size = 1 if self.reads_exactly or has_unaddressed(block.addresses) else wanted
             if pieces := kept_pieces(self.node, block, *self.node.verdicts(block.values)):
                 return pieces

@@ -103,10 +103,7 @@ class GlobalShuffle(Node):
 
     @cached_property
     def _traits(self) -> Traits:
-        calls_user = any(node.traits.runs_user_code for node in self.input.walk())
-        return (USER_WORK if calls_user else LIBRARY_WORK)._replace(
-            addresses="own", one_to_one=False, looks_up=True
-        )
+        return lookup_traits(self.input)
 
     @property
     def length(self) -> int:
@@ -144,3 +141,9 @@ def known_length(node: Node) -> int:
             f"the length is unknown after {cause.name}: count, index or shuffle globally before it"
         )
     return length
+
+
+def lookup_traits(source: Node) -> Traits:
+    calls_user = any(node.traits.runs_user_code for node in source.walk())
+    work = USER_WORK if calls_user else LIBRARY_WORK
+    return work._replace(addresses="own", one_to_one=False, looks_up=True)

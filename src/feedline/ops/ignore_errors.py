@@ -7,7 +7,6 @@ from feedline.backports import add_note
 from feedline.engine.block import Block, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.failures import (
-    ErrorCount,
     came_before_division,
     fatal,
     has_ended_source,
@@ -53,8 +52,7 @@ class IgnoreErrors(Node):
 class IgnoreErrorsStep(UnaryStep[IgnoreErrors]):
     def __init__(self, node: IgnoreErrors, context: Context) -> None:
         super().__init__(node, context)
-        # One of many nested datasets may well be all bad, so their holder judges them together.
-        self.error_count = context.error_count or ErrorCount()
+        self.error_count = context.errors_of(node)
         self.failed_reads: list[str] = []
 
     def read(self, limit: int) -> Block:
@@ -70,7 +68,7 @@ class IgnoreErrorsStep(UnaryStep[IgnoreErrors]):
                 self.error_count.note_element()
                 self.failed_reads.clear()
             elif not self.context.is_nested:
-                self.error_count.refuse_only_errors()
+                self.error_count.refuse_only_errors(is_share=self.context.lane is not None)
             return block
 
     def _may_skip(self, error: Exception) -> bool:

@@ -1,12 +1,12 @@
 """`interleave` and `flat_map`: datasets made by a function, read in turn."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from feedline.engine import arguments
 from feedline.engine.block import END, Address, Block, Piece, Pieces, Snapshot, has_unaddressed
 from feedline.engine.context import Context
 from feedline.engine.driver import Driver
-from feedline.engine.failures import ErrorCount, annotated
+from feedline.engine.failures import annotated
 from feedline.engine.fetching import fetch
 from feedline.engine.handle import node_of
 from feedline.engine.node import Fetched, Node, place_of
@@ -34,6 +34,7 @@ _NESTING = PASSING._replace(
 
 class Interleave(Expanding):
     shown = ("cycle_length", "block_length")
+    totals: ClassVar[dict[str, int]] = {"cycle_length": 1}
     infers_spec = True
     seed: Seed
 
@@ -128,13 +129,13 @@ class InterleaveStep(CycleStep):
         self.input = open_node(node.input, context.asking())
         self.slot_context = self.slot_context._replace(
             is_background=context.is_background or self.parallel,
-            error_count=context.error_count or ErrorCount(),
+            error_count=context.errors_of(node),
         )
 
     def read(self, limit: int) -> Pieces:
         block = self._read_nested(limit)
         if not block and not self.context.is_nested and self.slot_context.error_count:
-            self.slot_context.error_count.refuse_only_errors()
+            self.slot_context.error_count.refuse_only_errors(self.context.lane is not None)
         return block
 
     _read_nested = CycleStep.read

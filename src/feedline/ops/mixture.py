@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
@@ -11,6 +11,7 @@ from feedline.engine import arguments
 from feedline.engine.block import END, Block
 from feedline.engine.context import Context
 from feedline.engine.failures import fatal, is_bad_data
+from feedline.engine.meter import meter_of
 from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node, with_location
 from feedline.engine.randomness import Seed, draws, unit_interval
 from feedline.engine.step import Step
@@ -30,10 +31,24 @@ class Mixture(Branches):
 
     count: int
     stop_on_empty: bool
+    names: tuple[str, ...] | None = None
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]
-        return Branches.traits._replace(reads_values=len(self.inputs) > self.count, buffers=True)
+        # A state is to open without a source that was removed, so it cannot be left to replay.
+        return Branches.traits._replace(
+            reads_values=len(self.inputs) > self.count,
+            buffers=True,
+            wants_exact_marks=self.names is not None,
+        )
+
+    @property
+    def source_names(self) -> tuple[str, ...]:
+        return self.names or tuple(map(str, range(self.count)))
+
+    def describe(self) -> str:
+        plain = super().describe() or ""
+        return f"{plain[:-1]}, names={list(self.names)})" if self.names else plain
 
     @property
     def branches(self) -> tuple[Node, ...]:
@@ -50,6 +65,7 @@ class MixtureStep(BranchesStep):
     def __init__(self, node: Mixture, context: Context) -> None:
         super().__init__(node, context)
         self.outlines: dict[int, Any] = {}
+        self.meter = meter_of(context.meters, node)
 
     def choose(self, limit: int) -> list[int]:
         raise NotImplementedError
@@ -104,6 +120,8 @@ class MixtureStep(BranchesStep):
                 block = block[: used[branch]]
             parts.append(block.labelled(branch))
         self.use(int(stop))
+        if self.meter is not None:
+            self.meter.chosen.update(used)
         whole = Block.concat(parts)
         if chosen is None or len(used) == 1:
             return whole
@@ -127,9 +145,10 @@ class MixtureStep(BranchesStep):
         if not path:
             self.outlines[choice] = outline
             return None
+        names = self.node.source_names
         return SpecError(
-            f"dataset {choice} of {self.node.name} is unlike dataset {other}: {path} is "
-            f"{outline.get(path, 'absent')}, not {expected.get(path, 'absent')}"
+            f"dataset {names[choice]} of {self.node.name} is unlike dataset {names[other]}: "
+            f"{path} is {outline.get(path, 'absent')}, not {expected.get(path, 'absent')}"
         )
 
 
@@ -202,16 +221,27 @@ class ChooseStep(GuidedStep):
 class Sample(Mixture):
     name = "sample_from_datasets"
     shown = ("count", "weights", "stop_on_empty")
+    adjustable = (*shown, "names")
     seed: Seed
 
     def __init__(
         self,
         branches: list[Node],
-        weights: Sequence[float] | Node | None,
+        names: Sequence[str] | None,
+        weights: Sequence[float] | Mapping[str, float] | Node | None,
         seed: SupportsIndex | None,
         stop_on_empty: bool,
         rerandomize: bool,
     ) -> None:
+        if names is not None:
+            self.names = tuple(names)
+            if not all(type(name) is str for name in names):
+                raise TypeError(f"the names of datasets must be strings, not {list(names)}")
+        if isinstance(weights, Mapping):
+            if names is None or set(weights) != set(names):
+                found = "have no names: pass a dict" if names is None else f"are {list(names)}"
+                raise ValueError(f"weights are for {list(weights)}, but the datasets {found}")
+            weights = [weights[name] for name in names]
         self.count = arguments.integer("the number of datasets", len(branches), at_least=1)
         self.stop_on_empty = bool(stop_on_empty)
         self.weights: list[float] | None = None

@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate, chain
-from typing import Any
+from operator import itemgetter
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,12 +24,12 @@ from feedline.engine.context import Context
 from feedline.engine.fetching import fetch_groups
 from feedline.engine.node import ALL, Fetched, Node
 from feedline.engine.running import UnaryStep, may_wait
-from feedline.engine.saved_rows import restore_groups, save_rows, saved_number
+from feedline.engine.saved_rows import restore_groups, restore_rows, save_rows, saved_number
 from feedline.engine.step import LEAST_COLUMN_ROWS, LOOKAHEAD, Step, rows_at_once
 from feedline.engine.traits import Traits
 from feedline.engine.work import as_pieces, by_halves
 from feedline.errors import CheckpointError, SpecError
-from feedline.ops.pack_placement import Placement, Row, members_of
+from feedline.ops.pack_placement import Cut, Placement, Row, members_of
 from feedline.values import collating, columns
 from feedline.values.arrays import Array, concatenated_ranges, in_range, splits_from_lengths
 from feedline.values.batching import concatenate
@@ -44,6 +45,8 @@ class Pack(Node):
     name = "pack"
     traits = Traits(addresses="own", takes="columns", buffers=True, keeps_endless=True)
     shown = ("length", "method", "pad_value", "overlong", "open_rows", "drop_remainder")
+    adjustable = ("length", "method", "overlong", "open_rows", "drop_remainder")
+    totals: ClassVar[dict[str, int]] = {"open_rows": 8}
 
     def __init__(
         self,
@@ -183,6 +186,8 @@ class PackStep(UnaryStep[Pack]):
     size = 16
     buffer = END
     """The sequences that rows refer to."""
+    again: Snapshot = None
+    """After a change of recipe and until the next read, the pieces that were placed anew."""
 
     def __init__(self, node: Pack, context: Context) -> None:
         super().__init__(node, context)
@@ -192,6 +197,7 @@ class PackStep(UnaryStep[Pack]):
     def read(self, limit: int) -> Pieces:
         node, rows = self.node, self.rows
         pieces: list[Piece] = []
+        self.again = None
         while not (pieces or rows.full) and (block := self._read_sequences()):
             start, self.buffer = len(self.buffer), Block.concat([self.buffer, block.protected()])
             sizes = by_halves(self._sizes, block.values, node.name)
@@ -211,7 +217,8 @@ class PackStep(UnaryStep[Pack]):
         block = self.input.read(self.size)
         if block:
             self.size = min(
-                rows_at_once(block), LOOKAHEAD if has_unaddressed(block.addresses) else ALL
+                rows_at_once(block, self.context),
+                LOOKAHEAD if has_unaddressed(block.addresses) else ALL,
             )
         if self.may_wait or not 0 < len(block) < (least := min(self.size, LEAST_COLUMN_ROWS)):
             return block
@@ -258,6 +265,8 @@ class PackStep(UnaryStep[Pack]):
             row.members[:] = itertools.islice(numbers, len(row.cuts))
 
     def save(self) -> Snapshot:
+        if self.again is not None:
+            return {**super().save(), "rows": (), "members": ((), ((), None)), "again": self.again}
         rows = tuple((tuple(row.room), tuple(row.cuts)) for row in self.rows.open)
         sequences = save_rows(self.node.input, self.buffer.take(members_of(self.rows.open)))
         members = tuple(len(cuts) for _, cuts in rows), sequences
@@ -270,6 +279,20 @@ class PackStep(UnaryStep[Pack]):
         pairs = zip(state["rows"], groups, strict=True)
         self.rows.open = [self._saved_row(room, members, cuts) for (room, cuts), members in pairs]
         self._keep_only(Block.concat(groups))
+        if again := state.get("again"):
+            self._place_again(restore_rows(self.node.input, self.context, again[0]), again[1])
+            self.again = again
+
+    def _place_again(self, sequences: Block, cuts: Sequence[Cut]) -> None:
+        parts = [
+            map_structure(itemgetter(slice(saved_number(start), saved_number(stop))), sequence)
+            for sequence, (start, stop) in zip(sequences.rows(), cuts, strict=True)
+        ]
+        self.buffer = sequences
+        getattr(self.rows, self.node.method)(0, self._sizes(parts))
+        for row in self.rows.full + self.rows.open:
+            starts = [cuts[member][0] for member in row.members]
+            row.cuts[:] = [(a + at, b + at) for (a, b), at in zip(row.cuts, starts, strict=True)]
 
     def _saved_row(self, room: Any, members: Block, cuts: Any) -> Row:
         """Its sequences were made again, so they may take more room than they did."""

@@ -1,7 +1,7 @@
 """`prefetch` and `with_options`, which say how a plan runs and change no element."""
 
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 from feedline.engine.context import Context
 from feedline.engine.driver import Driver
@@ -19,6 +19,7 @@ _DEFAULTS = Options()
 
 class Prefetch(Node):
     name = "prefetch"
+    totals: ClassVar[dict[str, int]] = {"buffer_size": 1}
 
     def __init__(self, source: Node, buffer_size: int | None) -> None:
         super().__init__(source)
@@ -33,7 +34,7 @@ class Prefetch(Node):
         if self.buffer_size == 0:
             return open_node(self.input, context)
         source = open_node(self.input, context._replace(is_background=True))
-        return ReadAhead(self, context, source, self.buffer_size, context.run.buffer_bytes)
+        return ReadAhead(self, context, source, self.buffer_size, context.buffer_bytes)
 
 
 class WithOptions(Node):

@@ -10,6 +10,7 @@ from feedline.engine.block import END, Address, Block
 from feedline.engine.context import Context
 from feedline.engine.failures import fatal
 from feedline.engine.fetching import fetch, fetch_by_label
+from feedline.engine.meter import meter_of
 from feedline.engine.node import ALL, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Fetched, Node
 from feedline.engine.one_to_one import OneToOne
 from feedline.engine.running import open_node
@@ -101,11 +102,17 @@ class RepeatStep(Step[Repeat]):
         count = min(max(limit // len(whole), 1), (self.node.count or ALL) - self.passes)
         self.passes += count
         self.last_filled = self.passes - 1
+        self._report_passes()
         block = whole.take(np.arange(count * len(whole)) % len(whole)) if count > 1 else whole[:]
         return Block(columns.read_only(block.values), block.addresses, block.pending)
 
+    def _report_passes(self) -> None:
+        if meter := meter_of(self.context.meters, self.node):
+            meter.passes[self.context.lane and self.context.lane.number] = self.passes
+
     def _open_pass(self) -> None:
         self.is_between_passes = True
+        self._report_passes()
         self.input = open_node(self.node.input, self.node.in_pass(self.context, self.passes))
 
     def read(self, limit: int) -> Block:
@@ -117,15 +124,18 @@ class RepeatStep(Step[Repeat]):
             if block:
                 self.last_filled = self.passes
                 return block.labelled(self.passes) if self.node.seeds else block
-            if self._is_last_pass():
-                self._refuse_empty_share()
+            if self.is_last_pass():
+                self.refuse_ending()
                 break
             self.input.close()
-            self.passes += 1
+            self.next_pass()
             self._open_pass()
         return END
 
-    def _refuse_empty_share(self) -> None:
+    def next_pass(self) -> None:
+        self.passes += 1
+
+    def refuse_ending(self) -> None:
         if self.node.count is not None or self.last_filled >= 0 or not self.run.by_share:
             return
         stages = self.node.walk() if self.node.is_portioned else []
@@ -138,12 +148,14 @@ class RepeatStep(Step[Repeat]):
                 )
                 raise fatal(ValueError(message))
 
-    def _is_last_pass(self) -> bool:
+    def is_last_pass(self) -> bool:
         if self.node.count is not None:
             return self.passes + 1 == self.node.count
+        return self.passes - self.last_filled > self.most_empty_passes()
+
+    def most_empty_passes(self) -> int:
         # As in tf.data, repeating nothing for ever ends.
-        may_be_chance = self.node.seeds and self.last_filled >= 0
-        return self.passes - self.last_filled > (_EMPTY_PASSES_BY_CHANCE if may_be_chance else 0)
+        return _EMPTY_PASSES_BY_CHANCE if self.node.seeds and self.last_filled >= 0 else 0
 
     def load(self, state: dict[str, Any]) -> None:
         self.passes = saved_number(state["passes"], self.node.count or ALL)

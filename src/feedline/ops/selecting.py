@@ -38,7 +38,7 @@ class TakeWhileStep(UnaryStep["TakeWhile"]):
 
 class TakeWhile(Filter):
     name = "take_while"
-    traits = _JUDGING
+    traits = _JUDGING._replace(needs_whole=True)
     step_class = TakeWhileStep  # type: ignore[assignment]
 
 
@@ -75,7 +75,7 @@ class UniqueStep(UnaryStep["Unique"]):
 
 class Unique(Node):
     name = "unique"
-    traits = Traits(addresses="input's", takes="any")
+    traits = Traits(addresses="input's", takes="any", needs_whole=True)
     step_class = UniqueStep
 
 

@@ -39,7 +39,7 @@ class ShardStep(UnaryStep["Shard"]):
 class Shard(Node):
     name = "shard"
     shown = ("num_shards", "index")
-    traits = BY_POSITION._replace(keeps_few=True)
+    traits = BY_POSITION._replace(keeps_few=True, needs_whole=True)
 
     def __init__(self, source: Node, num_shards: int, index: int) -> None:
         super().__init__(source)

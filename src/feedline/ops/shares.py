@@ -60,7 +60,7 @@ class _Survey:
         if portion := node.portion:
             self._agreed.update(seed for source in node.inputs for seed in source.seeds)
             divisions = frozenset((*path, portion) for path in divisions or [()])
-        if node.seed is not None:
+        if node.seed is not None and node.seed.kind != "passes":
             self.own[node.seed] = divisions
         return divisions
 

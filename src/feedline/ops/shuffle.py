@@ -1,6 +1,6 @@
 """`shuffle`, through a buffer."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -119,7 +119,8 @@ class ShuffleStep(UnaryStep["Shuffle"]):
 
 class Shuffle(Node):
     name = "shuffle"
-    shown = ("buffer_size",)
+    shown = adjustable = ("buffer_size",)
+    totals: ClassVar[dict[str, int]] = {"buffer_size": 1}
     step_class = ShuffleStep
     seed: Seed
 

@@ -21,7 +21,7 @@ class SkipStep(UnaryStep["Skip"]):
 class Skip(Node):
     name = "skip"
     shown = ("count",)
-    traits = BY_POSITION
+    traits = BY_POSITION._replace(needs_whole=True)
     step_class = SkipStep
 
     def __init__(self, source: Node, count: int) -> None:

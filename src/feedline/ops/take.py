@@ -13,22 +13,25 @@ class TakeStep(UnaryStep["Take"]):
     taken = 0
 
     def read(self, limit: int) -> Block:
-        if self.taken >= self.node.count:
+        if (left := self.node.count_in(self.context) - self.taken) <= 0:
             return END
-        block = self.input.read(min(limit, self.node.count - self.taken))
+        block = self.input.read(min(limit, left))
         self.taken += len(block)
         return block
 
 
 class Take(Node):
     name = "take"
-    shown = ("count",)
+    shown = adjustable = ("count",)
     traits = BY_POSITION._replace(keeps_few=True)
     step_class = TakeStep
 
     def __init__(self, source: Node, count: int) -> None:
         super().__init__(source)
         self.count = count
+
+    def count_in(self, context: Context) -> int:
+        return self.count
 
     def cardinality(self, needed: int = 0) -> int:
         if self.count == 0:

@@ -6,19 +6,14 @@ Each keeps every n-th element of the whole plan's output, and does only their pe
 from collections.abc import Callable
 from typing import Any
 
-from feedline._native.shuffle import AddressList
-from feedline.engine.block import END, Address, Block, Pieces
+from feedline.engine.alike_workers import samples_of
+from feedline.engine.block import END, Block, Pieces
 from feedline.engine.context import Context
 from feedline.engine.node import Node
-from feedline.engine.saved_rows import Parent
 from feedline.engine.step import LOOKAHEAD, Step
 from feedline.engine.traits import Level, Traits
 from feedline.engine.work import as_pieces, finish
 from feedline.ops.shard import Shard, ShardStep
-from feedline.values.columns import Columns
-from feedline.values.digest import checksum
-
-_FIRST_COMPARED = 8
 
 Compare = Callable[[int, int], None]
 """Takes a position and a checksum of the element there, on which workers must agree."""
@@ -43,12 +38,8 @@ class WorkerShareStep(ShardStep):
         block = super().read_input(limit)
         if not block:
             self.node.compare(-1, self.position)
-        for place, position in enumerate(range(self.position, self.position + len(block))):
-            if position < _FIRST_COMPARED or not position & (position - 1):
-                # A function may rightly add other noise in each worker to the same record.
-                address = block.addresses[place]
-                sample = block[place : place + 1].rows()[0] if address is None else _plain(address)
-                self.node.compare(position, checksum(sample))
+        for sample in samples_of(block, self.position):
+            self.node.compare(*sample)
         return block
 
 
@@ -67,13 +58,3 @@ class WorkerShare(Shard):
 
     def open(self, context: Context) -> Step[Any]:
         return WorkerShareStep(self, context._replace(has_peers=True))
-
-
-def _plain(address: Address) -> Any:
-    if isinstance(address, Parent):
-        return address.position, _plain(address.address)
-    return (
-        list(map(_plain, address))
-        if isinstance(address, tuple | AddressList | Columns)
-        else address
-    )

@@ -18,8 +18,8 @@ from typing import IO, Any
 import msgpack
 from torch.utils.data import get_worker_info
 
+from feedline.engine.alike_workers import unlike_workers
 from feedline.engine.epochs import MOST_LOOKS, Draws
-from feedline.engine.failures import fatal
 
 _PASSES_KEPT = 16
 _AHEAD = 2
@@ -113,12 +113,7 @@ class Epochs:
             )
             is_alike = samples.setdefault(str(position), checksum) == checksum
         if not is_alike:
-            message = (
-                "the DataLoader's workers take turns at elements that differ between them, so some "
-                "would come twice and others never: a generator, filter or flat_map draws random "
-                "numbers of its own. Leave those to shuffle and random_map, or use fl.torch.Loader"
-            )
-            raise fatal(RuntimeError(message))
+            raise unlike_workers("the DataLoader's", ", or use fl.torch.Loader")
 
     @contextmanager
     def _record(self) -> Iterator[dict[str, Any]]:

@@ -13,17 +13,15 @@ from feedline.dataset.dataset import Dataset
 from feedline.dataset.draws import begin_epoch, division_of, upcoming_draws
 from feedline.dataset.iterator import Iterator
 from feedline.engine import arguments
+from feedline.engine.alike_workers import renew_generators
 from feedline.engine.epochs import Pass
 from feedline.engine.handle import node_of
 from feedline.engine.node import Node
-from feedline.engine.planner import survey
-from feedline.engine.randomness import fold
+from feedline.engine.traits import Demand, Level
 from feedline.ops.global_shuffle import known_length
 from feedline.ops.worker_share import WorkerShare
 from feedline.torch.epochs import Epochs
 from feedline.torch.tensors import to_tensors
-from feedline.values.generators import global_generators, reseed
-from feedline.values.reach import generators_of
 
 
 class IterableDataset(torch.utils.data.IterableDataset[Any]):
@@ -72,7 +70,8 @@ class Elements:
             share = WorkerShare(
                 stage, worker.id, worker.num_workers, partial(epochs.compare, self._number)
             )
-            _renew_generators(share, worker.seed, self._number)
+            seeds = worker.seed, worker.seed - worker.id
+            renew_generators(stage, Demand(Level.BATCH), *seeds, self._number)
             stage = share if worker.num_workers > 1 else stage
         self._stage, self._epochs = stage, epochs
         self._iterator = Iterator(stage, draws)
@@ -97,27 +96,3 @@ class Elements:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._iterator.load_state_dict(state)
         self._epochs.set_upcoming(upcoming_draws(self._stage))
-
-
-def _renew_generators(share: WorkerShare, seed: int, epoch: int) -> None:
-    """Each worker of each epoch starts from the same copy of the generators that functions hold.
-
-    Those that decide which elements there are must stay alike in all workers.
-    """
-
-    def held_by(stages: list[Node]) -> list[Any]:
-        names = ("function", "predicate", "key_function", "factory")
-        return generators_of(getattr(stage, name, None) for stage in stages for name in names)
-
-    deciding = held_by(
-        [
-            each.node
-            for each in survey(share, "all")
-            if each.finisher is not share or each.node.traits.nests
-        ]
-    )
-    seeded_by_torch = global_generators()
-    for number, generator in enumerate(held_by(share.walk())):
-        if generator not in seeded_by_torch and (epoch or generator not in deciding):
-            key = seed - share.index if generator in deciding else seed
-            reseed(generator, fold(fold(key, epoch), number))

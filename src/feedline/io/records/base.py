@@ -37,6 +37,7 @@ class RecordReader(ABC):
 
     may_pack = False
     """Whether a block's records may come as `PackedRecords` in place of a list."""
+    most_block_bytes = MAX_BLOCK_BYTES
 
     def __init__(self, path: str, number: int, offset: int) -> None:
         if number < 0 or offset < 0:
@@ -69,7 +70,7 @@ class RecordReader(ABC):
             self.finished = True
             return None
         self.number, self.offset = self.number + len(block.records), int(block.offsets[-1])
-        self._block_bytes = min(4 * self._block_bytes, MAX_BLOCK_BYTES)
+        self._block_bytes = min(4 * self._block_bytes, self.most_block_bytes)
         trimmer.allocated_records(block.records)
         return block
 

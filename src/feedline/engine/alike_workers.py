@@ -1,0 +1,67 @@
+"""Workers that take turns at one stream must all see the same elements in it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from feedline._native.shuffle import AddressList
+from feedline.engine.block import Address, Block
+from feedline.engine.failures import fatal
+from feedline.engine.node import Node
+from feedline.engine.planner import survey
+from feedline.engine.randomness import fold
+from feedline.engine.saved_rows import Parent
+from feedline.engine.traits import Demand
+from feedline.values.columns import Columns
+from feedline.values.digest import checksum
+from feedline.values.generators import global_generators, reseed
+from feedline.values.reach import generators_of
+
+_FIRST_COMPARED = 8
+
+
+def samples_of(block: Block, first: int) -> Iterator[tuple[int, int]]:
+    """Checksums of a few elements, by position: the first ones, and those at powers of two."""
+    stop = first + len(block)
+    powers = (1 << n for n in range(max(first - 1, 1).bit_length(), (stop - 1).bit_length()))
+    for position in {*range(first, min(stop, _FIRST_COMPARED)), *powers}:
+        # A function may rightly add other noise in each worker to the same record.
+        row = block[position - first : position - first + 1]
+        address = row.addresses[0]
+        yield position, checksum(row.rows()[0] if address is None else _plain(address))
+
+
+def _plain(address: Address) -> Any:
+    if isinstance(address, Parent):
+        return address.position, _plain(address.address)
+    is_sequence = isinstance(address, tuple | AddressList | Columns)
+    return list(map(_plain, address)) if is_sequence else address
+
+
+def unlike_workers(whose: str, advice: str = "") -> Exception:
+    message = (
+        f"{whose} workers take turns at elements that differ between them, so some would come "
+        "twice and others never: a generator, filter or flat_map draws random numbers of its own. "
+        f"Leave those to shuffle and random_map{advice}"
+    )
+    return fatal(RuntimeError(message))
+
+
+def renew_generators(plan: Node, demand: Demand, own: int, common: int | None, epoch: int) -> None:
+    """Each worker of each epoch starts from the same copy of the generators that functions hold.
+
+    Those that decide which elements there are must stay alike in all workers, and get the seed
+    `common`. If that is None, the workers have no elements in common.
+    """
+
+    def held_by(stages: list[Node]) -> list[Any]:
+        names = ("function", "predicate", "key_function", "factory")
+        return generators_of(getattr(stage, name, None) for stage in stages for name in names)
+
+    reader = Node(plan)
+    planned = survey(plan, "all", demand, reader) if common is not None else []
+    deciding = held_by([e.node for e in planned if e.finisher is not reader or e.node.traits.nests])
+    seeded_already = global_generators()
+    for number, generator in enumerate(held_by(plan.walk())):
+        if generator not in seeded_already and (epoch or generator not in deciding):
+            key = common or 0 if generator in deciding else own
+            reseed(generator, fold(fold(key, epoch), number))

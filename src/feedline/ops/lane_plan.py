@@ -1,0 +1,212 @@
+"""Rewrites a plan into the one that every lane runs, with a cut after each source.
+
+Stages that go by position (`take`, `skip`, `zip`, `enumerate`, `shard`) stay before the cut where
+their input can be read by position, and so keep the meaning that they have without lanes.
+"""
+
+import operator
+from typing import Any
+
+from feedline.engine.context import Lane
+from feedline.engine.failures import fatal
+from feedline.engine.handle import dataset_of, node_of
+from feedline.engine.node import ALL, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from feedline.engine.one_to_one import OneToOne
+from feedline.ops.files import Files
+from feedline.ops.functions import Function
+from feedline.ops.lane_files import LaneFiles, is_compressed
+from feedline.ops.lane_shares import (
+    Cut,
+    LaneEnumerate,
+    LanePositions,
+    LaneRepeat,
+    LaneTake,
+    Switch,
+    share_of,
+)
+from feedline.ops.mixture import Choose
+from feedline.ops.numbering import Enumerate, RandomKeys
+from feedline.ops.repeat import Repeat
+from feedline.ops.skip import Skip
+from feedline.ops.take import Take
+from feedline.values.nest import Nest
+from feedline.values.spec_types import TensorSpec
+
+_BY_POSITION = ("enumerate", "skip", "shard", "zip", "assert_cardinality")
+_WHOLE_SOURCES = ("cache", "global_shuffle")
+
+
+def by_lane(node: Node, lanes: int, keeps_order: bool = False) -> Node:
+    """With `keeps_order`, lanes get the same positions of any two sources of one length."""
+    if (cut := _cut(node, 0, ALL, keeps_order)) is not None:
+        return cut
+    if type(node) is Skip and not node.count:
+        return by_lane(node.input, lanes, keeps_order)
+    if not node.traits.runs_by_lane:
+        raise _refusal(node, "it needs the whole stream")
+    if node.traits.nests and _is_few_names(node.input, lanes):
+        return Switch(_nested_by_lane(node, lanes), divides=False)
+    if node.traits.pairs:
+        keeps_order = _has_aligned_shuffles(node) or keeps_order
+    if isinstance(node, Choose) and INFINITE_CARDINALITY not in (
+        node.inputs[-1].cardinality(),
+        max(branch.cardinality() for branch in node.branches),
+    ):
+        raise _refusal(node, "a lane's share of the choices would not match that of the datasets")
+    copy = node.with_inputs(*[by_lane(each, lanes, keeps_order) for each in node.inputs])
+    copy.__class__ = _COUNTING.get(type(copy), type(copy))
+    for name, least in node.totals.items():
+        if total := getattr(node, name):
+            setattr(copy, name, max(-(-total // lanes), min(total, least)))
+    return copy
+
+
+_COUNTING: dict[Any, Any] = {Repeat: LaneRepeat, Take: LaneTake, Enumerate: LaneEnumerate}
+
+
+def _refusal(node: Node, reason: str) -> Exception:
+    message = f"{node.label} cannot run by lane, as {reason}: write it after lanes, or leave it out"
+    if node.name in _BY_POSITION:
+        message += ", or write it right after a source that can be read by position"
+    return fatal(ValueError(message))
+
+
+def _cut(node: Node, start: int, stop: int, keeps_order: bool) -> Node | None:
+    """A lane's share of the node's elements from `start` to `stop`, if it is to be cut here."""
+    is_sliced = (start, stop) != (0, ALL)
+    if isinstance(node, Files):
+        if keeps_order and (node.cycle_length > 1 or is_compressed(node)):
+            return LanePositions(node, start, stop)
+        return None if is_sliced and is_compressed(node) else LaneFiles(node, start, stop)
+    if type(node) in (Take, Skip) and (span := node.input_span(start, stop)):
+        return _cut(node.input, span[0], max(span), keeps_order)
+    if node.name in _WHOLE_SOURCES or (not node.inputs and _is_indexable(node)):
+        return LanePositions(node, start, stop)
+    if is_sliced and is_by_row(node):
+        below = _cut(node.input, start, stop, keeps_order)
+        return below and node.with_inputs(below)
+    # Stretches of a repeated dataset could lie side by side, so a `take` of one is divided.
+    is_repeated = not start and any(each.name == "repeat" for each in node.walk())
+    if (node.name in _BY_POSITION or (is_sliced and not is_repeated)) and _is_indexable(node):
+        return LanePositions(node, start, stop)
+    return None
+
+
+def is_by_row(node: Node) -> bool:
+    """Whether it does the same to an element wherever that stands."""
+    return isinstance(node, OneToOne | RandomKeys) or node.traits.is_transparent
+
+
+def _is_indexable(node: Node) -> bool:
+    if isinstance(node, Files):
+        return not is_compressed(node)
+    if node.name == "cache" or node.traits.looks_up:
+        return node.traits.looks_up or _is_indexable(node.input)
+    is_own = type(node).addresses_at is not Node.addresses_at
+    is_passed_on = node.traits.one_to_one and node.traits.addresses == "input's"
+    return (is_own or is_passed_on) and all(map(_is_indexable, node.inputs))
+
+
+def _has_aligned_shuffles(node: Node) -> bool:
+    """For a `zip`. Refuses one whose elements may belong together, since lanes would part them."""
+    ordered = [each for each in node.inputs if not _is_any_order(each)]
+    if len(ordered) > 1:
+        raise _refusal(node, "the shares of its datasets might not line up")
+    seeds = [{seed.given for seed in each.seeds} - {None} for each in node.inputs]
+    return sum(map(len, seeds)) > len(set().union(*seeds))
+
+
+def _is_any_order(node: Node) -> bool:
+    stages = node.walk()
+    is_shuffled = any(
+        each.seed and each.seed.kind not in ("nested", "random_map") for each in stages
+    )
+    return is_shuffled or stages[0].cardinality() in (1, INFINITE_CARDINALITY)
+
+
+def _is_few_names(node: Node, lanes: int) -> bool:
+    """Whether it is a list of fewer files than there are lanes."""
+    stages = node.walk()
+    if not all(each.traits.passes_rows or is_by_row(each) or not each.inputs for each in stages):
+        return False
+    counts = [each.cardinality() for each in stages if not each.inputs]
+    if min(counts) < 0 or sum(counts) >= lanes or any(e.traits.gives_records for e in stages):
+        return False
+    return bool(node.certain_spec() == TensorSpec((), bytes))
+
+
+def _nested_by_lane(node: Any, lanes: int) -> Node:
+    """Every lane makes all the nested datasets, and reads its share of each."""
+    copy = node.with_inputs(*node.inputs)
+    copy.function = _Divided(node.function, lanes)
+    return copy  # type: ignore[no-any-return]
+
+
+class _Divided:
+    def __init__(self, function: Function, lanes: int) -> None:
+        self.function, self.lanes = function, lanes
+        self.__name__ = getattr(function, "__name__", type(function).__name__)
+
+    def __call__(self, *element: Any) -> Any:
+        nested = node_of(self.function(*element), "what the function returns")
+        return dataset_of(Switch(by_lane(nested, self.lanes), divides=True))
+
+
+class _Counted(Node):
+    """Stands for an input of which only the length, and perhaps the type, is needed."""
+
+    infers_spec = True
+
+    def __init__(self, length: int, signature: Nest) -> None:
+        self.length, self.signature = length, signature
+
+    def cardinality(self, needed: int = 0) -> int:
+        return self.length
+
+
+def lane_lengths(plan: Node, lanes: int, needed: int) -> list[int]:
+    """The cardinality of each lane, or just that of the first if it is not a number."""
+    totals: dict[Node, int] = {}
+
+    def length(node: Node, lane: Lane) -> int:
+        if isinstance(node, Cut):
+            total = (
+                totals[node]
+                if node in totals
+                else totals.setdefault(node, node.cardinality(needed))
+            )
+            return total if total < 0 else len(share_of(lane, total))
+        if isinstance(node, Switch):
+            is_endless = any(each.cardinality() == INFINITE_CARDINALITY for each in node.walk())
+            is_endless = is_endless and not any(isinstance(each, Take) for each in node.walk())
+            return INFINITE_CARDINALITY if is_endless else UNKNOWN_CARDINALITY
+        if isinstance(node, LaneRepeat) and node.count is None:
+            return (
+                INFINITE_CARDINALITY
+                if node.cardinality() == INFINITE_CARDINALITY
+                else UNKNOWN_CARDINALITY
+            )
+        if isinstance(node, LaneRepeat):
+            # The shares come round again after as many passes as there are lanes.
+            count = node.count or 0
+            passes = [
+                length(node.input, node.lane_in_pass(lane, n)) for n in range(min(count, lanes))
+            ]
+            times = [len(range(n, count, lanes)) for n in range(len(passes))]
+            return (
+                min(passes) if min(passes, default=0) < 0 else sum(map(operator.mul, passes, times))
+            )
+        counts = [length(each, lane) for each in node.inputs]
+        specs = [each.certain_spec() if node.traits.splits else None for each in node.inputs]
+        copy = node.with_inputs(*map(_Counted, counts, specs))
+        if isinstance(copy, LaneTake):
+            copy.count = len(share_of(lane, copy.count))
+        count = copy.cardinality(needed)
+        # No stage that runs by lane ends an endless input by what its elements hold.
+        is_endless = count == UNKNOWN_CARDINALITY and counts == [INFINITE_CARDINALITY]
+        return INFINITE_CARDINALITY if is_endless else count
+
+    first = length(plan, Lane(0, lanes))
+    if first < 0:
+        return [first]
+    return [first, *(length(plan, Lane(number, lanes)) for number in range(1, lanes))]

@@ -1,0 +1,136 @@
+"""`prefetch(workers=)`: everything before it runs in other processes."""
+
+from typing import Any
+
+from feedline.engine import arguments
+from feedline.engine.block import END, Backlog, Block, Piece, Pieces, Snapshot
+from feedline.engine.context import Context
+from feedline.engine.dealing import Deal
+from feedline.engine.driver import Driver
+from feedline.engine.node import UNKNOWN_CARDINALITY, Node, gives_batches
+from feedline.engine.options import AUTOTUNE
+from feedline.engine.running import open_node
+from feedline.engine.step import Step
+from feedline.engine.traits import Demand, Level
+from feedline.engine.turns import Turns, pieces_of
+from feedline.ops.prefetch import Prefetch
+
+_AHEAD = 3
+_MOST_PLACES = 4096
+
+
+class WorkersStep(Step["PrefetchInWorkers"]):
+    """Each worker reads the whole input, and does the pending work of every n-th element."""
+
+    is_transparent = True
+
+    def __init__(self, node: "PrefetchInWorkers", context: Context, crew: Any) -> None:
+        super().__init__(node, context)
+        stages = node.walk()
+        # A generator may give other elements each time that it runs.
+        size = 1 if any(each.traits.may_wait for each in stages) else crew.size
+        demand = context.demand._replace(wants_objects=False)
+        below = context.asking(Demand(Level.BATCH, wants_objects=False) if size > 1 else demand)
+        deals = [Deal(range(1), size, size, range(n, n + 1), None) for n in range(size)]
+        self.turns = Turns(
+            node.input,
+            below._replace(has_peers=context.has_peers or size > 1),
+            deals,
+            crew._replace(size=size),
+        )
+        self.regroups = size > 1 and any(e.traits.groups and not e.traits.divides for e in stages)
+        self.most = 1 if node in self.run.exact and gives_batches(node) else _MOST_PLACES
+        self.ready = Backlog()
+
+    def read(self, limit: int) -> Pieces:
+        if self.ready.entries:
+            return self.ready.pop(limit)
+        before = self.save()
+        if (found := self.turns.next_rounds(self.most)) is None:
+            return END
+        if found[0].errors:
+            found = self.turns.next_rounds(min(found[0].errors) or 1) or found
+        dealt, move_on = found
+        if dealt.errors:
+            outcome = self._read_here() if self.regroups else None
+            if outcome is None:
+                move_on()
+            return outcome or pieces_of(dealt)
+        move_on()
+        rows = dealt.rows.protected() if self.turns.crew.needs_addresses else dealt.rows
+        if self.context.demand.wants_objects:
+            rows = Block(rows.rows(), rows.addresses)
+        self.ready.append(rows, before)
+        return self.ready.pop(limit) if rows else END
+
+    def _read_here(self) -> list[Piece] | None:
+        """A bad element leaves a batch to the next good ones, which moves every later batch. No
+        worker can know that of another's, so it is read again here, and all go on from there."""
+        driver = open_node(self.node.input, self.context.unmetered())
+        try:
+            try:
+                driver.restore(self.save())
+            except Exception:
+                return None  # A buffer holds a bad element, which only the workers can put off.
+            try:
+                piece: Piece = driver.read(1)
+            except Exception as error:
+                piece = error
+            self.turns.restore({0: driver.snapshot()}, is_lazy=True)
+            return [piece]
+        finally:
+            driver.close()
+
+    def save(self) -> Snapshot:
+        return self.ready.position() if self.ready.entries else self.turns.positions().of(0)
+
+    def load(self, state: Snapshot) -> None:
+        self.turns.restore({0: state})
+
+    def close(self) -> None:
+        self.turns.close()
+        self.ready = Backlog()
+
+
+class PrefetchInWorkers(Prefetch):
+    def __init__(self, source: Node, buffer_size: int | None, workers: int, executor: str) -> None:
+        super().__init__(source, buffer_size or None)
+        self.workers = arguments.count_or_autotune("workers", workers)
+        self.executor = executor
+
+    def open(self, context: Context) -> Step[Any] | Driver:
+        if context.run.is_worker or context.lane is not None:
+            return open_node(self.input, context)
+        from feedline.engine.remote_dealing import Crew
+
+        size = context.run.cores if self.workers == AUTOTUNE else self.workers or 1
+        ahead = _AHEAD if self.buffer_size is None else min(-(-self.buffer_size // size), 16)
+        crew = Crew(size, self.executor, ahead, self.input not in context.run.last)
+        if not _has_lanes_for_workers(self.input):
+            return WorkersStep(self, context, crew)
+        lanes = next(node for node in reversed(self.walk()) if node.name == "lanes")
+        is_last = any(
+            lanes in node.inputs for node in context.run.last if node.traits.divides_lanes
+        )
+        is_last = is_last or (lanes in context.run.last and lanes not in context.run.exact)
+        crew = crew._replace(needs_addresses=not is_last)
+        return super().open(context._replace(workers=crew))
+
+
+def _has_lanes_for_workers(plan: Node) -> bool:
+    """A single lane cannot be divided, so workers take turns at its batches if they can."""
+    stages = plan.walk()
+    dividers: list[Any] = [node for node in stages if node.traits.divides_lanes]
+    if not dividers:
+        return any(getattr(node, "count", 1) > 1 for node in stages if node.name == "lanes")
+    return any(
+        len(node.own_lanes) > 1
+        or (node.world_size > 1 and node.cardinality() == UNKNOWN_CARDINALITY)
+        for node in dividers
+    )
+
+
+def with_workers_of(inside: Node, node: Node) -> Node:
+    """Workers that were asked for inside lanes run the lanes, and so come after them."""
+    asked = [each for each in inside.walk() if isinstance(each, PrefetchInWorkers)]
+    return asked[-1].with_inputs(node) if asked else node
