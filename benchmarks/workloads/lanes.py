@@ -1,4 +1,4 @@
-"""Three Parquet corpora mixed, filtered, tokenized and packed, on one rank of many, beside Zephon."""
+"""Three Parquet corpora mixed, filtered, tokenized and packed, on one rank of many."""
 
 import time
 from itertools import islice, product

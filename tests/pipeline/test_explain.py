@@ -53,7 +53,9 @@ def test_it_names_what_stops_the_division_among_ranks(records):
         parsed.filter(never).map(never).distribute(4, 0, 2).explain()
     )
     assert "each rank runs parse_example and filter(never) on all of them" in stop.advice
-    assert "shard the source" in " ".join(str(explanation).split())
+    assert "To divide that work, write lanes before distribute" in " ".join(
+        str(explanation).split()
+    )
     assert mapped.runs == "for each element, within distribute"
     assert "rank" not in mapped.advice
 
@@ -75,3 +77,18 @@ def test_any_pipeline_can_be_explained(tmp_path):
         stages = list(random_pipeline(tmp_path, seed)[0]().explain())
         assert {stage.gives for stage in stages} <= {"records", "columns", "objects"}
         assert stages[-1].gives == "objects"
+
+
+def test_it_says_where_lanes_would_divide_the_work_and_is_quiet_once_they_do():
+    def advice(dataset):
+        return " ".join(stage.advice for stage in dataset.explain())
+
+    kept = fl.Dataset.range(64).filter(bool, batched=True)
+    assert "each worker runs filter(bool)" in advice(kept.prefetch(workers=2))
+    assert "which unique must not come before" in advice(kept.unique().distribute(8))
+    assert "runs all the lanes" in advice(kept.lanes(4).repeat().distribute(8))
+    laned = kept.lanes(4).distribute(8).prefetch(workers=2)
+    assert not advice(laned).strip()
+    names = [stage.name for stage in laned.explain()]
+    assert names == ["range", "filter(bool)", "lanes", "distribute", "prefetch"]
+    assert "in 2 workers" in str(laned.explain())

@@ -46,13 +46,16 @@ class Explanation:
         """A stage of two nodes is shown by its second."""
         if node.traits.is_transparent:
             return node.traits.reads_ahead
+        if node.name in ("switch", "share of a lane"):
+            return False
         reader = self._readers.get(node)
         is_twin = reader is not None and reader.name == node.name
         return not (is_twin and any(each and not each.describe() for each in (node, reader)))
 
     def _row(self, planned: Planned) -> StagePlan:
         node, runs = planned.node, _runs(planned, self._is_written(planned.finisher))
-        advice = " ".join(filter(None, [self._batching_advice(node), self._order_advice(planned)]))
+        hints = self._batching_advice(node), self._order_advice(planned), _division_advice(node)
+        advice = " ".join(filter(None, hints))
         return StagePlan(node.label, runs, self._form(node), advice)
 
     def _later(self, node: Node) -> Iterator[Node]:
@@ -87,12 +90,12 @@ class Explanation:
         works = [each.node for each in done if each.node.traits.work and each.node is not node]
         later = list(self._later(node))
         costly = dict.fromkeys(each.label for each in works + [node] * traits.runs_user_code)
-        if costly and not traits.work and any(each.traits.divides for each in later):
-            is_movable = traits.runs_user_code and traits.addresses == "input's" and works
+        divider = next((each for each in later if _divides(each)), None)
+        if costly and not traits.work and divider and divider.name != "lanes":
+            who = "worker" if divider.traits.is_transparent else "rank"
             return (
-                f"{node.label} needs every rank's elements, so each rank runs "
-                f"{' and '.join(costly)} on all of them. To divide that work, shard the source "
-                f"and call batch{f', or write it after {node.name} if you can' * bool(is_movable)}."
+                f"{node.label} needs all the elements, so each {who} runs "
+                f"{' and '.join(costly)} on all of them. {_advice_on_lanes(divider)}"
             )
         waiting = [each.label for each in works if not each.traits.runs_user_code]
         buffers = [each.name for each in later if each.traits.by_position and each.traits.buffers]
@@ -104,6 +107,32 @@ class Explanation:
         return ""
 
 
+def _divides(node: Node) -> bool:
+    return bool(node.traits.divides or node.name == "lanes" or getattr(node, "workers", 0))
+
+
+def _advice_on_lanes(divider: Node) -> str:
+    place = "prefetch" if divider.traits.is_transparent else divider.name
+    whole = [each for each in divider.input.walk() if each.inputs and not each.traits.runs_by_lane]
+    unless = f", which {whole[0].label} must not come before" if whole else ""
+    return f"To divide that work, write lanes before {place}{unless}."
+
+
+def _division_advice(node: Node) -> str:
+    """For a `distribute` or workers whose lanes, or lack of them, leave work undivided."""
+    if node.name == "lanes" and any(each.name == "cache" for each in node.walk()):
+        return "Every rank fills the whole cache, and then reads its lanes' shares of it."
+    if not node.traits.divides or node.traits.divides_lanes:
+        return ""
+    stages = node.input.walk()
+    if any(each.name == "lanes" for each in stages):
+        return "Every rank runs all the lanes. Write distribute right after lanes."
+    is_looked_up = any(each.traits.looks_up for each in stages)
+    if any(each.reads_files for each in stages) and not is_looked_up:
+        return "Every rank reads all the records. To divide that, write lanes before distribute."
+    return ""
+
+
 def _makes_objects(traits: Traits) -> bool:
     makes_rows = traits.work or (traits.addresses != "input's" and not traits.splits)
     return traits.takes == "objects" and bool(makes_rows)
@@ -111,6 +140,8 @@ def _makes_objects(traits: Traits) -> bool:
 
 def _runs(planned: Planned, is_finisher_shown: bool) -> str:
     node, traits, finisher = planned.node, planned.node.traits, planned.finisher
+    if workers := getattr(node, "workers", 0):
+        return f"in {workers} workers" if workers > 0 else "in a worker for each core"
     if traits.reads_ahead:
         return "on another thread"
     is_by_row = traits.takes == "objects" and not traits.splits

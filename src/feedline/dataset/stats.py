@@ -111,7 +111,8 @@ def _stats_of(node: Node, meters: dict[Any, Meter]) -> StageStats:
 def _read_seconds(node: Node, meters: dict[Any, Meter]) -> float:
     """With the time for the work that was pending on the node's rows."""
     if meter := meters.get((node, FinishStep)) or meters.get(node):
-        return meter.reading().read_seconds
+        reading = meter.reading()
+        return reading.read_seconds + reading.finish_seconds
     return sum(_read_seconds(source, meters) for source in node.inputs)
 
 

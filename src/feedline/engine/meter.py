@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 class Reading(NamedTuple):
     read_seconds: float
+    finish_seconds: float
     work_seconds: float
     skipped_errors: int
     elements: int
@@ -24,7 +25,7 @@ class Reading(NamedTuple):
 
     def joined(self, other: "Reading") -> "Reading":
         return Reading(
-            *map(operator.add, self[:4], other[:4]),
+            *map(operator.add, self[:5], other[:5]),
             self.counts_work or other.counts_work,
             _summed([use for use in (self.buffer_use, other.buffer_use) if use]),
             self.chosen + other.chosen,
@@ -86,7 +87,8 @@ class Meter:
         """With what the workers have reported."""
         elements, buffer_use = self._totals()
         own = Reading(
-            self.read_seconds + self.finish_seconds,
+            self.read_seconds,
+            self.finish_seconds,
             self.work_seconds,
             self.skipped_errors,
             elements if self.worked is None else self.worked,
