@@ -17,6 +17,7 @@ import feedline as fl
 from feedline.io import gfile
 
 START, END, PAD = 256, 257, 258  # The tokens below these are bytes.
+LANES = 4  # The most ranks that the run will have. The batch size is a multiple of it.
 TEMPERATURE = 2  # Above 1, a small corpus is drawn more often than its size would have it.
 
 
@@ -40,13 +41,12 @@ def to_rows(documents, length):
 
 
 def training_batches(data, batch_size, length, seed=0, rank=None, world_size=None):
-    corpora = read_corpora(data, "train").values()
-    rates = [len(corpus) ** (1 / TEMPERATURE) for corpus in corpora]
-    streams = [corpus.global_shuffle(seed).repeat() for corpus in corpora]
+    corpora = read_corpora(data, "train")
+    rates = {name: len(corpus) ** (1 / TEMPERATURE) for name, corpus in corpora.items()}
+    streams = {name: corpus.global_shuffle(seed).repeat() for name, corpus in corpora.items()}
     mixture = fl.Dataset.sample_from_datasets(streams, rates, seed)
-    # Every rank packs the whole stream, so a state restores on any number of ranks. If tokenizing
-    # is too slow for that, call mixture.shard(world_size, rank), and batch in place of distribute.
-    return to_rows(mixture, length).distribute(batch_size, rank, world_size)
+    # A rank tokenizes and packs only its own lanes, and its state holds only those.
+    return to_rows(mixture, length).lanes(LANES).distribute(batch_size, rank, world_size)
 
 
 def evaluation_batches(corpus, batch_size, length, rank=None, world_size=None):

@@ -18,6 +18,7 @@ import numpy as np
 import feedline as fl
 
 WEIGHTS = {"train": 3, "val": 1}
+LANES = 4  # The most ranks that the run will have. Each reads only its own lanes' episodes.
 HISTORY = 2
 IMAGE_SIZE = (64, 64)
 
@@ -67,7 +68,8 @@ def make_dataset(data, buffer_size=5_000, batch_size=32, seed=0):
         fl.Dataset.sample_from_datasets(splits, list(WEIGHTS.values()), seed)
         .shuffle(buffer_size, seed)
         .random_map(decode_and_augment, seed, fl.AUTOTUNE)
-        .batch(batch_size)
+        .lanes(LANES)
+        .distribute(batch_size)
     )
 
 
