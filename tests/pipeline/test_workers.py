@@ -110,6 +110,19 @@ def test_workers_asked_for_inside_lanes_run_the_lanes():
     assert len(pids - {os.getpid()}) == 2
 
 
+def test_a_function_after_lanes_runs_in_a_process_too_which_is_replaced(tmp_path):
+    def dying_once(batch):
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return batch, os.getpid()
+
+    dataset = Dataset.range(32).lanes(4).distribute(8, 0, 1).map(dying_once)
+    batches, pids = zip(*dataset.prefetch(workers=2), strict=True)
+    assert sorted(flat(batches)) == list(range(32))
+    assert os.getpid() not in pids
+
+
 def test_workers_that_would_disagree_are_an_error_and_held_generators_draw_apart():
     with pytest.raises(RuntimeError, match="differ between them"):
         list(Dataset.range(500).filter(lambda _: np.random.rand() < 0.5).prefetch(workers=2))

@@ -38,7 +38,7 @@ class RayActor(Remotely):
         super().__init__(run)
         if not ray.is_initialized():
             ray.init(address="auto")  # It joins a cluster, and never starts one.
-        self._actor = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_Actor).remote()
+        self._actor: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_Actor).remote()
         self._answers: deque[Any] = deque()
 
     def send(self, messages: list[Message], label: str) -> None:

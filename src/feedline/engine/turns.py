@@ -10,7 +10,7 @@ from feedline.engine.failures import fatal
 from feedline.engine.node import Node
 from feedline.errors import WorkerError, WorkerLostError
 
-_LOSSES_IN_A_ROW = 3
+LOSSES_IN_A_ROW = 3
 
 
 class Turns:
@@ -47,7 +47,7 @@ class Turns:
                 if isinstance(error, WorkerError):
                     self.restore(self.snapshots(), is_lazy=True)
                 self._losses += (is_loss := isinstance(error, WorkerLostError))
-                if not is_loss or not self._losses % _LOSSES_IN_A_ROW:
+                if not is_loss or not self._losses % LOSSES_IN_A_ROW:
                     raise fatal(error)  # noqa: B904  # It is the same error.
 
     def next_rounds(self, most: int) -> tuple[Dealt, Callable[[], None]] | None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from feedline.engine.options import AUTOTUNE
 from feedline.engine.tasks import width_of
 from feedline.engine.traits import Traits
 from feedline.engine.work import Outcomes, each_outcome
-from feedline.errors import SpecError
+from feedline.errors import SpecError, WorkerLostError
 from feedline.ops.functions import Function, call, in_batches, infer, label
 from feedline.ops.only_parsing import only_parses, parse_at_once
 from feedline.ops.used_entries import used_entries, used_keys
@@ -43,6 +44,8 @@ class Map(OneToOne):
     batched = False
     remote: Callable[[list[Any]], Outcomes] | None = None
     """What worker processes run, if there are any: this node, without those upstream."""
+    tries = 1
+    """How often the same elements go to a worker, if it dies."""
 
     def __init__(
         self,
@@ -59,8 +62,12 @@ class Map(OneToOne):
         self.parallel_calls = arguments.count_or_autotune("num_parallel_calls", parallel_calls)
         self.signature, self.title, self.batched = signature, title, bool(batched)
         if arguments.choice("executor", executor, "thread", "process") == "process":
-            self.remote = partial(self.with_inputs().outcomes, None)  # type: ignore[arg-type]
-            self.parallel_calls = self.parallel_calls or AUTOTUNE
+            self.use_processes(self.parallel_calls or AUTOTUNE)
+
+    def use_processes(self, count: int, tries: int = 1) -> None:
+        """For a node that is in no plan yet."""
+        self.remote = partial(self.with_inputs().outcomes, None)  # type: ignore[arg-type]
+        self.parallel_calls, self.tries = count, tries
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]
@@ -121,7 +128,11 @@ class Map(OneToOne):
             from feedline.engine.processes import call_in_worker
 
             limit = width_of(context.run, self.parallel_calls)
-            return call_in_worker(context.run, self.remote, columns.rows(values), limit, self.label)
+            call = partial(call_in_worker, context.run, self.remote, columns.rows(values), limit)
+            for _ in range(self.tries - 1):
+                with suppress(WorkerLostError):
+                    return call(self.label)
+            return call(self.label)
         if self.batched:
             return in_batches(self.apply_to_batch, values, self.label)
         is_worth_tracing = len(values) >= _LEAST_PARSED_AT_ONCE or not as_objects

@@ -12,7 +12,7 @@ import types
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -139,7 +139,7 @@ def _copy_of(function: types.FunctionType, parse: Callable[..., Any], *bound: An
     if (chains := _loaded_names(code, own)) is None or function.__kwdefaults__:
         raise TypeError
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    scope: Any = ChainMap(function.__globals__, function.__builtins__)
+    scope: Any = ChainMap(function.__globals__, cast(Any, function).__builtins__)
     scope = scope.new_child({own: bound[0]}) if bound else scope
     names: dict[Any, Any] = {}
     for name in {chain[0] for chain in chains}:

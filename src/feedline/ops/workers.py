@@ -12,7 +12,8 @@ from feedline.engine.options import AUTOTUNE
 from feedline.engine.running import open_node
 from feedline.engine.step import Step
 from feedline.engine.traits import Demand, Level
-from feedline.engine.turns import Turns, pieces_of
+from feedline.engine.turns import LOSSES_IN_A_ROW, Turns, pieces_of
+from feedline.ops.map import Map
 from feedline.ops.prefetch import Prefetch
 
 _AHEAD = 3
@@ -94,16 +95,17 @@ class WorkersStep(Step["PrefetchInWorkers"]):
 
 class PrefetchInWorkers(Prefetch):
     def __init__(self, source: Node, buffer_size: int | None, workers: int, executor: str) -> None:
+        self.workers, self.executor = arguments.count_or_autotune("workers", workers) or 1, executor
+        if _has_lanes_for_workers(source):
+            source = _with_later_maps_in_processes(source, self.workers)
         super().__init__(source, buffer_size or None)
-        self.workers = arguments.count_or_autotune("workers", workers)
-        self.executor = executor
 
     def open(self, context: Context) -> Step[Any] | Driver:
         if context.run.is_worker or context.lane is not None:
             return open_node(self.input, context)
         from feedline.engine.remote_dealing import Crew
 
-        size = context.run.cores if self.workers == AUTOTUNE else self.workers or 1
+        size = context.run.cores if self.workers == AUTOTUNE else self.workers
         ahead = _AHEAD if self.buffer_size is None else min(-(-self.buffer_size // size), 16)
         crew = Crew(size, self.executor, ahead, self.input not in context.run.last)
         if not _has_lanes_for_workers(self.input):
@@ -128,6 +130,16 @@ def _has_lanes_for_workers(plan: Node) -> bool:
         or (node.world_size > 1 and node.cardinality() == UNKNOWN_CARDINALITY)
         for node in dividers
     )
+
+
+def _with_later_maps_in_processes(node: Node, count: int) -> Node:
+    """What follows lanes needs the rows of all their workers, and so goes out a second time."""
+    if node.name == "lanes" or not any(each.name == "lanes" for each in node.walk()):
+        return node
+    copy = node.with_inputs(*[_with_later_maps_in_processes(each, count) for each in node.inputs])
+    if isinstance(copy, Map) and copy.remote is None:
+        copy.use_processes(count, LOSSES_IN_A_ROW)
+    return copy
 
 
 def with_workers_of(inside: Node, node: Node) -> Node:

@@ -21,6 +21,7 @@ from feedline.engine.traits import Demand, Level
 from feedline.ops.global_shuffle import known_length
 from feedline.ops.worker_share import WorkerShare
 from feedline.torch.epochs import Epochs
+from feedline.torch.one_block import in_blocks
 from feedline.torch.tensors import to_tensors
 
 
@@ -73,7 +74,7 @@ class Elements:
             seeds = worker.seed, worker.seed - worker.id
             renew_generators(stage, Demand(Level.BATCH), *seeds, self._number)
             stage = share if worker.num_workers > 1 else stage
-        self._stage, self._epochs = stage, epochs
+        self._stage, self._epochs, self._is_worker = stage, epochs, worker is not None
         self._iterator = Iterator(stage, draws)
         self._count, self._is_epoch = 0, False
 
@@ -88,7 +89,7 @@ class Elements:
             self._is_epoch = self._epochs.note_use(self._number, count)
         if element is self:
             raise StopIteration
-        return to_tensors(element)
+        return in_blocks(to_tensors(element)) if self._is_worker else to_tensors(element)
 
     def state_dict(self) -> dict[str, Any]:
         return self._iterator.state_dict()

@@ -164,3 +164,18 @@ def test_a_stateful_data_loader_resumes_this_epoch_and_the_next(workers, persist
         second = build()
         second.load_state_dict(state)
         assert [lists(second) for _ in epochs] == epochs
+
+
+@pytest.mark.parametrize("rows", [3, 5000])
+@pytest.mark.parametrize("batch_size", [None, 2])
+def test_a_dict_of_many_columns_leaves_a_worker_as_it_was(rows, batch_size):
+    columns = {f"column {n}": np.arange(4 * rows, dtype=kind) for n, kind in enumerate("ifdlh")}
+    columns |= {"inner": {"flag": np.arange(4 * rows) % 2 == 0}, "wide": np.ones((4 * rows, 60))}
+    dataset = fl.torch.IterableDataset(fl.Dataset.from_tensor_slices(columns).batch(rows))
+    here, there = (
+        list(torch.utils.data.DataLoader(dataset, batch_size=batch_size, num_workers=workers))
+        for workers in (0, 1)
+    )
+    torch.testing.assert_close(there, here)
+    assert type(there[0]) is type(there[0]["inner"]) is dict
+    assert list(there[0]) == list(here[0])
