@@ -9,7 +9,14 @@ from feedline.dataset.readers import FixedLengthRecordDataset, TextLineDataset, 
 from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from feedline.engine.options import AUTOTUNE, Options
 from feedline.engine.randomness import set_seed
-from feedline.errors import CheckpointError, DataLossError, FeedlineError, ParseError, SpecError
+from feedline.errors import (
+    CheckpointError,
+    DataLossError,
+    FeedlineError,
+    ParseError,
+    SpecError,
+    WorkerError,
+)
 from feedline.ops.stateful import Processor
 from feedline.values import nest
 from feedline.values.ragged import RaggedTensor
@@ -113,7 +120,6 @@ if TYPE_CHECKING:
     from feedline.catalog import split_for_jax_process as split_for_jax_process
     from feedline.dataset.corpora import JsonLinesDataset, WebDataset
     from feedline.dataset.tables import CsvDataset, ParquetDataset
-    from feedline.engine.processes import WorkerError
 else:
     __all__ += _FROM_CATALOG
     __getattr__, __dir__ = lazy.attributes(
@@ -121,6 +127,5 @@ else:
         {name: f"{__name__}.{name}" for name in _SUBPACKAGES}
         | dict.fromkeys(_FROM_CATALOG, f"{__name__}.catalog")
         | _TABLE_SOURCES
-        | dict.fromkeys(["JsonLinesDataset", "WebDataset"], f"{__name__}.dataset.corpora")
-        | {"WorkerError": f"{__name__}.engine.processes"},
+        | dict.fromkeys(["JsonLinesDataset", "WebDataset"], f"{__name__}.dataset.corpora"),
     )

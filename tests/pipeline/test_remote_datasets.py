@@ -77,3 +77,36 @@ def test_a_record_that_is_fetched_ahead_fails_in_its_own_place():
 def test_the_former_name_of_the_pauses_still_sets_them(monkeypatch):
     monkeypatch.setattr(urls, "RETRY_PAUSES", (1, 2))
     assert settings.retry_pauses == urls.RETRY_PAUSES == (1, 2)
+
+
+def test_the_states_of_ranks_that_read_other_files_are_joined():
+    paths = [put(framed_quickly([b"%d-%d" % (file, n) for n in range(8)])) for file in range(4)]
+
+    def batches(rank, ranks):
+        return iter(fl.TFRecordDataset(paths).lanes(4).distribute(4, rank, ranks))
+
+    ranks, whole, restored = [batches(rank, 2) for rank in range(2)], batches(0, 1), batches(0, 1)
+    for each in *ranks, whole:
+        next(each)
+    reads(), CountingStore.lookups.clear()
+    states = [each.state_dict() for each in ranks]
+    assert (reads(), CountingStore.lookups) == ([], [])
+    restored.load_state_dict(states)
+    assert [batch.tolist() for batch in restored] == [batch.tolist() for batch in whole]
+
+
+def test_a_change_of_recipe_keeps_a_remote_source_only_if_it_is_the_same():
+    paths = {name: put(framed_quickly([name.encode()] * 9)) for name in "ab"}
+
+    def mixture(names):
+        sources = {name: fl.TFRecordDataset(paths[name]) for name in names}
+        return iter(fl.Dataset.sample_from_datasets(sources, dict.fromkeys(names, 1.0), seed=0))
+
+    old = mixture("a")
+    next(old)
+    state, new = old.state_dict(), mixture("ab")
+    assert new.load_state_dict(state, strict=False) == (["a"], ["b"], [])
+    assert sorted(new) == [b"a"] * 8 + [b"b"] * 9
+    put(framed_quickly([b"c"] * 9), paths["a"])
+    with pytest.raises(fl.CheckpointError, match="other files"):
+        mixture("ab").load_state_dict(state, strict=False)

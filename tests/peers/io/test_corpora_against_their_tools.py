@@ -39,6 +39,7 @@ def test_a_folder_that_tf_data_saved(tmp_path, compression, shards):
         assert found["sparse"].to_dense().tolist() == [n, 0, 2]
     assert loaded.element_spec["ragged"] == fl.RaggedTensorSpec((2, None), np.int64, 1)
     assert_resumable(lambda: fl.Dataset.load(folder).shuffle(3, seed=0))
+    assert sorted(each["id"] for each in loaded.lanes(2)) == list(range(7))
     joined = fl.Dataset.load(folder, reader_func=lambda each: each.flat_map(lambda shard: shard))
     in_order = sorted(range(7), key=lambda n: n % shards)
     assert [each["id"] for each in joined] == in_order

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgpack
@@ -62,13 +63,26 @@ def is_complete(stamps: Sequence[Stamp]) -> bool:
     return has_witness and all(stamp.tag for stamp in stamps)
 
 
-def encode(stamps: Sequence[Stamp]) -> bytes:
+def encode(stamps: Sequence[Stamp], is_brief: bool = False) -> bytes:
+    """A brief one has a single group, and so cannot say where among the files a change is."""
+    groups, most = (1, 2) if is_brief else (_GROUPS, _WITNESSES)
     seen = [(n, s.sighting.witness) for n, s in enumerate(stamps) if s.sighting]
     witnesses = [(number, *witness) for number, witness in seen if witness]
     # Spread over all that were read, and always with the last.
-    witnesses = witnesses[:: -(len(witnesses) // _WITNESSES + 1)]
-    packed: bytes = msgpack.packb([list(map(_summary, _groups(stamps))), witnesses])
+    witnesses = witnesses[:: -(len(witnesses) // most + 1)]
+    packed: bytes = msgpack.packb([list(map(_summary, _groups(stamps, groups))), witnesses])
     return _MARK + packed
+
+
+def agree(first: bytes, second: bytes) -> bool:
+    """Whether two ranks' fingerprints can be of the same files, of which each has read others."""
+    if not (is_encoded(first) and is_encoded(second)):
+        return first == second
+    try:
+        ours, theirs = (chain(*msgpack.unpackb(each[len(_MARK) :])[0]) for each in (first, second))
+        return all(a == b or not (a and b) for a, b in zip(ours, theirs, strict=True))
+    except (ValueError, TypeError, LookupError):
+        return False
 
 
 def first_difference(saved: bytes, stamps: Sequence[Stamp]) -> str | None:
@@ -79,7 +93,8 @@ def first_difference(saved: bytes, stamps: Sequence[Stamp]) -> str | None:
     try:
         summaries, witnesses = msgpack.unpackb(saved[len(_MARK) :])
         witnessed = {number: Witness(*map(int, rest)) for number, *rest in witnesses[:_WITNESSES]}
-        pairs = list(zip(_groups(stamps), [_Summary(*each) for each in summaries], strict=True))
+        groups = _groups(stamps, _GROUPS if len(summaries) > 1 else 1)
+        pairs = list(zip(groups, [_Summary(*each) for each in summaries], strict=True))
     except (ValueError, TypeError):
         return "one of the files"
     first = 0
@@ -106,8 +121,8 @@ class _Summary(NamedTuple):
     scopes: bytes
 
 
-def _groups(stamps: Sequence[Stamp]) -> list[Sequence[Stamp]]:
-    size = -(-len(stamps) // _GROUPS) or 1
+def _groups(stamps: Sequence[Stamp], most: int) -> list[Sequence[Stamp]]:
+    size = -(-len(stamps) // most) or 1
     return [stamps[start : start + size] for start in range(0, len(stamps), size)]
 
 
