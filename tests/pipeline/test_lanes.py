@@ -290,3 +290,28 @@ def test_states_that_do_not_make_one_step_are_refused(tmp_path):
         iterator.load_state_dict([state(0, 2), state(1, 3)])
     iterator.load_state_dict([state(1, 0), state(0, 0)])
     assert np.array_equal(next(iterator), next(iter(text(tmp_path).distribute(32, 0, 1))))
+
+
+def test_what_would_change_its_meaning_in_silence_is_refused():
+    numbers = Dataset.range(40)
+    with pytest.raises(ValueError, match="cut at different places"):
+        Dataset.zip(numbers.batch(8).unbatch().shuffle(8, 1), numbers.shuffle(8, 1)).lanes(4)
+    with pytest.raises(ValueError, match="a fixed shuffle holds out"):
+        numbers.shuffle(40, 0, reshuffle_each_iteration=False).take(8).lanes(4)
+    with pytest.raises(ValueError, match="batch gives nothing for any lane's share"):
+        next(iter(numbers.batch(10, drop_remainder=True).repeat().lanes(16)))
+    with_error = Dataset.range(12).map(failing_at(4)).batch(2).lanes(2).distribute(2, 0, 2)
+    assert events(with_error, 4)[2:] == [KeyError, RuntimeError]
+
+
+def test_every_pass_takes_the_same_rows():
+    few = Dataset.range(1000).filter(lambda n: n % 2).take(10).repeat(20).lanes(4)
+    assert set(Counter(flat(few)).values()) == {20}
+
+
+def test_a_few_endless_datasets_that_a_function_makes_fill_every_lane():
+    streams = Dataset.range(3).interleave(
+        lambda n: Dataset.range(100 * n, 100 * n + 80).repeat(), 3
+    )
+    batch = next(iter(streams.lanes(8).distribute(48, 0, 1, "drop")))
+    assert Counter((np.unique(batch) // 100).tolist()) == {0: 16, 1: 16, 2: 16}

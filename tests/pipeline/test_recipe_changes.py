@@ -159,6 +159,11 @@ def mixed(**sources):
     [
         (mixed(a=Dataset.range(9)), mixed(a=Dataset.range(8)), "of source 'a' had other files"),
         (Dataset.range(9).batch(2), Dataset.range(9).map(abs).batch(2), "was range"),
+        (
+            Dataset.range(9).batch(2).shard(2, 0),
+            Dataset.range(9).batch(3).shard(2, 0),
+            "shard cannot",
+        ),
         (Dataset.range(9).lanes(2), Dataset.range(9).lanes(3), "lanes"),
         (Dataset.range(9).batch(2).cache(), Dataset.range(9).batch(3).cache(), "cache cannot"),
         (
@@ -178,3 +183,30 @@ def test_any_other_change_is_refused(old, new, cause):
 def test_weights_must_name_the_datasets():
     with pytest.raises(ValueError, match=r"weights are for \['b'\], but the datasets are \['a'\]"):
         Dataset.sample_from_datasets({"a": Dataset.range(3)}, {"b": 1})
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("lanes", [0, 4])
+def test_ranks_that_share_a_stream_change_it_alike_or_refuse(lanes, named, tmp_path):
+    def start(recipe, rank, size):
+        def ending(rows, _):
+            rows = rows.map(abs, fl.AUTOTUNE).filter(len).repeat().prefetch()
+            return (rows.lanes(lanes) if lanes else rows).distribute(12, rank, size).prefetch()
+
+        return iter(build(tmp_path, recipe, SHAPES["pack"], ending, named))
+
+    states, new = [], OLD | CHANGES["weights"]
+    for rank in range(3):
+        with start(OLD, rank, 3) as iterator:
+            list(islice(iterator, 2))
+            states.append(iterator.state_dict())
+    with pytest.raises(fl.CheckpointError, match="needs the same states on both"):
+        start(new, 1, 3).load_state_dict(states[1], strict=False)
+
+    def later_batches(size):
+        ranks = [start(new, rank, size) for rank in range(size)]
+        for rank, iterator in enumerate(ranks):
+            iterator.load_state_dict(states[rank:] + states[:rank], strict=False)
+        return [flat(map(next, ranks)) for _ in range(8)]
+
+    assert later_batches(3) == later_batches(1)

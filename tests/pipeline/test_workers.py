@@ -1,5 +1,6 @@
 """`prefetch(workers=)`."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -189,3 +190,23 @@ def test_ctrl_c_loses_nothing_and_a_killed_parent_leaves_no_worker(number):
         assert parent.stdout.read().endswith("whole\n") == (number == signal.SIGINT)
     assert len(pids) == 2
     assert eventually(lambda: not any(map(is_running, pids)))
+
+
+def test_a_bad_element_in_a_buffer_makes_no_other_repeat():
+    def build(workers):
+        return iter(
+            Dataset.range(60).map(failing_at(13)).shuffle(5, seed=0).prefetch(workers=workers)
+        )
+
+    with build(2) as iterator:
+        found, resumed = events(iterator, 40), build(0)
+        resumed.load_state_dict(iterator.state_dict())
+        rest = events(iterator)
+    assert KeyError in found
+    assert events(resumed) == rest
+    batches = Dataset.range(60).map(failing_at(13)).shuffle(5, seed=0).batch(3).prefetch(workers=2)
+    iterator, numbers = iter(batches), []
+    for _ in range(20):
+        with contextlib.suppress(KeyError):
+            numbers += next(iterator).tolist()
+    assert len(set(numbers)) == len(numbers) == 57

@@ -304,10 +304,11 @@ class Iterator:
                 raise
             from feedline.dataset.recipe_change import with_new_recipe
 
-            progress, report = with_new_recipe(node, identity, state)
+            progress, report = with_new_recipe(node, identity, state, given)
+            advice = ""
         else:
             progress = states.decode_progress(state)
-            report = RecipeChange(source_names(node), [], [])
+            report, advice = RecipeChange(source_names(node), [], []), _impurity(node)
         if self._pool is not pool.current:
             self._leave_parent_process()
         with self._lock:
@@ -316,12 +317,12 @@ class Iterator:
             try:
                 driver = self._open(node, draws, progress.snapshot, _PURITY_CHECKS * draws.by_share)
             except CheckpointError as error:
-                error.args = (f"{error}{_impurity(node)}",)
+                error.args = (f"{error}{advice}",)
                 raise
             except (OSError, MemoryError):
                 raise
             except Exception as error:
-                message = f"the state does not fit this pipeline: {error!r}{_impurity(node)}"
+                message = f"the state does not fit this pipeline: {error!r}{advice}"
                 raise CheckpointError(message) from error
             self._adopt(driver)
             self._stage, self._draws, self._identity = node, draws, identity

@@ -12,13 +12,14 @@ from feedline.engine.block import Snapshot
 from feedline.engine.handle import DatasetHandle, dataset_of, node_of
 from feedline.engine.saved_rows import Parent, Stored, saved_number, value_of
 from feedline.errors import CheckpointError
+from feedline.ops.deferred_position import DeferredPosition
 from feedline.ops.elements import Elements
 from feedline.ops.lane_batches import OwnLanes
 from feedline.ops.slices import Slices
 from feedline.values.codec import decode_value, encode_value
 from feedline.values.columns import Columns
 
-_PARENT, _STORED, _LANES = 1, 2, 3
+_PARENT, _STORED, _LANES, _DEFERRED = 1, 2, 3, 4
 
 
 class Packer:
@@ -42,6 +43,8 @@ class Packer:
     def _extension(self, item: Any) -> Any:
         if isinstance(item, AddressList | Columns):
             return tuple(item)
+        if isinstance(item, DeferredPosition):
+            return msgpack.ExtType(_DEFERRED, self._packed(item.snapshot))
         if callable(item):
             return item()  # It has come from a worker.
         if isinstance(item, OwnLanes):
@@ -106,6 +109,8 @@ class Unpacker:
     def _extension(self, code: int, data: bytes) -> Any:
         if code == _PARENT:
             return self.table[int.from_bytes(data, "big")]
+        if code == _DEFERRED:
+            return DeferredPosition(self._unpacked(data))
         if code == _LANES:
             content = self._unpacked(data)
             return OwnLanes.of(self.lanes_at(content) if type(content) is int else dict(content))

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from feedline.engine.node import Node
 from feedline.engine.saved_rows import saved_number, written_nodes
 from feedline.errors import CheckpointError
+from feedline.ops.distribute import Distribute
+from feedline.ops.lane_batches import LaneBatches
 from feedline.ops.mixture import Sample
 
 
@@ -45,6 +47,23 @@ def recipe_of(plan: Node, digests: dict[Node, bytes]) -> list[Stage]:
         )
         for node in written_nodes(plan)
     ]
+
+
+def follower_of(plan: Node) -> tuple[int, int] | None:
+    """None also if no stage before `distribute` reads ahead, so that ranks' states are alike."""
+    for node in plan.walk():
+        if not (isinstance(node, Distribute) and node.rank):
+            continue
+        if isinstance(node, LaneBatches):
+            is_shared = node.share(node.batch_size).start % node.rows_of_lane > 0
+        else:
+            traits = [each.traits for each in node.input.walk() if each.inputs]
+            is_shared = any(
+                t.reads_ahead or t.nests or not (t.passes_rows or t.work) for t in traits
+            )
+        if is_shared:
+            return node.rank, node.world_size
+    return None
 
 
 def source_names(plan: Node) -> list[str]:

@@ -39,7 +39,7 @@ _NO_ROWS = (), None
 
 
 def with_new_recipe(
-    plan: Node, identity: Fingerprint, state: Mapping[str, Any]
+    plan: Node, identity: Fingerprint, state: Mapping[str, Any], given: Any
 ) -> tuple[Progress, RecipeChange]:
     progress = decode_progress(state)
     if progress.recipe is None:
@@ -49,6 +49,7 @@ def with_new_recipe(
         )
     if _rank_in(state["plan"]) != _rank_in("\n".join(identity.stages)):
         raise CheckpointError("the state is tied to another rank or world size")
+    _require_one_state(identity, given if isinstance(given, list | tuple) else [given])
     try:
         match, report = matched(plan, identity.recipe, progress.recipe)
         pairs = [(each.node.seed, each.old.seed) for each in match.walk()]
@@ -57,6 +58,17 @@ def with_new_recipe(
         raise CheckpointError(f"the state's recipe cannot be read: {error!r}") from error
     draws = progress.draws._replace(seeds=[saved.get(seed, (seed.value, 0)) for seed in plan.seeds])
     return progress._replace(draws=draws, snapshot=_later(match, progress.snapshot)), report
+
+
+def _require_one_state(identity: Fingerprint, states: Any) -> None:
+    """Each rank has read ahead by its own amount, which the old recipe still decides."""
+    own = identity.follower
+    if own is not None and all(decode_progress(state).follower == own for state in states):
+        raise CheckpointError(
+            f"rank {own[0]} runs some of what an earlier rank does, so a change of recipe needs "
+            "the same states on both: give every rank the list of all ranks' states, or without "
+            "lanes that of rank 0"
+        )
 
 
 def _rank_in(plan: str) -> list[str]:
@@ -121,6 +133,8 @@ def _peeled(snapshot: Snapshot) -> tuple[list[Any], dict[str, Any]] | None:
     """The rows and errors that wait before a step, and its state. None if it must be replayed."""
     if snapshot is None or isinstance(snapshot, dict):
         return None if snapshot is None else ([], snapshot)
+    if callable(snapshot):
+        return _peeled(snapshot())
     layer, content, beneath = snapshot
     if (found := _peeled(beneath)) is None:
         return None
@@ -154,9 +168,10 @@ def _replayed(match: Match, snapshot: Snapshot, context: Context) -> Snapshot:
             )
         return node.with_inputs(*[old_plan(each) for _, each in pairs if each is not None])
 
-    plan, run = old_plan(match), context.run
-    run.exact = {*run.exact, *plan.walk()}
-    driver = open_node(plan, context.unmetered()._replace(seeds=seeds, shares=shares, workers=None))
+    plan = old_plan(match)
+    # Ranks that share this stream must come to the very same snapshot.
+    context = context._replace(seeds=seeds, shares=shares, workers=None, is_timed=False)
+    driver = open_node(plan, context.unmetered().in_lane(running=1))
     try:
         driver.restore(snapshot)
         return Unpacker().unpack(Packer().pack(driver.snapshot()))
@@ -210,6 +225,8 @@ def _state(match: Match, state: dict[str, Any], back: list[Address]) -> Snapshot
         return _branches(match, state, back)
     if "input" not in state or (isinstance(node, Window) and not match.keeps_addresses):
         raise _cannot(match, "it goes by the positions of the old recipe")
+    if node.portion is not None and node.portion.of != "steps":
+        raise _cannot(match, "its ranks stand at different places: use lanes and distribute")
     stay: list[Any] = []
     if isinstance(node, Pack):
         back = _repacked(match, state, back)

@@ -5,12 +5,13 @@ import zlib
 from collections.abc import Mapping
 from functools import partial
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgpack
 
 from feedline.dataset.packing import Packer, Unpacker, inflated
-from feedline.dataset.recipe import Stage, fixed_description, recipe_of
+from feedline.dataset.recipe import Stage, fixed_description, follower_of, recipe_of
 from feedline.engine.block import Snapshot
 from feedline.engine.epochs import Draws
 from feedline.engine.node import Node
@@ -45,6 +46,8 @@ class Fingerprint(NamedTuple):
     """Those of this rank, if a state may be joined with other ranks'."""
     counters: list[int]
     """Which of the seeds only count passes."""
+    follower: tuple[int, int] | None
+    """The rank and the world size, if an earlier rank runs the same stream at its own pace."""
 
 
 def fingerprint(plan: Node) -> Fingerprint:
@@ -66,7 +69,9 @@ def fingerprint(plan: Node) -> Fingerprint:
     names = [(group[0][0], group[-1][0]) for group in groups]
     counters = [number for number, seed in enumerate(plan.seeds) if seed.kind == "passes"]
     recipe = recipe_of(plan, digests_of)
-    return Fingerprint(descriptions, digests, names, recipe, lane_keys(plan), counters)
+    return Fingerprint(
+        descriptions, digests, names, recipe, lane_keys(plan), counters, follower_of(plan)
+    )
 
 
 def lane_keys(plan: Node) -> list[LaneKey] | None:
@@ -91,12 +96,13 @@ class Progress(NamedTuple):
     delivered: int
     snapshot: Snapshot
     recipe: Any = None
+    follower: tuple[int, int] | None = None
 
 
 def encode_state(identity: Fingerprint, progress: Progress) -> dict[str, Any]:
     """The keys and the types of their values are the same in every state of a pipeline."""
     packer, (seeds, by_share) = Packer(identity.lanes is not None), progress.draws
-    body = seeds, progress.snapshot, by_share, identity.recipe
+    body = seeds, progress.snapshot, by_share, identity.recipe, identity.follower
     state = {
         "format": FORMAT,
         "version": VERSION,
@@ -149,6 +155,7 @@ def joined(states: Any) -> Mapping[str, Any]:
     states = list(states) if isinstance(states, list | tuple) and states else [states]
     for state in states:
         check_state(state)
+    states.sort(key=itemgetter("checksum"))  # All ranks then choose alike, whatever the order.
     first: Mapping[str, Any] = states[0]
     if len(states) == 1:
         return first
@@ -212,11 +219,13 @@ def decode_progress(state: Mapping[str, Any]) -> Progress:
     try:
         body = Unpacker(partial(_saved_lanes, state)).unpack(inflated(state["position"]))
         seeds: Any
-        seeds, snapshot, by_share, recipe = (
-            body if state["version"] == VERSION else (*_version_1().body(state, body), None)
+        seeds, snapshot, by_share, recipe, follower = (
+            body if state["version"] == VERSION else (*_version_1().body(state, body), None, None)
         )
         seeds = [(saved_number(value, MASK), saved_number(epoch, MASK)) for value, epoch in seeds]
-        return Progress(Draws(seeds, bool(by_share)), state["delivered"], snapshot, recipe)
+        return Progress(
+            Draws(seeds, bool(by_share)), state["delivered"], snapshot, recipe, follower
+        )
     except (ValueError, TypeError, LookupError, zlib.error, RecursionError) as error:
         raise CheckpointError(f"the state cannot be read: {error}") from error
 

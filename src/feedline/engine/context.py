@@ -107,6 +107,8 @@ class Context(NamedTuple):
     shares: Shares = {}  # noqa: RUF012  # Never edited.
     error_count: ErrorCount | None = None
     """Inside a nested dataset, the errors that were skipped in all those of its holder."""
+    is_timed: bool = True
+    """Whether how far steps read ahead may depend on how long their work takes."""
     lane: Lane | None = None
     workers: Any = None
     """How the next lanes upstream are to run in other processes, if they are."""

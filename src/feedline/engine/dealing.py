@@ -218,7 +218,7 @@ class Dealer:
     def _learn(self, rows: Block, seconds: float) -> None:
         """Reading a stream costs about as much for one small row as for many."""
         deal, pace = self.deal, self._pace
-        if not rows or (self._is_exact and gives_batches(self.plan)):
+        if not (rows and self.context.is_timed) or (self._is_exact and gives_batches(self.plan)):
             return
         pace.weigh(rows.values)
         pace.record(len(rows), seconds)

@@ -63,6 +63,8 @@ class FinishStep(Step[Node]):
         self.workers = workers = list(workers_of(recipe))
         users = [worker for worker in workers if worker.traits.runs_user_code]
         asked = [worker.parallel_calls for worker in users or workers]
+        if not self.context.is_timed:
+            return
         self.calls = asked[0] if users else next(filter(None, asked), None)
         is_by_block = all(worker.traits.takes == "columns" for worker in users)
         traits = [node.traits for node in self.node.walk()] if self.calls or is_by_block else []
@@ -95,7 +97,7 @@ class FinishStep(Step[Node]):
             self._start_jobs()
         if self.jobs:
             return self._finish_first_job(limit)
-        size = self._task_rows()
+        size = self._task_rows() if self.context.is_timed else limit
         if self.reads_ahead and limit < size:
             before = self.input.mark()
             block = self._read_task(min(size, max(limit, _MOST_ROWS_AHEAD)))

@@ -46,7 +46,7 @@ class CycleStep(Step[Any]):
     ) -> None:
         super().__init__(node, context)
         self.block_length = block_length
-        self.parallel = parallel
+        self.parallel = parallel and context.is_timed
         self.slot_context = context.unmetered()
         self.slots: list[Driver | None] = [None] * cycle
         self.keys: list[Any] = [None] * cycle

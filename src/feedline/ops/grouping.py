@@ -93,7 +93,7 @@ class GroupingStep(UnaryStep[Grouping]):
         """Small, quick elements come in longer chunks, unless a state would hold their values."""
         start = time.perf_counter()
         block = self.input.read(self.lookahead)
-        if block:
+        if block and self.context.is_timed:
             self.pace.weigh(block.values)
             self.pace.record(len(block), time.perf_counter() - start)
             is_by_value = has_unaddressed(block.addresses)

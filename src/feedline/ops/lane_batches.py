@@ -72,8 +72,6 @@ class LaneBatchesStep(Step["LaneBatches"]):
         node = self.node
         with unskippable():
             self.ending = self.ending or ending_of(node, self.context, self.is_counted)
-        if self.ending.is_over(self.dealt):
-            return END
         dealt, move_on = (self.turns and self.turns.next_rounds(1)) or (nothing(0), lambda: None)
         filled = len(dealt.places) + len(dealt.errors)
         if not self.ending.has_step(self.dealt, filled, len(self.places)):

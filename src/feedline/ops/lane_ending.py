@@ -15,6 +15,10 @@ from feedline.machine.board import Board, board_of_group
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 _WARNING_SECONDS = 60
+_CONTRADICTION = (
+    "a pipeline like this one ended at another step in the same epoch: if they filter otherwise, "
+    "give them different epochs, or their filters different names"
+)
 
 _counts: dict[str, Any] = {}
 """By the description of a plan, the count of its passes."""
@@ -39,10 +43,6 @@ class Ending:
     def __init__(self, node: Any) -> None:
         self.node = node
 
-    def is_over(self, dealt: int) -> bool:
-        """Whether it is known without reading."""
-        return False
-
     def has_step(self, dealt: int, filled: int, places: int) -> bool:
         """Given how many of its places this rank can fill."""
         return filled == places if self.node.drop_remainder else filled > 0
@@ -50,13 +50,13 @@ class Ending:
 
 class _Never(Ending):
     def has_step(self, dealt: int, filled: int, places: int) -> bool:
-        if filled < places and (filled or self.node.world_size > 1):
+        if filled < places:
             message = (
                 "a lane of this endless pipeline has ended, and the other ranks cannot know: its "
                 "dataset is empty, or a filter keeps nothing of it"
             )
             raise fatal(ValueError(message))
-        return filled == places
+        return True
 
 
 class _Counted(Ending):
@@ -64,11 +64,14 @@ class _Counted(Ending):
         super().__init__(node)
         self.turns = min(lengths) - node.rows_of_lane + 1 if node.drop_remainder else max(lengths)
 
-    def is_over(self, dealt: int) -> bool:
-        return dealt >= self.turns
-
     def has_step(self, dealt: int, filled: int, places: int) -> bool:
-        return True
+        if dealt >= self.turns and filled and not self.node.drop_remainder:
+            message = (
+                "rows are left after the last step, as an error has taken the place of one: write "
+                "ignore_errors before lanes"
+            )
+            raise fatal(RuntimeError(message))
+        return dealt < self.turns
 
 
 class _Agreed(Ending):
@@ -81,8 +84,11 @@ class _Agreed(Ending):
         super().__init__(node)
         self.run, self.board = context.run, board
         plan = [each.describe() for each in node.walk() if not each.traits.is_transparent]
-        name = zlib.crc32(repr([_name_of(node), plan, node.world_size]).encode())
-        self.key = f"feedline/end/{name}/{context.epoch(node.seed)}/{context.scope}"
+        name = zlib.crc32(
+            repr([_name_of(node), plan, node.world_size, node.files_digest()]).encode()
+        )
+        epoch = context.seeds[node.seed][1]
+        self.key = f"feedline/end/{name}/{epoch}/{context.epoch_shift}/{context.scope}"
         self.known: dict[int, tuple[int, bool]] = {}
 
     def has_step(self, dealt: int, filled: int, places: int) -> bool:
@@ -98,8 +104,8 @@ class _Agreed(Ending):
         key = f"{self.key}/{self.node.rank}"
         told, was_last = _told.get(key, (0, False))
         if reached > told if was_last and not is_last else is_last and reached < told:
-            message = "this epoch ended at another step before: a filter must keep the same rows"
-            raise fatal(RuntimeError(message))
+            self.board.post(key, _CONTRADICTION)  # Or the others would wait for this rank.
+            raise fatal(RuntimeError(_CONTRADICTION))
         if not was_last and (is_last or reached > told):
             _told[key] = reached, is_last
             self.board.post(key, f"{reached} {is_last:d}")
@@ -111,6 +117,8 @@ class _Agreed(Ending):
             if reached > dealt or is_last:
                 return reached > dealt
             if text := self.board.look(f"{self.key}/{rank}"):
+                if text == _CONTRADICTION:
+                    raise fatal(RuntimeError(f"on rank {rank}, {text}"))
                 self.known[rank] = int(text.split()[0]), text.endswith(" 1")
                 if self.known[rank] != (reached, is_last):
                     continue

@@ -46,6 +46,8 @@ def by_lane(node: Node, lanes: int, keeps_order: bool = False) -> Node:
         raise _refusal(node, "it needs the whole stream")
     if node.traits.nests and _is_few_names(node.input, lanes):
         return Switch(_nested_by_lane(node, lanes), divides=False)
+    if isinstance(node, Take) and any(s.kind == "shuffle" and not s.reshuffles for s in node.seeds):
+        raise _refusal(node, "each lane would take other elements than a fixed shuffle holds out")
     if node.traits.pairs:
         keeps_order = _has_aligned_shuffles(node) or keeps_order
     if isinstance(node, Choose) and INFINITE_CARDINALITY not in (
@@ -113,7 +115,15 @@ def _has_aligned_shuffles(node: Node) -> bool:
     if len(ordered) > 1:
         raise _refusal(node, "the shares of its datasets might not line up")
     seeds = [{seed.given for seed in each.seeds} - {None} for each in node.inputs]
-    return sum(map(len, seeds)) > len(set().union(*seeds))
+    if sum(map(len, seeds)) == len(set().union(*seeds)):
+        return False
+    stages = [each for source in node.inputs for each in source.walk()]
+    kinds = ("shuffle", "global_shuffle", "repeat")
+    keeps_places = all(not e.inputs or e.traits.one_to_one or e.name in kinds for e in stages)
+    lengths = {each.cardinality(ALL) for each in stages if not each.inputs}
+    if not keeps_places or len(lengths - {INFINITE_CARDINALITY}) > 1:
+        raise _refusal(node, "its equally seeded datasets would be cut at different places")
+    return True
 
 
 def _is_any_order(node: Node) -> bool:
@@ -125,14 +135,15 @@ def _is_any_order(node: Node) -> bool:
 
 
 def _is_few_names(node: Node, lanes: int) -> bool:
-    """Whether it is a list of fewer files than there are lanes."""
+    """Whether it is a list of fewer files, or numbers of datasets, than there are lanes."""
     stages = node.walk()
     if not all(each.traits.passes_rows or is_by_row(each) or not each.inputs for each in stages):
         return False
     counts = [each.cardinality() for each in stages if not each.inputs]
     if min(counts) < 0 or sum(counts) >= lanes or any(e.traits.gives_records for e in stages):
         return False
-    return bool(node.certain_spec() == TensorSpec((), bytes))
+    spec = node.certain_spec()
+    return isinstance(spec, TensorSpec) and spec.shape == ()
 
 
 def _nested_by_lane(node: Any, lanes: int) -> Node:
@@ -196,7 +207,8 @@ def lane_lengths(plan: Node, lanes: int, needed: int) -> list[int]:
             return (
                 min(passes) if min(passes, default=0) < 0 else sum(map(operator.mul, passes, times))
             )
-        counts = [length(each, lane) for each in node.inputs]
+        below = node.lane_below(lane) if isinstance(node, LaneTake) else lane
+        counts = [length(each, below) for each in node.inputs]
         specs = [each.certain_spec() if node.traits.splits else None for each in node.inputs]
         copy = node.with_inputs(*map(_Counted, counts, specs))
         if isinstance(copy, LaneTake):

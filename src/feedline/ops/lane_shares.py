@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from feedline.engine.block import END, Address, Block, Recipe
 from feedline.engine.context import Context, Lane
-from feedline.engine.failures import unskippable
+from feedline.engine.failures import fatal, unskippable
 from feedline.engine.fetching import fetch, whole_request
 from feedline.engine.node import ALL, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Fetched, Node
 from feedline.engine.running import UnaryStep
@@ -18,7 +18,7 @@ from feedline.engine.work import Work
 from feedline.ops.global_shuffle import Lookup, known_length, lookup_traits
 from feedline.ops.numbering import Enumerate
 from feedline.ops.repeat import Repeat, RepeatStep
-from feedline.ops.take import Take
+from feedline.ops.take import Take, TakeStep
 from feedline.values.columns import Column, as_indices
 
 
@@ -29,11 +29,15 @@ def share_of(lane: Lane, total: int) -> range:
     is dealt out as if it had been repeated first. Within twice as many passes as there are lanes,
     each lane has had every part.
     """
-    each, odd = divmod(total, lane.lanes)
-    period = lane.lanes // math.gcd(odd, lane.lanes)
-    part = (lane.number + lane.shift - lane.passes * odd + lane.passes // period) % lane.lanes
+    (each, odd), part = divmod(total, lane.lanes), _part(lane, total)
     start = part * each + min(part, odd)
     return range(start, start + each + (part < odd))
+
+
+def _part(lane: Lane, total: int) -> int:
+    odd = total % lane.lanes
+    period = lane.lanes // math.gcd(odd, lane.lanes)
+    return (lane.number + lane.shift - lane.passes * odd + lane.passes // period) % lane.lanes
 
 
 def lane_of(context: Context) -> Lane:
@@ -174,7 +178,15 @@ class LaneRepeatStep(RepeatStep):
 
     def refuse_ending(self) -> None:
         if self.node.count is None:
-            self.context.refuse_only_errors(self.node.walk())
+            stages = self.node.walk()
+            self.context.refuse_only_errors(stages)
+            flags = "drop_remainder", "stop_on_empty"
+            if wasteful := [e for e in stages if any(getattr(e, flag, 0) for flag in flags)]:
+                message = (
+                    f"{wasteful[0].label} gives nothing for any lane's share, so the dataset would "
+                    "vanish: write repeat before it, or use fewer lanes"
+                )
+                raise fatal(ValueError(message))
         super().refuse_ending()
 
 
@@ -201,7 +213,7 @@ class LaneRepeat(Repeat):
             node = waiting.pop()
             if isinstance(node, Cut):
                 cuts.append(node)
-            elif isinstance(node, LaneRepeat | Switch) or not node.inputs:
+            elif isinstance(node, LaneRepeat | LaneTake | Switch) or not node.inputs:
                 return []
             else:
                 waiting += node.inputs
@@ -209,6 +221,13 @@ class LaneRepeat(Repeat):
 
 
 class LaneTake(Take):
+    def open(self, context: Context) -> Step[Any]:
+        return TakeStep(self, context._replace(lane=self.lane_below(lane_of(context))))
+
+    def lane_below(self, lane: Lane) -> Lane:
+        """Each part of the count goes with one share, so that every pass takes the same rows."""
+        return lane._replace(shift=_part(lane, self.count) - lane.number, passes=0)
+
     def count_in(self, context: Context) -> int:
         return len(share_of(lane_of(context), self.count))
 

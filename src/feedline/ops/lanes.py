@@ -92,7 +92,7 @@ class LanesStep(Step[Lanes]):
                 return END
             dealt, move_on = found
             move_on()
-            if dealt.errors or self.node in self.run.exact:
+            if dealt.errors or self.node in self.run.exact or not self.context.is_timed:
                 return pieces_of(dealt)
             rows = dealt.rows
             if self.context.demand.wants_objects and not rows.pending:

@@ -7,12 +7,14 @@ from feedline.engine.block import END, Backlog, Block, Piece, Pieces, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.dealing import Deal
 from feedline.engine.driver import Driver
+from feedline.engine.failures import unskippable
 from feedline.engine.node import UNKNOWN_CARDINALITY, Node, gives_batches
 from feedline.engine.options import AUTOTUNE
 from feedline.engine.running import open_node
 from feedline.engine.step import Step
 from feedline.engine.traits import Demand, Level
 from feedline.engine.turns import LOSSES_IN_A_ROW, Turns, pieces_of
+from feedline.ops.deferred_position import DeferredPosition
 from feedline.ops.map import Map
 from feedline.ops.prefetch import Prefetch
 
@@ -39,24 +41,37 @@ class WorkersStep(Step["PrefetchInWorkers"]):
             deals,
             crew._replace(size=size),
         )
-        self.regroups = size > 1 and any(e.traits.groups and not e.traits.divides for e in stages)
+        # These are where a bad element stands elsewhere for workers, who put off its function.
+        is_moved = any(
+            (
+                each.traits.buffers
+                or (each.traits.by_position and each.name != "repeat")
+                or each.traits.merges
+            )
+            and not each.traits.is_transparent
+            and any(earlier.traits.work == Level.USER for earlier in each.walk())
+            for each in stages
+        )
+        self.defers = size > 1 and is_moved
+        has_batches = any(each.traits.groups and not each.traits.divides for each in stages)
+        self.regroups = size > 1 and has_batches and not is_moved
         self.most = 1 if node in self.run.exact and gives_batches(node) else _MOST_PLACES
         self.ready = Backlog()
 
     def read(self, limit: int) -> Pieces:
         if self.ready.entries:
             return self.ready.pop(limit)
-        before = self.save()
+        before = self.turns.positions().of(0)
         if (found := self.turns.next_rounds(self.most)) is None:
             return END
         if found[0].errors:
             found = self.turns.next_rounds(min(found[0].errors) or 1) or found
         dealt, move_on = found
         if dealt.errors:
-            outcome = self._read_here() if self.regroups else None
-            if outcome is None:
-                move_on()
-            return outcome or pieces_of(dealt)
+            if self.regroups:
+                return self._read_here()
+            move_on()
+            return pieces_of(dealt)
         move_on()
         rows = dealt.rows.protected() if self.turns.crew.needs_addresses else dealt.rows
         if self.context.demand.wants_objects:
@@ -64,15 +79,13 @@ class WorkersStep(Step["PrefetchInWorkers"]):
         self.ready.append(rows, before)
         return self.ready.pop(limit) if rows else END
 
-    def _read_here(self) -> list[Piece] | None:
+    def _read_here(self) -> list[Piece]:
         """A bad element leaves a batch to the next good ones, which moves every later batch. No
         worker can know that of another's, so it is read again here, and all go on from there."""
         driver = open_node(self.node.input, self.context.unmetered())
         try:
-            try:
+            with unskippable():
                 driver.restore(self.save())
-            except Exception:
-                return None  # A buffer holds a bad element, which only the workers can put off.
             try:
                 piece: Piece = driver.read(1)
             except Exception as error:
@@ -83,7 +96,8 @@ class WorkersStep(Step["PrefetchInWorkers"]):
             driver.close()
 
     def save(self) -> Snapshot:
-        return self.ready.position() if self.ready.entries else self.turns.positions().of(0)
+        position = self.ready.position() if self.ready.entries else self.turns.positions().of(0)
+        return DeferredPosition(position) if self.defers and type(position) is tuple else position
 
     def load(self, state: Snapshot) -> None:
         self.turns.restore({0: state})
