@@ -35,6 +35,7 @@ from feedline.values.batching import concatenate
 from feedline.values.columns import Column, Columns, RaggedColumn, as_indices
 from feedline.values.elements import normalize
 from feedline.values.nest import Nest, map_structure, opened
+from feedline.values.objects import as_numpy
 from feedline.values.specs import TensorSpec
 
 
@@ -74,6 +75,7 @@ class Pack(Node):
         """The element's sequences by name; a bare sequence has the name None."""
         element = opened(element)
         features = element if isinstance(element, dict) else {None: element}
+        features = {key: as_numpy(leaf) for key, leaf in features.items()}
         if isinstance(self.length, dict) and features.keys() != self.length.keys():
             raise SpecError(
                 f"length is for {list(self.length)}, but the element has {list(features)}"

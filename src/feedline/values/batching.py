@@ -23,6 +23,7 @@ from feedline.values.arrays import (
 from feedline.values.elements import RaggedRow, normalize
 from feedline.values.memory import stacked
 from feedline.values.nest import CONTAINERS, Nest, Path, format_path
+from feedline.values.objects import as_numpy, is_foreign_array
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import (
@@ -104,7 +105,7 @@ def dense_arrays(path: Path, column: Column, kinds: set[type]) -> Column:
         )
     return [
         to_array(leaf) if isinstance(leaf, np.ndarray | np.generic) else _boxed(leaf)
-        for leaf in map(normalize, column)
+        for leaf in map(as_numpy, map(normalize, column))
     ]
 
 
@@ -231,7 +232,8 @@ def stack_ragged_column(
     splits_dtype: Any, specs: dict[Path, Any], path: Path, column: Column, kinds: set[type]
 ) -> Any:
     """One leaf of `ragged_stack`, from its rows."""
-    if type(None) in kinds or not any(issubclass(kind, np.ndarray | list) for kind in kinds):
+    has_arrays = any(issubclass(kind, np.ndarray | list) for kind in kinds)
+    if type(None) in kinds or not (has_arrays or is_foreign_array(column[0])):
         return stack_column(path, column, kinds)
     arrays = dense_arrays(path, column, kinds)
     rank = common_rank(path, arrays)

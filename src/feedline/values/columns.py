@@ -29,6 +29,7 @@ from feedline.values.elements import (
     shared,
 )
 from feedline.values.nest import Nest
+from feedline.values.objects import as_numpy
 from feedline.values.ragged import RaggedTensor
 from feedline.values.rows import in_row_order, unstack
 from feedline.values.sparse import SparseTensor
@@ -278,6 +279,7 @@ def rows(column: Column, copies: bool = True) -> list[Any]:
 
 def from_batch(batch: Nest, count: int) -> Column:
     """The `count` rows of a batch. Arrays stay views of it."""
+    batch = as_numpy(batch)
     if type(batch) in _PLAIN_ARRAYS and batch.dtype.isnative and not holds_objects(batch):
         return np.asarray(batch)
     if nest.is_nested(batch):

@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -264,8 +265,9 @@ def _object_bytes(value: Any, depth: int) -> int:
     if isinstance(value, DatasetValue):
         return sys.getsizeof(value) + nbytes(value.held_in_memory(), depth)
     # Other libraries' arrays say how large they are.
-    if isinstance(size := getattr(value, "nbytes", None), int):
-        return size
+    with suppress(RuntimeError):  # PyTorch's sparse tensors do not.
+        if isinstance(size := getattr(value, "nbytes", None), int):
+            return size
     if hasattr(value, "getbands"):  # A picture of Pillow's.
         return int(value.width * value.height * len(value.getbands()))
     parts = gc.get_referents(value) if depth and not callable(value) else []

@@ -10,6 +10,7 @@ from feedline.values import nest
 from feedline.values.arrays import Array, concatenated_ranges, filled, integers
 from feedline.values.batching import Column, common_rank, concatenate, map_columns
 from feedline.values.nest import CONTAINERS, Nest, Path, format_path
+from feedline.values.objects import as_numpy, is_foreign_array
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import ArraySpec, RaggedTensorSpec, TensorSpec
@@ -38,7 +39,7 @@ def _count_rows(value: Nest, path: Path, counts: dict[int, Path]) -> None:
             _count_rows(value[key], (*path, key), counts)
     elif isinstance(value, (np.ndarray, RaggedTensor, SparseTensor)) and value.ndim:
         counts.setdefault(value.shape[0] or 0, path)
-    elif isinstance(value, list):
+    elif isinstance(value, list) or (is_foreign_array(value) and value.ndim):
         counts.setdefault(len(value), path)
     else:
         raise ValueError(
@@ -52,6 +53,7 @@ def take_rows(batch: Nest, indices: Any) -> Nest:
     rows = integers(indices, "indices")
 
     def take(leaf: Any) -> Any:
+        leaf = as_numpy(leaf)
         if isinstance(leaf, np.ndarray):
             # `take` is quicker, but first copies the whole of an array that has gaps.
             return leaf.take(rows, axis=0) if leaf.flags.c_contiguous else leaf[rows]
@@ -140,7 +142,7 @@ def _concat_column(path: Path, column: Column, kinds: set[type]) -> Any:
     if list in kinds:
         column = [np.fromiter(leaf, object) if type(leaf) is list else leaf for leaf in column]
     if SparseTensor not in kinds:
-        return concatenate(path, column)
+        return concatenate(path, list(map(as_numpy, column)))
     if len(kinds) > 1:
         raise SpecError(f"cannot batch {format_path(path)}: it is sparse in only some elements")
     common_rank(path, column)

@@ -13,6 +13,7 @@ from feedline.values.arrays import DType, as_dtype, dtype_name, dtype_of, to_arr
 from feedline.values.dataset_value import DatasetValue
 from feedline.values.elements import normalize
 from feedline.values.nest import Nest
+from feedline.values.objects import as_numpy
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
@@ -242,6 +243,7 @@ def spec_of(value: Nest) -> Nest:
 
 
 def _leaf_spec(leaf: Any) -> Spec:
+    leaf = as_numpy(leaf)
     if isinstance(leaf, np.ndarray | np.generic | bytes):
         array = to_array(leaf)
         return TensorSpec(array.shape, dtype_of(array))
