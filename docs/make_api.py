@@ -88,6 +88,7 @@ INTERNAL_METHODS = {
     "has_given_features",
     "infer_spec",
     "resolve",
+    "sampler",
     "whole",
     "with_shape",
 }

@@ -13,6 +13,7 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="dummy",
     AWS_SECRET_ACCESS_KEY="dummy",
     FLWR_TELEMETRY_ENABLED="0",
+    HF_HUB_OFFLINE="1",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
 

@@ -1,25 +1,51 @@
 """What the frameworks' loaders share: epochs, reading ahead, and a state that suits many ranks."""
 
 import base64
+import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgpack
 
 from feedline.backports import Self
 from feedline.dataset.dataset import Dataset
-from feedline.dataset.draws import begin_epoch
+from feedline.dataset.draws import begin_epoch, draws_at, set_upcoming
 from feedline.dataset.iterator import Iterator
 from feedline.engine import arguments
 from feedline.engine.epochs import MOST_LOOKS, Pass
 from feedline.engine.handle import node_of
+from feedline.engine.node import Node
 from feedline.errors import CheckpointError
 from feedline.ops.shard import Shard
 from feedline.ops.shares import suits_any_rank
 
 VERSION = 1
 SHARED_KEY = "all_ranks"
+
+States = Mapping[str, str] | Sequence[Mapping[str, str]]
+"""One rank's state, or those of several, in a list or merged into one dict."""
+
+
+class Position(NamedTuple):
+    epoch: int
+    state: Callable[[], Mapping[str, Any]]
+    """Gives the iterator's."""
+
+    @property
+    def step(self) -> int:
+        """How many elements of the epoch lie before it."""
+        return int(self.state()["delivered"])
+
+
+class Transfer:
+    """How elements get to the consumer, and how long it has waited for them."""
+
+    def __init__(
+        self, send: Callable[[Any], Any], receive: Callable[[Any], Any], depth: int
+    ) -> None:
+        self.send, self.receive, self.depth = send, receive, depth
+        self.waited_seconds = 0.0
 
 
 class _Entry(NamedTuple):
@@ -29,18 +55,10 @@ class _Entry(NamedTuple):
 
 
 class Epoch:
-    """One pass of a loader, with up to `depth` elements on their way to a device."""
+    """One pass of a loader, with some elements on their way to a device."""
 
-    def __init__(
-        self,
-        iterator: Iterator,
-        number: int,
-        send: Callable[[Any], Any],
-        receive: Callable[[Any], Any],
-        depth: int,
-    ) -> None:
-        self.iterator = iterator
-        self._send, self._receive, self._depth = send, receive, depth
+    def __init__(self, iterator: Iterator, number: int, transfer: Transfer) -> None:
+        self.iterator, self._transfer = iterator, transfer
         self._restored: Mapping[str, Any] | None = None
         self.start(number)
 
@@ -48,6 +66,7 @@ class Epoch:
         """Begins at the iterator's position."""
         self.number = number
         self.state = self.iterator.bookmark()
+        self.beginning = self.position
         self.use = Pass()
         self.is_unclaimed = True
         self.has_ended = False
@@ -56,12 +75,16 @@ class Epoch:
         self._unsent: list[Any] = []
         """Keeps an element through a Ctrl-C that comes while it is being sent."""
 
-    def receive(self) -> Any:
-        ahead = self._ahead
-        while len(ahead) <= self._depth and not (ahead and ahead[-1].is_error):
+    @property
+    def position(self) -> Position:
+        return Position(self.number, self.state)
+
+    def _read_ahead(self, count: int) -> None:
+        ahead, began = self._ahead, time.perf_counter()
+        while len(ahead) < count and not (ahead and ahead[-1].is_error):
             try:
                 self._unsent = self._unsent or [next(self.iterator)]
-                outcome, is_error = self._send(self._unsent[0]), False
+                outcome, is_error = self._transfer.send(self._unsent[0]), False
             except StopIteration:
                 # A new one has no traceback, whose cycle would keep a dropped epoch's batches.
                 outcome, is_error = StopIteration(), True
@@ -69,10 +92,21 @@ class Epoch:
                 outcome, is_error = error, True
             ahead.append(_Entry(outcome, is_error, self.iterator.bookmark()))
             self._unsent = []
+        self._transfer.waited_seconds += time.perf_counter() - began
+
+    def is_spent(self) -> bool:
+        """Whether no element is left, which it reads ahead to find out."""
+        self._read_ahead(1)
+        return self._ahead[0].is_error and isinstance(self._ahead[0].outcome, StopIteration)
+
+    def receive(self) -> Any:
+        self._read_ahead(1 + self._transfer.depth)
+        ahead = self._ahead
         if self.is_closed:
             raise StopIteration  # The loop ends, but the state stays inside the epoch.
         self.is_unclaimed = False
-        outcome = ahead[0].outcome if ahead[0].is_error else self._receive(ahead[0].outcome)
+        outcome = ahead[0].outcome
+        outcome = outcome if ahead[0].is_error else self._transfer.receive(outcome)
         _, is_error, self.state = ahead.popleft()
         if not is_error:
             self.use.delivered += 1
@@ -108,17 +142,17 @@ class Loop:
     """What a `for` loop holds, so that the loader can tell when one was dropped unread."""
 
     def __init__(self, epoch: Epoch) -> None:
-        self._epoch = epoch
+        self.epoch = epoch
         epoch.is_unclaimed, epoch.use = False, Pass(self)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        return self._epoch.receive()
+        return self.epoch.receive()
 
     def close(self) -> None:
-        self._epoch.close()
+        self.epoch.close()
 
 
 class BaseLoader:
@@ -137,7 +171,8 @@ class BaseLoader:
         """`send` starts an element's transfer; `receive` hands what it returned to the consumer."""
         self._stage = node_of(dataset, "dataset")
         self.dataset = dataset
-        self._transfer = send, receive, arguments.integer("prefetch", prefetch, at_least=0)
+        depth = arguments.integer("prefetch", prefetch, at_least=0)
+        self._transfer = Transfer(send, receive, depth)
         self._latest: Epoch | None = None
         self._looped: Epoch | None = None
         self._looks = 0
@@ -145,11 +180,12 @@ class BaseLoader:
     def _ranks(self) -> tuple[int, int]:
         raise NotImplementedError
 
-    def _begin_epoch(self) -> Epoch:
-        number = 0 if self._latest is None else self._latest.number + 1
+    def _begin_epoch(self, number: int | None = None) -> Epoch:
+        if number is None:
+            number = 0 if self._latest is None else self._latest.number + 1
         # The loader tells looks itself, as its iterator reads ahead of what was received.
         iterator = Iterator(self._stage, begin_epoch(self._stage, Pass()))
-        self._latest = Epoch(iterator, number, *self._transfer)
+        self._latest = Epoch(iterator, number, self._transfer)
         return self._latest
 
     def _current(self) -> Epoch:
@@ -157,6 +193,9 @@ class BaseLoader:
         return self._begin_epoch() if latest is None or latest.has_ended else latest
 
     def __iter__(self) -> Loop:
+        return Loop(self._epoch_to_loop())
+
+    def _epoch_to_loop(self) -> Epoch:
         epoch = self._latest
         if epoch is None or not epoch.is_unclaimed:
             self._looks = self._looks + 1 if epoch is not None and epoch.use.is_look else 0
@@ -167,7 +206,24 @@ class BaseLoader:
         if epoch.is_closed:
             epoch.restore(epoch.number, epoch.state())
         self._looped = epoch
-        return Loop(epoch)
+        return epoch
+
+    def _position_for_copy(self) -> Position | None:
+        """That of its state, but without a look. None if the loader is as new."""
+        if self._latest is None:
+            return None
+        return self._latest.beginning if self._latest.use.is_look else self._current().position
+
+    def _replan(self, stage: Node) -> None:
+        """Goes on with the same plan as another rank."""
+        position = self._position_for_copy()
+        self.close()
+        self._stage, self._latest, self._looped = stage, None, None
+        if position is not None:
+            self._restore(position.epoch, position.state())
+
+    def _restore(self, number: int, position: Mapping[str, Any]) -> None:
+        (self._latest or self._begin_epoch()).restore(number, position)
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -179,6 +235,22 @@ class BaseLoader:
     def epoch(self) -> int:
         """The number, from 0, of the epoch under way, or after its end that of the next one."""
         return 0 if self._latest is None else self._latest.number + self._latest.has_ended
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next loop this epoch. A position that was restored inside it is kept."""
+        epoch, latest = arguments.integer("epoch", epoch, at_least=0), self._latest
+        if latest is not None and latest.number == epoch:
+            if latest.use.is_look:
+                latest.rewind()
+            if latest.is_unclaimed:
+                return
+        set_upcoming(self._stage, draws_at(self._stage, epoch))
+        self._begin_epoch(epoch)
+
+    @property
+    def waited_seconds(self) -> float:
+        """How long all loops so far have waited for elements."""
+        return self._transfer.waited_seconds
 
     def stats(self) -> Any:
         """`Iterator.stats` for the latest loop."""
@@ -204,26 +276,41 @@ class BaseLoader:
 
         It is a single string, under a key that ranks share only if any of their states suits all.
         """
-        epoch = self._current()
-        fields = [VERSION, epoch.number, *self._ranks(), epoch.state()]
+        return self._state_at(self._current().position)
+
+    def _state_at(self, position: Position) -> dict[str, str]:
+        fields = [VERSION, position.epoch, *self._ranks(), position.state()]
         packed = msgpack.packb(fields, unicode_errors="surrogatepass")
         return {self._key(): base64.b64encode(packed).decode()}
 
-    def load_state_dict(self, state: Mapping[str, str]) -> None:
-        """Makes the next loop, or the one under way, continue from a state."""
-        number, saver, position = _unpacked(state)
+    def load_state_dict(self, state: States) -> None:
+        """Makes the next loop, or the one under way, continue from a state.
+
+        Given the states of several ranks, in a list or merged into one dict, it takes its own.
+        """
+        number, saver, position = _unpacked(state, self._key())
         # A position names its shard itself, and is refused by another.
         if not (suits_any_rank(self._stage) or self._shards() or saver == self._ranks()):
             raise CheckpointError(
                 "the state is that of rank {} of {}, and this is rank {} of {}: only a pipeline "
                 "that ends in distribute can move between ranks".format(*saver, *self._ranks())
             )
-        (self._latest or self._begin_epoch()).restore(number, position)
+        self._restore(number, position)
 
 
-def _unpacked(state: Mapping[str, str]) -> tuple[int, tuple[int, int], dict[str, Any]]:
+def merged(states: States) -> dict[str, str]:
+    """Ranks share a key only where any one's value serves them all."""
+    parts = [states] if isinstance(states, Mapping) else states
+    return {key: text for state in reversed(parts) for key, text in state.items()}
+
+
+def _unpacked(states: States, key: str) -> tuple[int, tuple[int, int], dict[str, Any]]:
     try:
-        (text,) = state.values()
+        texts = merged(states)
+        if not texts:
+            raise ValueError("it is empty")
+        # Another rank's will be refused, by a message that says what differs.
+        text = texts.get(key, next(iter(texts.values())))
         packed = base64.b64decode(text, validate=True)
         version, *fields = msgpack.unpackb(packed, unicode_errors="surrogatepass")
         if version != VERSION:

@@ -8,8 +8,11 @@ import numpy as np
 
 from feedline.backports import add_note
 from feedline.dataset.dataset import Dataset
+from feedline.dataset.division import fitted, is_divided
 from feedline.dataset.loader import BaseLoader
 from feedline.engine.node import UNKNOWN_CARDINALITY
+from feedline.jax.rows import data_parallel_ranks, joined, spans_processes, splits_later_axes
+from feedline.machine.ranks import Ranks
 from feedline.ops.distribute import Distribute
 from feedline.values import nest
 from feedline.values.nest import Nest, Path, format_path
@@ -20,22 +23,28 @@ class Loader(BaseLoader):
 
     `sharding` is a `Sharding` or a device, or a nest of them that matches the top of each element;
     None means the default device. A sharding that spans processes joins their slices into one
-    global array. Strings, ragged and sparse values and other objects stay on the host.
+    global array, and `distribute` divides as it divides the first axis. Strings, ragged and sparse
+    values and other objects stay on the host.
     """
 
     def __init__(self, dataset: Dataset, sharding: Any = None, *, prefetch: int = 2) -> None:
-        super().__init__(dataset, functools.partial(_put, sharding, ()), _as_it_is, prefetch)
-        if any(map(_spans_processes, jax.tree_util.tree_leaves(sharding))):
+        spanning = list(filter(spans_processes, jax.tree_util.tree_leaves(sharding)))
+        ranks = data_parallel_ranks(spanning)
+        super().__init__(dataset, functools.partial(_put, ranks, sharding, ()), _as_it_is, prefetch)
+        if spanning:
+            if not is_divided(self._stage) and any(map(splits_later_axes, spanning)):
+                raise ValueError(
+                    "the sharding splits an axis other than the first among processes, and the "
+                    "pipeline does not say which rows are this one's: end it with distribute"
+                )
+            processes = len({device.process_index for device in spanning[0].device_set})
+            self._stage = fitted(self._stage, ranks, processes, "the sharding", allows_whole=False)
             for stage in self._stage.walk():
                 if isinstance(stage, Distribute):
                     _require_equal_slices(stage)
 
     def _ranks(self) -> tuple[int, int]:
         return jax.process_index(), jax.process_count()
-
-
-def _spans_processes(sharding: Any) -> bool:
-    return isinstance(sharding, jax.sharding.Sharding) and not sharding.is_fully_addressable
 
 
 def _require_equal_slices(stage: Distribute) -> None:
@@ -55,35 +64,28 @@ def _as_it_is(element: Nest) -> Nest:
     return element
 
 
-def _put(sharding: Any, path: Path, value: Nest) -> Nest:
+def _put(ranks: Ranks, sharding: Any, path: Path, value: Nest) -> Nest:
     if nest.is_nested(sharding):
         nest.check_same_level(value, sharding, path)
     if nest.is_nested(value):
         parts = nest.opened(value)
         part = nest.opened(sharding).__getitem__ if nest.is_nested(sharding) else lambda _: sharding
-        return nest.rebuild(value, [_put(part(k), (*path, k), parts[k]) for k in nest.keys(parts)])
+        sent = [_put(ranks, part(key), (*path, key), parts[key]) for key in nest.keys(parts)]
+        return nest.rebuild(value, sent)
     if isinstance(value, jax.Array) and not (
-        _spans_processes(sharding) and value.is_fully_addressable
+        spans_processes(sharding) and value.is_fully_addressable
     ):
         return jax.device_put(value, sharding)
     if not isinstance(value, np.ndarray | np.generic | jax.Array) or not _is_numeric(value.dtype):
         return value
     try:
         array = _narrowed(np.asarray(value))
-        if _spans_processes(sharding):
-            return _joined(sharding, array)
+        if spans_processes(sharding):
+            return joined(array, sharding, ranks)
         return jax.device_put(array, sharding)
     except ValueError as error:
         add_note(error, f"while sending {format_path(path)} to its devices")
         raise
-
-
-def _joined(sharding: Any, array: np.ndarray[Any, Any]) -> Any:
-    if join := getattr(jax, "make_array_from_process_local_data", None):
-        return join(sharding, array)
-    from jax.experimental import multihost_utils  # Before JAX 0.4.29.
-
-    return multihost_utils.host_local_array_to_global_array(array, sharding.mesh, sharding.spec)
 
 
 def _is_numeric(dtype: np.dtype[Any]) -> bool:

@@ -94,6 +94,8 @@ def running_ranks() -> Ranks:
     if world_size > 1 and "RANK" not in os.environ:
         if (launched := _launched_ranks()) and launched[1] == world_size:
             return launched
+        if os.environ.get("NODE_RANK") == "0" and "LOCAL_RANK" in os.environ:
+            return int(os.environ["LOCAL_RANK"]), world_size  # As Lightning starts its ranks.
         raise RuntimeError(
             f"WORLD_SIZE is {world_size} but RANK is not set, so distribute cannot tell its rank: "
             "build the pipeline after init_process_group, or pass rank= and world_size="

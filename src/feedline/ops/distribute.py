@@ -90,6 +90,12 @@ class Distribute(Batch):
         if self.follows_framework and not state["is_for_child"]:
             self.rank, self.world_size = running_ranks()
 
+    def as_rank(self, rank: int, world_size: int) -> "Distribute":
+        """A copy for a loader that knows the data-parallel ranks better than the framework."""
+        copy = self.with_inputs(*self.inputs)
+        copy.rank, copy.world_size, copy.follows_framework = rank, world_size, False
+        return copy
+
     @property
     def traits(self) -> Traits:  # type: ignore[override]
         return super().traits._replace(divides=Level.USER)

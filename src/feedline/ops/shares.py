@@ -95,7 +95,9 @@ def _number(seed: Seed, divisions: Divisions) -> int:
     return share
 
 
-def require_same_order_on_all_ranks(source: Node, divider: str) -> None:
+def require_same_order_on_all_ranks(
+    source: Node, divider: str, harm: str = "overlapping elements"
+) -> None:
     """Refuses a plan in which each process would draw its own order, so that ranks overlap."""
     waiting = [(source, False)]
     while waiting:
@@ -105,7 +107,7 @@ def require_same_order_on_all_ranks(source: Node, divider: str) -> None:
         if draws and (values_matter or node.name != "random_map"):
             message = (
                 f"{node.name} has no seed, so each rank would draw its own and {divider} would "
-                "give them overlapping elements: pass the same seed= on all ranks"
+                f"give them {harm}: pass the same seed= on all ranks"
             )
             raise fatal(ValueError(message))
         waiting += [(before, values_matter or node.traits.reads_values) for before in node.inputs]

@@ -22,6 +22,7 @@ from feedline.ops.global_shuffle import known_length
 from feedline.ops.worker_share import WorkerShare
 from feedline.torch.epochs import Epochs
 from feedline.torch.tensors import to_tensors
+from feedline.torch.trainers.sharding import refuse_second_division
 from feedline.values.generators import global_generators, reseed
 from feedline.values.reach import generators_of
 
@@ -44,6 +45,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch, in persistent workers too."""
         epoch = arguments.integer("epoch", epoch, at_least=0)
+        refuse_second_division(self._stage)
         draws = self._epochs.upcoming()
         self._epochs.set_upcoming(draws._replace(seeds=[(seed, epoch) for seed, _ in draws.seeds]))
 

@@ -1,0 +1,33 @@
+"""The loop that a loader runs in."""
+
+from collections.abc import Callable
+from typing import Any
+
+from feedline.dataset.loader import Loop
+
+
+class Host:
+    """The user's own loop. A subclass fits the loader to a trainer, its `owner`."""
+
+    def __init__(self, loader: Any, owner: Any = None) -> None:
+        self.loader, self.owner = loader, owner
+
+    def loop(self) -> Loop:
+        return Loop(self.loader._epoch_to_loop())
+
+    def own_epoch(self, epoch: int) -> int:
+        """The loader's number for an epoch that the trainer names."""
+        return epoch
+
+    def state(self) -> dict[str, str]:
+        state: dict[str, str] = self.loader._state_at(self.loader._current().position)
+        return state
+
+    def after_load(self) -> None:
+        pass
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Sends calls of one object's method to `wrapper(method, ...)`, where it offers no hook."""
+    method = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: wrapper(method, *args, **kwargs))
