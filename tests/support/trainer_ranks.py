@@ -183,6 +183,10 @@ def on_meshes(folder):
     return Run(before), first_epoch(loading), run.batches
 
 
+def with_a_rank_left_empty(folder):
+    return trainers.language_model_results(folder)
+
+
 JOBS = {name: partial(resumed_everywhere, run) for name, run in RUNS.items()} | {
     job.__name__: job
     for job in (
@@ -193,6 +197,7 @@ JOBS = {name: partial(resumed_everywhere, run) for name, run in RUNS.items()} | 
         saved_by_rank_0_alone,
         evaluated,
         on_meshes,
+        with_a_rank_left_empty,
     )
 }
 

@@ -289,3 +289,24 @@ def assert_evaluates_each_example_once(folder):
     output = new_trainer(Run(), folder, None).predict(held_out)
     assert output.predictions.tolist() == list(chain(*global_batches()[:5]))
     assert math.isclose(output.metrics["test_loss"], (EXAMPLES - 1) / 2, rel_tol=1e-6)
+
+
+def language_model_results(folder):
+    """The weights and held-out loss of a real model, on data whose last batch is one row."""
+    import transformers
+
+    transformers.set_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    model = transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=16, num_hidden_layers=1, **sizes)
+    )
+    tokens = np.random.default_rng(0).integers(16, size=(7, 5))
+    ds = fl.Dataset.from_tensor_slices({"input_ids": tokens, "labels": tokens}).distribute(3)
+    arguments = transformers.TrainingArguments(
+        str(folder), use_cpu=True, optim="sgd", learning_rate=0.5, save_strategy="no", report_to=[]
+    )
+    trainer = transformers.Trainer(model, arguments, train_dataset=fl.torch.Loader(ds))
+    trainer.train()
+    output = trainer.predict(fl.torch.Loader(ds))
+    assert output.label_ids.tolist() == tokens.tolist()
+    return model.state_dict(), output.metrics["test_loss"], torch.from_numpy(output.predictions)

@@ -30,13 +30,16 @@ def fitted(plan: Node, ranks: Ranks, processes: int, origin: str, allows_whole: 
     accepts `distribute(n, rank=0, world_size=1)` on any number of ranks.
     """
     if processes > ranks[1]:
-        require_same_order_on_all_ranks(plan, origin, "different rows where they need the same")
+        require_same_order_on_all_ranks(plan, origin, for_copies=True)
     if processes > 1 and not any(isinstance(node, Distribute) for node in plan.walk()):
         _check_shares(plan, ranks, processes > ranks[1], origin)
     copies: dict[Node, Node] = {}
     for node in dict.fromkeys(plan.walk()):
         inputs = tuple(copies[source] for source in node.inputs)
-        copy = node if inputs == node.inputs else node.with_inputs(*inputs)
+        copy = node
+        if inputs != node.inputs:
+            copy = node.with_inputs(*inputs)
+            copy.refresh()
         if isinstance(copy, Distribute):
             own = copy.rank, copy.world_size
             if copy.follows_framework:

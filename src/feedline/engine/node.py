@@ -103,6 +103,9 @@ class Node:
         Node.__init__(copy, *inputs, seed=self.seed)
         return copy
 
+    def refresh(self) -> None:
+        """Called on a copy whose inputs are another rank's, to drop what it took from the old."""
+
     def walk(self) -> list["Node"]:
         """Every node of the plan, each after its inputs."""
         nodes, waiting = [], [self]

@@ -131,6 +131,12 @@ class Cache(Node):
         super().__init__(source)
         self.store = FileStore(filename, source, key) if filename else MemoryStore()
 
+    def refresh(self) -> None:
+        if isinstance(self.store, FileStore):
+            self.store = FileStore(self.store.filename, self.input, self.store.key)
+        else:
+            self.store = MemoryStore()
+
     def content(self, context: Context) -> str:
         """Tells apart the orders that different draws of the missing seeds would give."""
         own: list[str] = []

@@ -102,7 +102,10 @@ class RandomKeys(Numbering):
 
     def __init__(self, source: Node, seed: SupportsIndex | None) -> None:
         super().__init__(source, seed=Seed(self.name, seed, source.seeds))
-        self.dividers = [node for node in source.walk() if node.name in ("distribute", "shard")]
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.dividers = [node for node in self.input.walk() if node.name in ("distribute", "shard")]
 
     def labels(self, context: Context, numbers: Sequence[int]) -> Column:
         key, epoch = context.key(self.seed), context.epoch(self.seed)

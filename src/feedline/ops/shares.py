@@ -95,11 +95,13 @@ def _number(seed: Seed, divisions: Divisions) -> int:
     return share
 
 
-def require_same_order_on_all_ranks(
-    source: Node, divider: str, harm: str = "overlapping elements"
-) -> None:
-    """Refuses a plan in which each process would draw its own order, so that ranks overlap."""
-    waiting = [(source, False)]
+def require_same_order_on_all_ranks(source: Node, divider: str, for_copies: bool = False) -> None:
+    """Refuses a plan in which each process would draw its own order, so that ranks overlap.
+
+    `for_copies` is for processes that must get the very same values.
+    """
+    harm = "different rows where they need the same" if for_copies else "overlapping elements"
+    waiting = [(source, for_copies)]
     while waiting:
         node, values_matter = waiting.pop()
         seed = node.seed

@@ -4,12 +4,14 @@ import collections
 import gc
 import io
 import itertools
+import pickle
 import weakref
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from support.clock import CLOCK
 from support.pipelines import events, failing_at
 
 import feedline as fl
@@ -286,3 +288,65 @@ def test_a_state_of_version_1_loads():
         }
     )
     assert (loader.epoch, lists(loader)) == (1, [[2, 5], [3, 0]])
+
+
+def test_set_epoch_chooses_the_order_and_keeps_a_position_restored_in_it():
+    epochs = [lists(batches().iterator(epoch)) for epoch in range(4)]
+    loader, resumed = Loader(batches()), Loader(batches())
+    for epoch in (2, 2, 0):
+        loader.set_epoch(epoch)
+        assert (loader.epoch, lists(loader)) == (epoch, epochs[epoch])
+    next(iter(loader))
+    resumed.load_state_dict(saved(loader))
+    next(iter(resumed))
+    resumed.set_epoch(1)
+    assert [lists(resumed), lists(resumed)] == [epochs[1][1:], epochs[2]]
+    resumed.load_state_dict(saved(loader))
+    resumed.set_epoch(3)
+    assert lists(resumed) == epochs[3]
+
+
+def test_the_wait_adds_up_over_epochs_and_leaves_out_the_step(made_up_time):
+    def slow(number):
+        CLOCK.spend(0.25)
+        return number
+
+    loader = Loader(fl.Dataset.range(4).map(slow).batch(2))
+    assert loader.waited_seconds == 0
+    for _ in range(2):
+        for _ in loader:
+            CLOCK.spend(10)
+    assert loader.waited_seconds == pytest.approx(2, abs=0.1)
+
+
+def test_a_rank_takes_its_own_from_the_states_of_all(monkeypatch):
+    def loader(rank):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        return Loader(fl.Dataset.range(6).shard(2, rank))
+
+    states = []
+    for rank in range(2):
+        next(iter(saving := loader(rank)))
+        states.append(saving.state_dict())
+    for given in states, states[0] | states[1]:
+        (resumed := loader(1)).load_state_dict(given)
+        assert lists(resumed) == [3, 5]
+    with pytest.raises(fl.CheckpointError, match="index=0"):
+        loader(1).load_state_dict(states[:1])
+
+
+def test_it_resumes_at_the_same_points_as_a_stateful_data_loader():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+
+    def resumed(make, calls):
+        saving, loading = make(), make()
+        running = iter(saving)
+        for _ in range(calls):
+            next(running, None)
+        loading.load_state_dict(pickle.loads(pickle.dumps(saving.state_dict())))
+        return len(loading), lists(loading), lists(loading)
+
+    for calls in range(5):
+        expected = resumed(lambda: stateful(range(5), batch_size=2), calls)
+        assert resumed(lambda: Loader(fl.Dataset.range(5).batch(2)), calls) == expected

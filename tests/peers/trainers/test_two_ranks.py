@@ -4,9 +4,10 @@ import pickle
 import sys
 
 import pytest
+import torch
 from support.launching import run_ranks
 from support.trainer_ranks import RUNS
-from support.trainers import STEPS, assert_goes_on, global_batches, joined
+from support.trainers import STEPS, assert_goes_on, global_batches, joined, language_model_results
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback"),
@@ -84,3 +85,9 @@ def test_tensor_parallel_ranks_get_the_same_rows(results):
     assert joined(before) == global_batches()[:1]
     assert list(after) == [global_batches()[1:5]] * 2
     assert list(under_lightning) == [global_batches()] * 2
+
+
+def test_a_model_learns_the_same_from_uneven_and_empty_slices(results, tmp_path):
+    alone = language_model_results(tmp_path)
+    for rank in results("with_a_rank_left_empty"):
+        torch.testing.assert_close(rank, alone, rtol=0, atol=1e-5)

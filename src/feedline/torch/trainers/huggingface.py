@@ -11,6 +11,7 @@ from feedline.errors import CheckpointError
 from feedline.torch.trainers import rank_files
 from feedline.torch.trainers.accelerate import AccelerateHost
 from feedline.torch.trainers.host import wrap
+from feedline.torch.trainers.huggingface_slices import compute_loss, prediction_step, row_count
 
 _DEFAULT_COLLATORS = ("default_data_collator", "DefaultDataCollator", "DataCollatorWithPadding")
 _REORDERING = ("group_by_length", "batch_rebalance")
@@ -56,8 +57,7 @@ class TrainerHost(AccelerateHost):
                 lambda batches: batches[0], self._description
             )
             batch = keep([dict(batch)])
-        values = batch.values() if isinstance(batch, Mapping) else ()
-        self._rows = next((len(x) for x in values if torch.is_tensor(x) and x.ndim), None)
+        self._rows = row_count(batch)
         return batch
 
     def per_row(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -100,6 +100,8 @@ def _fit_trainer(trainer: Any) -> None:
     wrap(trainer, "get_resumed_dataloader", _skip_unless_restored)
     wrap(trainer, "_prepare_for_training", partial(_start, trainer))
     wrap(trainer, "_save_rng_state", partial(_save, trainer))
+    wrap(trainer, "compute_loss", compute_loss)
+    wrap(trainer, "prediction_step", partial(prediction_step, trainer))
     trainer.gather_function = trainer.accelerator.gather_for_metrics
 
 
