@@ -66,6 +66,7 @@ PAGES = {
     "dataset.iterator.Iterator.skipped_errors": "pipelines.md#errors",
     "dataset.iterator.Iterator.stats": "pipelines.md#finding-the-slow-stage",
     "dataset.loader": "training.md#a-loaders-state",
+    "dataset.loader.BaseLoader.waited_seconds": "training.md#length-and-waiting-time",
     "dataset.tables.ParquetDataset": "tables-and-conversion.md#parquet-in-a-pipeline",
     "engine.processes": "training.md#worker-processes",
     "dataset.readers": "records.md",
@@ -75,6 +76,9 @@ PAGES = {
     "testing.features": "features.md#your-own-connector",
     "torch": "training.md#pytorch",
     "torch.embedding": "embedding-tables.md#pytorch",
+    "torch.loader.Loader.load_state_dict": "training.md#a-loaders-state",
+    "torch.loader.Loader.set_epoch": "training.md#a-loaders-state",
+    "torch.loader.Loader.state_dict": "training.md#a-loaders-state",
     "torch.sharded": "embedding-tables.md#sharding",
     "values": "values.md",
 }

@@ -319,3 +319,13 @@ def test_a_collated_batch_may_have_leaves_without_rows():
     assert padded == [([5, 5], [True, False]), ([5, 5], [False, False])]
     with pytest.raises(ValueError, match=r'empty slice.*remainder="pad"'):
         last_steps("short", lambda ids: types.SimpleNamespace(ids=ids))
+
+
+def test_ranks_that_lightning_starts_on_its_first_machine_are_found(monkeypatch):
+    monkeypatch.delenv("RANK", raising=False)
+    for name, value in {"WORLD_SIZE": "4", "LOCAL_RANK": "1", "NODE_RANK": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert fl.Dataset.range(4).distribute(4).get_single_element().tolist() == [1]
+    monkeypatch.setenv("NODE_RANK", "1")
+    with pytest.raises(RuntimeError, match="RANK is not set"):
+        fl.Dataset.range(4).distribute(4)

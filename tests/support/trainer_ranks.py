@@ -180,7 +180,12 @@ def on_meshes(folder):
     module.configure_model = lambda: None
     trainer = trainers.lightning_trainer(strategy=strategy, devices=2)
     trainer.fit(module, fl.torch.Loader(run.pipeline()))
-    return Run(before), first_epoch(loading), run.batches
+
+    accelerator = trainers.new_accelerator()
+    accelerator.state.device_mesh = init_device_mesh("cpu", (2,), mesh_dim_names=("tp",))
+    prepared = accelerator.prepare(fl.torch.Loader(Run().pipeline()))
+    accelerator.state.device_mesh = None
+    return Run(before), first_epoch(loading), run.batches, first_epoch(prepared)
 
 
 def with_a_rank_left_empty(folder):

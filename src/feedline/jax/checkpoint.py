@@ -12,23 +12,24 @@ from feedline.jax.loader import Loader
 
 
 class LoaderHandler(ocp.CheckpointHandler):  # type: ignore[misc]
-    """One file for all processes if any one's state suits all, and else one each."""
+    """One file for each key of the processes' states. Any one's value serves a shared key."""
 
     def save(self, directory: Any, args: "CheckpointSave") -> None:
-        ((key, text),) = args.item.state_dict().items()
-        if key != SHARED_KEY or jax.process_index() == 0:
-            (directory / f"{key}.state").write_text(text)
+        for key, text in args.item.state_dict().items():
+            if key != SHARED_KEY or jax.process_index() == 0:
+                own = directory / f"{key}.process_{jax.process_index()}"
+                own.write_text(text)
+                own.replace(directory / f"{key}.state")  # Others may have this key too.
 
     def restore(self, directory: Any, args: "CheckpointRestore") -> Loader:
-        (key,) = args.item.state_dict()
-        path = directory / f"{key}.state"
-        if not path.exists():
+        paths = {key: directory / f"{key}.state" for key in args.item.state_dict()}
+        if missing := [key for key, path in paths.items() if not path.exists()]:
             saved = ", ".join(sorted(other.stem for other in directory.glob("*.state")))
             raise CheckpointError(
                 f"{directory} holds the states {saved}, but process {jax.process_index()} of "
-                f"{jax.process_count()} needs {key}"
+                f"{jax.process_count()} needs {', '.join(missing)}"
             )
-        args.item.load_state_dict({key: path.read_text()})
+        args.item.load_state_dict({key: path.read_text() for key, path in paths.items()})
         return args.item
 
 

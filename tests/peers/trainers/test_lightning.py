@@ -1,6 +1,8 @@
 """Lightning's `Trainer` and Fabric, in one process."""
 
+import gc
 import pickle
+import weakref
 
 import lightning
 import pytest
@@ -171,3 +173,14 @@ def test_fabric_resumes_from_every_save(tmp_path):
     assert_goes_on([unbroken], 0)
     for path, seen in unbroken.checkpoints.items():
         assert_goes_on([with_fabric(None, path)], seen)
+
+
+def test_a_loader_outlives_its_trainer_and_does_not_keep_the_model():
+    module, loader = lightning_module(Run()), fl.torch.Loader(Run().pipeline())
+    lightning_trainer(max_epochs=1).fit(module, loader)
+    module = weakref.ref(module)
+    gc.collect()
+    assert module() is None
+    assert [batch["ids"].tolist() for batch in loader] == global_batches()[5:10]
+    loader = weakref.ref(loader)
+    assert loader() is None

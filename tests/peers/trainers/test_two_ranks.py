@@ -81,10 +81,11 @@ def test_metrics_are_gathered_from_slices_of_unequal_size(results):
 
 
 def test_tensor_parallel_ranks_get_the_same_rows(results):
-    before, after, under_lightning = zip(*results("on_meshes"), strict=True)
+    before, after, under_lightning, prepared = zip(*results("on_meshes"), strict=True)
     assert joined(before) == global_batches()[:1]
     assert list(after) == [global_batches()[1:5]] * 2
     assert list(under_lightning) == [global_batches()] * 2
+    assert list(prepared) == [global_batches()[:5]] * 2
 
 
 def test_a_model_learns_the_same_from_uneven_and_empty_slices(results, tmp_path):

@@ -16,6 +16,8 @@ __all__ = ["Host", "host_for", "is_taken_for_data_loader", "sampler_for"]
 
 def host_for(loader: Any, present: Host) -> Host:
     callers = Callers(loader)
+    if present.owner is None:
+        present = Host(loader)
     if not callers:
         return present
     if loop := callers.find("lightning._EvaluationLoop", "lightning._PredictionLoop"):

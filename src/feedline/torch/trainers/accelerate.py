@@ -34,7 +34,7 @@ class _Loop(Loop):
 
     def __init__(self, epoch: Epoch, host: "AccelerateHost") -> None:
         super().__init__(epoch)
-        self._host, self._progress = host, Progress(host.per_row)
+        self._host, self._owner, self._progress = host, host.owner, Progress(host.per_row)
         host.accelerator.gradient_state._add_dataloader(self._progress)
         self._leave = weakref.finalize(self, _leave, host.accelerator, self._progress)
         self._leave.atexit = False

@@ -1,5 +1,6 @@
 """The loop that a loader runs in."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,18 @@ class Host:
     """The user's own loop. A subclass fits the loader to a trainer, its `owner`."""
 
     def __init__(self, loader: Any, owner: Any = None) -> None:
-        self.loader, self.owner = loader, owner
+        # A dropped loader should free its buffers at once, and a kept one should keep no model.
+        self._loader = weakref.ref(loader)
+        self._owner = weakref.ref(self if owner is None else owner)
+
+    @property
+    def loader(self) -> Any:
+        return self._loader()
+
+    @property
+    def owner(self) -> Any:
+        """None once the trainer is gone."""
+        return self._owner()
 
     def loop(self) -> Loop:
         return Loop(self.loader._epoch_to_loop())

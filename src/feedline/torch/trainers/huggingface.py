@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -31,7 +32,7 @@ class TrainerHost(AccelerateHost):
         super().__init__(loader, owner)
         self.epochs_ahead: int | None = 0
         """Of the Trainer's count, which for data without a length restarts on a resume."""
-        self._description: str | None = None
+        self._without_unused: Callable[[list[Any]], Any] | None = None
         self._rows: int | None = None
         if is_new:
             _fit_trainer(owner)
@@ -49,14 +50,11 @@ class TrainerHost(AccelerateHost):
                 f"data_collator={name} would batch a feedline loader's batches a second time: "
                 "pass it to the pipeline, as in distribute(global_batch_size, collate=...)"
             )
-        self._description = "feedline"
+        self._without_unused = self.owner._get_collator_with_removed_columns(itemgetter(0))
 
     def deliver(self, batch: Any) -> Any:
-        if self._description and isinstance(batch, Mapping):
-            keep = self.owner._get_collator_with_removed_columns(
-                lambda batches: batches[0], self._description
-            )
-            batch = keep([dict(batch)])
+        if self._without_unused and isinstance(batch, Mapping):
+            batch = self._without_unused([dict(batch)])
         self._rows = row_count(batch)
         return batch
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from feedline.torch.trainers.accelerate import Progress
+
 
 def _has_rows(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.ndim > 0
@@ -39,6 +41,8 @@ def compute_loss(
 def prediction_step(
     trainer: Any, predict: Callable[..., Any], model: Any, inputs: Any, *args: Any, **kwargs: Any
 ) -> Any:
+    if not isinstance(trainer.accelerator.gradient_state.active_dataloader, Progress):
+        return predict(model, inputs, *args, **kwargs)
     is_empty, settings = row_count(inputs) == 0, trainer.args
     # Each rank's loss is weighted by its rows later, so it has to be the mean of just those.
     averages = settings.average_tokens_across_devices
