@@ -94,10 +94,11 @@ class Epoch:
             self._unsent = []
         self._transfer.waited_seconds += time.perf_counter() - began
 
-    def is_spent(self) -> bool:
-        """Whether no element is left, which it reads ahead to find out."""
-        self._read_ahead(1)
-        return self._ahead[0].is_error and isinstance(self._ahead[0].outcome, StopIteration)
+    def ends_within(self, count: int) -> bool:
+        """Whether at most that many elements are left, which it reads ahead to find out."""
+        self._read_ahead(count + 1)
+        last = self._ahead[min(count, len(self._ahead) - 1)]
+        return last.is_error and isinstance(last.outcome, StopIteration)
 
     def receive(self) -> Any:
         self._read_ahead(1 + self._transfer.depth)

@@ -104,6 +104,17 @@ def test_reloading_gives_each_epoch_its_own_order(tmp_path, kind, source):
         assert fit(None, path).batches == global_batches()[seen:], path
 
 
+@pytest.mark.parametrize("kind", ["sized", "unsized"])
+def test_limited_epochs_resume_from_a_validation_inside_them(tmp_path, kind):
+    options = {"kind": kind, "validates": True, "limit_train_batches": 4, "val_check_interval": 2}
+    expected = [batch for place, batch in enumerate(global_batches()) if place % 5 < 4]
+    unbroken = with_lightning(tmp_path, **options)
+    assert unbroken.batches == expected
+    assert f"{tmp_path}/2-validation-end.ckpt" in unbroken.checkpoints
+    for path, seen in unbroken.checkpoints.items():
+        assert with_lightning(None, path, **options).batches == expected[seen:], path
+
+
 def test_short_epochs_are_no_looks_and_a_callback_s_loop_is_its_own():
     class Sampling(lightning.Callback):
         def on_train_epoch_end(self, *_):

@@ -40,12 +40,13 @@ class _Loop(Loop):
         self._leave.atexit = False
 
     def __next__(self) -> Any:
+        # First, so that a Ctrl-C while it waits loses no batch.
+        self._progress.end_of_dataloader = self.epoch.ends_within(1)
         try:
             batch = super().__next__()
         except StopIteration:
             self._leave()
             raise
-        self._progress.end_of_dataloader = self.epoch.is_spent()
         _pace_schedulers(self._host.accelerator)
         return self._host.deliver(batch)
 
@@ -130,7 +131,7 @@ class AccelerateHost(Host):
     def after_load(self) -> None:
         """As with Accelerate's own loaders, a state after the last batch starts the next epoch."""
         epoch = self.loader._current()
-        if epoch.position.step and epoch.is_spent():
+        if epoch.position.step and epoch.ends_within(0):
             self.loader._begin_epoch()
 
 
