@@ -44,7 +44,7 @@ def main():
         str(arguments.checkpoints),
         max_steps=arguments.steps,
         gradient_accumulation_steps=2,
-        learning_rate=0.01,
+        learning_rate=0.001,
         lr_scheduler_type="constant",
         save_steps=3,
         use_cpu=not torch.cuda.is_available(),
