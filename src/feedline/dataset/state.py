@@ -145,7 +145,8 @@ def _lanes_of(state: Mapping[str, Any]) -> tuple[bytes, dict[LaneKey, bytes]]:
         raise CheckpointError(f"the state's lanes cannot be read: {error}") from error
 
 
-def state_of_each_lane(state: Mapping[str, Any], keys: list[LaneKey]) -> list[dict[str, Any]]:
+def state_of_each_lane(state: Mapping[str, Any], keys: list[Any]) -> list[dict[str, Any]]:
+    """For a key that the state has no lane of, one with none."""
     step, lanes = _lanes_of(state)
     return [_with_lanes(state, step, {key: lanes[key]} if key in lanes else {}) for key in keys]
 
