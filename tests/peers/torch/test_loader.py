@@ -350,3 +350,23 @@ def test_it_resumes_at_the_same_points_as_a_stateful_data_loader():
     for calls in range(5):
         expected = resumed(lambda: stateful(range(5), batch_size=2), calls)
         assert resumed(lambda: Loader(fl.Dataset.range(5).batch(2)), calls) == expected
+
+
+def test_a_loader_of_lanes_has_a_key_for_each_and_takes_a_new_recipe_and_workers():
+    def loader(names, rank, size, workers=0):
+        sources = {name: fl.Dataset.range(ord(name) * 100, ord(name) * 100 + 40) for name in names}
+        mixture = fl.Dataset.sample_from_datasets(sources, seed=0).repeat().lanes(4)
+        return fl.torch.Loader(mixture.distribute(8, rank, size), workers=workers)
+
+    old = [loader("ab", rank, 2) for rank in range(2)]
+    seen = [next(loop).tolist() for loop in map(iter, old) for _ in range(2)]
+    states = [each.state_dict() for each in old]
+    assert list(states[1]) == ["all_ranks", "lane_2", "lane_3"]
+    new = loader("b", 0, 1, workers=2)
+    with pytest.raises(fl.CheckpointError, match="runs lane 2"):
+        new.load_state_dict(states[0], strict=False)
+    assert new.load_state_dict(states, strict=False) == (["b"], [], ["a"])
+    later = next(iter(new)).tolist()
+    new.close()
+    assert {number // 100 for number in later} == {ord("b")}
+    assert not set(later) & {number for batch in seen for number in batch}
