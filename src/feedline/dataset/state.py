@@ -5,12 +5,13 @@ import zlib
 from collections.abc import Mapping
 from functools import partial
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgpack
 
 from feedline.dataset.packing import Packer, Unpacker, inflated
-from feedline.dataset.recipe import Stage, fixed_description, recipe_of, sampled_mark
+from feedline.dataset.recipe import Stage, fixed_description, follower_of, recipe_of, sampled_mark
 from feedline.engine.block import Snapshot
 from feedline.engine.epochs import Draws
 from feedline.engine.node import Node
@@ -47,6 +48,8 @@ class Fingerprint(NamedTuple):
     """Those of this rank, if a state may be joined with other ranks'."""
     counters: list[int]
     """Which of the seeds only count passes."""
+    follower: tuple[int, int] | None
+    """The rank and the world size, if an earlier rank runs the same stream at its own pace."""
     plan: Node
     is_final: bool
     """False if it would say more of remote files once more of them have been read."""
@@ -80,7 +83,15 @@ def fingerprint(plan: Node, samples: bool = False) -> Fingerprint:
     is_final = not is_listed or stamps.is_complete(listed)
     digests = stamps.encode(listed) if is_listed else digests
     return Fingerprint(
-        descriptions, digests, names, recipe, lane_keys(plan), counters, plan, is_final
+        descriptions,
+        digests,
+        names,
+        recipe,
+        lane_keys(plan),
+        counters,
+        follower_of(plan),
+        plan,
+        is_final,
     )
 
 
@@ -106,12 +117,13 @@ class Progress(NamedTuple):
     delivered: int
     snapshot: Snapshot
     recipe: Any = None
+    follower: tuple[int, int] | None = None
 
 
 def encode_state(identity: Fingerprint, progress: Progress) -> dict[str, Any]:
     """The keys and the types of their values are the same in every state of a pipeline."""
     packer, (seeds, by_share) = Packer(identity.lanes is not None), progress.draws
-    body = seeds, progress.snapshot, by_share, identity.recipe
+    body = seeds, progress.snapshot, by_share, identity.recipe, identity.follower
     state = {
         "format": FORMAT,
         "version": VERSION,
@@ -154,7 +166,8 @@ def _lanes_of(state: Mapping[str, Any]) -> tuple[bytes, dict[LaneKey, bytes]]:
         raise CheckpointError(f"the state's lanes cannot be read: {error}") from error
 
 
-def state_of_each_lane(state: Mapping[str, Any], keys: list[LaneKey]) -> list[dict[str, Any]]:
+def state_of_each_lane(state: Mapping[str, Any], keys: list[Any]) -> list[dict[str, Any]]:
+    """For a key that the state has no lane of, one with none."""
     step, lanes = _lanes_of(state)
     return [_with_lanes(state, step, {key: lanes[key]} if key in lanes else {}) for key in keys]
 
@@ -164,6 +177,7 @@ def joined(states: Any) -> Mapping[str, Any]:
     states = list(states) if isinstance(states, list | tuple) and states else [states]
     for state in states:
         check_state(state)
+    states.sort(key=itemgetter("checksum"))  # All ranks then choose alike, whatever the order.
     first: Mapping[str, Any] = states[0]
     if len(states) == 1:
         return first
@@ -253,11 +267,13 @@ def decode_progress(state: Mapping[str, Any]) -> Progress:
     try:
         body = Unpacker(partial(_saved_lanes, state)).unpack(inflated(state["position"]))
         seeds: Any
-        seeds, snapshot, by_share, recipe = (
-            body if state["version"] == VERSION else (*_version_1().body(state, body), None)
+        seeds, snapshot, by_share, recipe, follower = (
+            body if state["version"] == VERSION else (*_version_1().body(state, body), None, None)
         )
         seeds = [(saved_number(value, MASK), saved_number(epoch, MASK)) for value, epoch in seeds]
-        return Progress(Draws(seeds, bool(by_share)), state["delivered"], snapshot, recipe)
+        return Progress(
+            Draws(seeds, bool(by_share)), state["delivered"], snapshot, recipe, follower
+        )
     except (ValueError, TypeError, LookupError, zlib.error, RecursionError) as error:
         raise CheckpointError(f"the state cannot be read: {error}") from error
 

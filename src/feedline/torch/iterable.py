@@ -23,6 +23,7 @@ from feedline.ops.worker_share import WorkerShare
 from feedline.torch.epochs import Epochs
 from feedline.torch.one_block import in_blocks
 from feedline.torch.tensors import to_tensors
+from feedline.torch.trainers.sharding import refuse_second_division
 
 
 class IterableDataset(torch.utils.data.IterableDataset[Any]):
@@ -43,6 +44,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch, in persistent workers too."""
         epoch = arguments.integer("epoch", epoch, at_least=0)
+        refuse_second_division(self._stage)
         draws = self._epochs.upcoming()
         self._epochs.set_upcoming(draws._replace(seeds=[(seed, epoch) for seed, _ in draws.seeds]))
 

@@ -4,12 +4,14 @@ import collections
 import gc
 import io
 import itertools
+import pickle
 import weakref
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from support.clock import CLOCK
 from support.pipelines import events, failing_at
 
 import feedline as fl
@@ -286,3 +288,85 @@ def test_a_state_of_version_1_loads():
         }
     )
     assert (loader.epoch, lists(loader)) == (1, [[2, 5], [3, 0]])
+
+
+def test_set_epoch_chooses_the_order_and_keeps_a_position_restored_in_it():
+    epochs = [lists(batches().iterator(epoch)) for epoch in range(4)]
+    loader, resumed = Loader(batches()), Loader(batches())
+    for epoch in (2, 2, 0):
+        loader.set_epoch(epoch)
+        assert (loader.epoch, lists(loader)) == (epoch, epochs[epoch])
+    next(iter(loader))
+    resumed.load_state_dict(saved(loader))
+    next(iter(resumed))
+    resumed.set_epoch(1)
+    assert [lists(resumed), lists(resumed)] == [epochs[1][1:], epochs[2]]
+    resumed.load_state_dict(saved(loader))
+    resumed.set_epoch(3)
+    assert lists(resumed) == epochs[3]
+
+
+def test_the_wait_adds_up_over_epochs_and_leaves_out_the_step(made_up_time):
+    def slow(number):
+        CLOCK.spend(0.25)
+        return number
+
+    loader = Loader(fl.Dataset.range(4).map(slow).batch(2))
+    assert loader.waited_seconds == 0
+    for _ in range(2):
+        for _ in loader:
+            CLOCK.spend(10)
+    assert loader.waited_seconds == pytest.approx(2, abs=0.1)
+
+
+def test_a_rank_takes_its_own_from_the_states_of_all(monkeypatch):
+    def loader(rank):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        return Loader(fl.Dataset.range(6).shard(2, rank))
+
+    states = []
+    for rank in range(2):
+        next(iter(saving := loader(rank)))
+        states.append(saving.state_dict())
+    for given in states, states[0] | states[1]:
+        (resumed := loader(1)).load_state_dict(given)
+        assert lists(resumed) == [3, 5]
+    with pytest.raises(fl.CheckpointError, match="index=0"):
+        loader(1).load_state_dict(states[:1])
+
+
+def test_it_resumes_at_the_same_points_as_a_stateful_data_loader():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+
+    def resumed(make, calls):
+        saving, loading = make(), make()
+        running = iter(saving)
+        for _ in range(calls):
+            next(running, None)
+        loading.load_state_dict(pickle.loads(pickle.dumps(saving.state_dict())))
+        return len(loading), lists(loading), lists(loading)
+
+    for calls in range(5):
+        expected = resumed(lambda: stateful(range(5), batch_size=2), calls)
+        assert resumed(lambda: Loader(fl.Dataset.range(5).batch(2)), calls) == expected
+
+
+def test_a_loader_of_lanes_has_a_key_for_each_and_takes_a_new_recipe_and_workers():
+    def loader(names, rank, size, workers=0):
+        sources = {name: fl.Dataset.range(ord(name) * 100, ord(name) * 100 + 40) for name in names}
+        mixture = fl.Dataset.sample_from_datasets(sources, seed=0).repeat().lanes(4)
+        return fl.torch.Loader(mixture.distribute(8, rank, size), workers=workers)
+
+    old = [loader("ab", rank, 2) for rank in range(2)]
+    seen = [next(loop).tolist() for loop in map(iter, old) for _ in range(2)]
+    states = [each.state_dict() for each in old]
+    assert list(states[1]) == ["all_ranks", "lane_2", "lane_3"]
+    new = loader("b", 0, 1, workers=2)
+    with pytest.raises(fl.CheckpointError, match="runs lane 2"):
+        new.load_state_dict(states[0], strict=False)
+    assert new.load_state_dict(states, strict=False) == (["b"], [], ["a"])
+    later = next(iter(new)).tolist()
+    new.close()
+    assert {number // 100 for number in later} == {ord("b")}
+    assert not set(later) & {number for batch in seen for number in batch}
