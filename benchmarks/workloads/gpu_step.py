@@ -1,7 +1,7 @@
 """A convolutional network's training step on a GPU, on one resident batch and on the photos."""
 
 import time
-from itertools import islice, repeat
+from itertools import islice, pairwise, repeat
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def dataset(folder, workers):
 
 def shapes():
     """Each layer's channels in and out, and its stride."""
-    for before, width in zip(WIDTHS, WIDTHS[1:], strict=False):
+    for before, width in pairwise(WIDTHS):
         yield before, width, 2
         yield from repeat((width, width, 1), LAYERS - 1)
 

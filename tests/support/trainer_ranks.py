@@ -188,6 +188,39 @@ def on_meshes(folder):
     return Run(before), first_epoch(loading), run.batches, first_epoch(prepared)
 
 
+def with_a_sharded_fabric(folder):
+    import lightning
+    from lightning.fabric.strategies import ModelParallelStrategy
+    from torch.distributed.fsdp import fully_shard
+
+    strategy = ModelParallelStrategy(
+        lambda net, mesh: fully_shard(net, mesh=mesh["data_parallel"]), 2, 1
+    )
+    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy=strategy)
+    fabric.launch()
+    model = fabric.setup(torch.nn.Linear(2, 2))
+    saving, loading = (fl.torch.Loader(Run().pipeline()) for _ in range(2))
+    list(zip(range(2), fabric.setup_dataloaders(saving), strict=False))
+    fabric.save(folder, {"model": model, "loader": saving})
+    batches = fabric.setup_dataloaders(loading)
+    fabric.load(folder, {"model": model, "loader": loading})
+    return Run(first_epoch(batches))
+
+
+def on_one_device(folder):
+    trainer, module = trainers.lightning_trainer(devices=1), trainers.lightning_module(Run())
+    return [ids.tolist() for ids in trainer.predict(module, fl.torch.Loader(Run().pipeline()))]
+
+
+def without_a_loader(folder):
+    uses = [
+        torch.utils.data.DistributedSampler,
+        lambda ds: trainers.new_trainer(Run(), folder, ds).train(),
+        lambda ds: list(trainers.new_accelerator().prepare(torch.utils.data.DataLoader(ds))),
+    ]
+    return [outcome(partial(use, Run().pipeline())) for use in uses]
+
+
 def with_a_rank_left_empty(folder):
     return trainers.language_model_results(folder)
 
@@ -202,6 +235,9 @@ JOBS = {name: partial(resumed_everywhere, run) for name, run in RUNS.items()} | 
         saved_by_rank_0_alone,
         evaluated,
         on_meshes,
+        with_a_sharded_fabric,
+        on_one_device,
+        without_a_loader,
         with_a_rank_left_empty,
     )
 }

@@ -11,6 +11,7 @@ import numpy as np
 
 from feedline.backports import Self
 from feedline.dataset import consuming, sources
+from feedline.dataset.division import refuse_division_by_sampler
 from feedline.dataset.iterator import Iterator
 from feedline.dataset.overlap import refuse_split_by_number, refuse_zip_with_itself, unless_it_leaks
 from feedline.engine import arguments
@@ -617,6 +618,8 @@ class Dataset(DatasetHandle):
 
     def __len__(self) -> int:
         """Counts files through their index. TypeError if the length is unknown or infinite."""
+        if self._stage.is_portioned:
+            refuse_division_by_sampler(self._stage)
         return known_length(self._stage)
 
     def __getitem__(self, index: SupportsIndex) -> Any:

@@ -1,12 +1,16 @@
 """Fits a plan to the data-parallel ranks that a mesh or a trainer has."""
 
 import math
+import sys
+import traceback
 
 from feedline.engine.node import Node
 from feedline.machine.ranks import Ranks
 from feedline.ops.distribute import Distribute
 from feedline.ops.shard import Shard
 from feedline.ops.shares import require_same_order_on_all_ranks
+
+_DIVIDING_MODULES = ("accelerate.data_loader", "torch.utils.data.distributed")
 
 
 def is_divided(plan: Node) -> bool:
@@ -64,3 +68,24 @@ def _mismatch(what: str, own: Ranks, ranks: Ranks, origin: str) -> ValueError:
         f"{what} takes share {own[0]} of {own[1]}, but {origin} makes this process data-parallel "
         f"rank {ranks[0]} of {ranks[1]}: divide with a distribute that has no rank= or world_size="
     )
+
+
+def leaves_ranks_open(plan: Node) -> bool:
+    """Whether it ends up divided only by `distribute`s that were given no rank."""
+    dividers = [node for node in plan.walk() if node.portion]
+    return bool(dividers) and all(getattr(node, "follows_framework", False) for node in dividers)
+
+
+def refuse_division_by_sampler(plan: Node) -> None:
+    """Samplers ask for the length first, and would take a rank's share for the whole dataset."""
+    if not any(node.portion and node.portion.parts > 1 for node in plan.walk()):
+        return
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = str(frame.f_globals.get("__name__"))
+        if module in _DIVIDING_MODULES:
+            raise ValueError(
+                f"{module} would divide among the ranks a dataset that is already this rank's "
+                "share: pass fl.torch.Loader(dataset) in place of the dataset or its DataLoader"
+            )
+        if not module.startswith(("feedline.", "torch.")):
+            return

@@ -19,6 +19,7 @@ from feedline.engine.epochs import MOST_LOOKS, Pass
 from feedline.engine.handle import node_of
 from feedline.engine.node import Node
 from feedline.errors import CheckpointError
+from feedline.ops.global_shuffle import known_length
 from feedline.ops.shard import Shard
 from feedline.ops.shares import suits_any_rank
 
@@ -233,7 +234,7 @@ class BaseLoader:
         return (self._latest or self._begin_epoch()).restore(number, position, strict)
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return known_length(self._stage)
 
     def __bool__(self) -> bool:
         return True

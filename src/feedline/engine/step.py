@@ -11,7 +11,7 @@ from feedline.values import columns
 N = TypeVar("N", bound=Node, covariant=True)
 
 _BYTES_AT_ONCE = 1 << 20
-_LEAST_BYTES = 128 << 10
+_LEAST_BYTES = 32 << 10
 LOOKAHEAD = 256
 """The rows asked for by a step that cannot know how many it needs."""
 LEAST_COLUMN_ROWS = 64
@@ -19,7 +19,7 @@ LEAST_COLUMN_ROWS = 64
 
 
 def bytes_at_once(context: Context) -> int:
-    return max(min(_BYTES_AT_ONCE, 4 * _BYTES_AT_ONCE // context.lanes_running), _LEAST_BYTES)
+    return max(min(_BYTES_AT_ONCE, 8 * _BYTES_AT_ONCE // context.lanes_running), _LEAST_BYTES)
 
 
 def rows_at_once(sample: Block, context: Context) -> int:

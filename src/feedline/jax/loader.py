@@ -8,9 +8,10 @@ import numpy as np
 
 from feedline.backports import add_note
 from feedline.dataset.dataset import Dataset
-from feedline.dataset.division import fitted, is_divided
+from feedline.dataset.division import fitted, is_divided, require_division
 from feedline.dataset.loader import BaseLoader
-from feedline.engine.node import UNKNOWN_CARDINALITY
+from feedline.engine.handle import node_of
+from feedline.engine.node import UNKNOWN_CARDINALITY, Node
 from feedline.jax.rows import data_parallel_ranks, joined, spans_processes, splits_later_axes
 from feedline.machine.ranks import Ranks
 from feedline.ops.distribute import Distribute
@@ -33,8 +34,9 @@ class Loader(BaseLoader):
     ) -> None:
         spanning = list(filter(spans_processes, jax.tree_util.tree_leaves(sharding)))
         ranks = data_parallel_ranks(spanning)
+        put = functools.partial(_put, ranks, _common_numbers(node_of(dataset, "dataset")))
         super().__init__(
-            dataset, functools.partial(_put, ranks, sharding, ()), _as_it_is, prefetch, workers
+            dataset, functools.partial(put, sharding, ()), _as_it_is, prefetch, workers
         )
         if spanning:
             if not is_divided(self._stage) and any(map(splits_later_axes, spanning)):
@@ -42,6 +44,7 @@ class Loader(BaseLoader):
                     "the sharding splits an axis other than the first among processes, and the "
                     "pipeline does not say which rows are this one's: end it with distribute"
                 )
+            require_division(self._stage, ranks, "the sharding")
             processes = len({device.process_index for device in spanning[0].device_set})
             self._stage = fitted(self._stage, ranks, processes, "the sharding", allows_whole=False)
             for stage in self._stage.walk():
@@ -72,17 +75,28 @@ def _require_equal_slices(stage: Distribute) -> None:
             raise ValueError(f'{problem} the last may differ: pass remainder="drop" or "pad"')
 
 
+def _common_numbers(plan: Node) -> Path | None:
+    """Where an element has single numbers that are the same on all ranks; () means anywhere."""
+    if not any(node.is_portioned and node.traits.runs_user_code for node in plan.walk()):
+        return ()
+    while plan.traits.is_transparent:
+        plan = plan.input
+    return (0,) if plan.name == "enumerate" else None
+
+
 def _as_it_is(element: Nest) -> Nest:
     return element
 
 
-def _put(ranks: Ranks, sharding: Any, path: Path, value: Nest) -> Nest:
+def _put(ranks: Ranks, common: Path | None, sharding: Any, path: Path, value: Nest) -> Nest:
     if nest.is_nested(sharding):
         nest.check_same_level(value, sharding, path)
     if nest.is_nested(value):
         parts = nest.opened(value)
         part = nest.opened(sharding).__getitem__ if nest.is_nested(sharding) else lambda _: sharding
-        sent = [_put(ranks, part(key), (*path, key), parts[key]) for key in nest.keys(parts)]
+        sent = [
+            _put(ranks, common, part(key), (*path, key), parts[key]) for key in nest.keys(parts)
+        ]
         return nest.rebuild(value, sent)
     if isinstance(value, jax.Array) and not (
         spans_processes(sharding) and value.is_fully_addressable
@@ -93,6 +107,11 @@ def _put(ranks: Ranks, sharding: Any, path: Path, value: Nest) -> Nest:
     try:
         array = _narrowed(np.asarray(value))
         if spans_processes(sharding):
+            if not array.ndim and ranks[1] > 1 and common not in ((), path):
+                raise ValueError(
+                    "a single number that a function made of this rank's rows would be taken for "
+                    "that of all ranks: give it the shape (1,) and shard it, or use one device"
+                )
             return joined(array, sharding, ranks)
         return jax.device_put(array, sharding)
     except ValueError as error:

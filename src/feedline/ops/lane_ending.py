@@ -87,8 +87,8 @@ class _Agreed(Ending):
         name = zlib.crc32(
             repr([_name_of(node), plan, node.world_size, node.files_digest()]).encode()
         )
-        epoch = context.seeds[node.seed][1]
-        self.key = f"feedline/end/{name}/{epoch}/{context.epoch_shift}/{context.scope}"
+        epochs = "-".join(str(context.seeds[seed][1]) for seed in node.seeds)
+        self.key = f"feedline/end/{name}/{epochs}/{context.epoch_shift}/{context.scope}"
         self.known: dict[int, tuple[int, bool]] = {}
 
     def has_step(self, dealt: int, filled: int, places: int) -> bool:

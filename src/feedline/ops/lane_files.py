@@ -14,13 +14,18 @@ from feedline.engine.step import Step, bytes_at_once
 from feedline.engine.traits import SOURCE
 from feedline.errors import CheckpointError
 from feedline.io.files import open_file
+from feedline.io.records.base import RecordReader
 from feedline.io.records.streamed import StreamedFormat
+from feedline.io.records.table import borrowing_reader
 from feedline.ops.cycle import CycleStep
 from feedline.ops.cycle_order import CycleOrder
 from feedline.ops.files import Files, FilesStep, SpanStep
 from feedline.ops.lane_shares import Cut, lane_of, share_of
 from feedline.values.arrays import splits_from_lengths
 from feedline.values.columns import Indices, as_indices
+
+_MANY_LANES, _FEW_RECORDS = 4, 4096
+"""With so many lanes, or so short a part, readers of their own would cost more than they save."""
 
 
 class Part(NamedTuple):
@@ -169,6 +174,13 @@ class PartStep(SpanStep):
         super().__init__(node, context, number)
         self.span = self.span._replace(start=part.start, stop=part.stop)
         self.part = part
+        is_short = part.stop is not None and part.stop - part.start <= _FEW_RECORDS
+        self.borrows = part.stride == 1 and (is_short or context.lanes_running >= _MANY_LANES)
+        self.reader = self._open_at(0, 0)
+
+    def _open_at(self, number: int, offset: int) -> RecordReader:
+        shared = borrowing_reader(self.node.table, self.number, number) if self.borrows else None
+        return shared or super()._open_at(number, offset)
 
     def read(self, limit: int) -> Block:
         start, _, stride, phase = self.part

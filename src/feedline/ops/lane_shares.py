@@ -103,6 +103,8 @@ class LanePositions(Cut):
 
     name = "share of a lane"
     step_class = LanePositionsStep
+    length = 0
+    """Of the positions that a `Lookup` may fetch ahead."""
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]

@@ -8,7 +8,8 @@ import torch
 
 from feedline.dataset.dataset import Dataset
 from feedline.dataset.division import fitted, require_division
-from feedline.dataset.loader import BaseLoader, Loop, States
+from feedline.dataset.iterator import Iterator
+from feedline.dataset.loader import BaseLoader, Epoch, Loop, States
 from feedline.dataset.recipe import RecipeChange
 from feedline.engine.handle import node_of
 from feedline.machine.ranks import Ranks, torch_ranks
@@ -61,10 +62,13 @@ class Loader(BaseLoader):
     def _ranks(self) -> Ranks:
         return torch_ranks()
 
-    def _divide(self, ranks: Ranks, origin: str, allows_whole: bool = True) -> None:
+    def _divide(
+        self, ranks: Ranks, origin: str, allows_whole: bool = True, is_alone: bool = False
+    ) -> None:
         if not self._has_mesh and ranks != self._data_ranks:
             written = node_of(self.dataset, "dataset")
-            self._replan(fitted(written, ranks, self._ranks()[1], origin, allows_whole))
+            processes = 1 if is_alone else self._ranks()[1]
+            self._replan(fitted(written, ranks, processes, origin, allows_whole))
             self._data_ranks = ranks
 
     def _default_to(self, device: torch.device) -> None:
@@ -83,6 +87,11 @@ class Loader(BaseLoader):
 
     def __iter__(self) -> Loop:
         return self._hosted().loop()
+
+    def _epoch_to_loop(self) -> Epoch:
+        if self._host.is_evaluating():  # The position is that of training.
+            return Epoch(Iterator(self._stage, 0), 0, self._transfer)
+        return super()._epoch_to_loop()
 
     def __len__(self) -> int:
         self._hosted()

@@ -61,9 +61,10 @@ def as_process(address, process):
     held = [row for shard in batch.addressable_shards for row in shard.data.tolist()]
     assert sorted(held) == TOKENS[4 * process :][:4].tolist()
 
-    with_count = rows().distribute(8).map(lambda x: (x, 7))
-    (_, count), _ = fl.jax.Loader(with_count, (split, sharding(across)))
-    assert_holds(count, np.array(7))
+    numbered = rows().distribute(8).map(abs).enumerate(7)
+    (number, _), _ = fl.jax.Loader(numbered, (sharding(across), split))
+    assert_holds(number, np.array(7))
+    with_sum = rows().distribute(8).map(lambda x: (x, x.sum()))
     (batch,) = fl.jax.Loader(rows().shard(2, process).batch(8), split)
     assert_holds(batch, np.concatenate([TOKENS[::2], TOKENS[1::2]]))
 
@@ -75,6 +76,8 @@ def as_process(address, process):
         (rows().shuffle(4).batch(4), copied, "shuffle has no seed"),
         (rows().batch(4), sharding(across, None, "data"), "an axis other than the first"),
         (rows().distribute(8, remainder="pad"), (split, copied), "first axis of every array"),
+        (with_sum, (split, sharding(across)), "a single number that a function made"),
+        (rows().batch(4), split, "each would get every example"),
         (rows().distribute(8), uneven, "overlap in part"),
     ]:
         with pytest.raises(ValueError, match=message):

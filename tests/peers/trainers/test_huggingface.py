@@ -84,3 +84,19 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):
 def test_batching_a_second_time_is_refused(tmp_path, setting, name):
     with pytest.raises(ValueError, match=name):
         new_trainer(Run(), tmp_path, fl.torch.Loader(Run().pipeline()), **setting).train()
+
+
+@pytest.mark.parametrize("kind", ["sized", "unsized"])
+def test_evaluating_on_the_training_loader_leaves_its_position_alone(tmp_path, kind):
+    def train(start):
+        run = Run()
+        loader = fl.torch.Loader(run.pipeline(kind))
+        trainer = new_trainer(run, tmp_path, loader, max_steps=STEPS)
+        trainer.eval_dataset = loader
+        trainer.args.eval_strategy, trainer.args.eval_steps = "steps", 1
+        trainer.train(start)
+        assert any("eval_loss" in each for each in trainer.state.log_history)
+        return run.batches
+
+    assert train(None) == global_batches()
+    assert train(str(tmp_path / "checkpoint-1")) == global_batches()[2:]

@@ -195,3 +195,18 @@ def test_a_loader_outlives_its_trainer_and_does_not_keep_the_model():
     assert [batch["ids"].tolist() for batch in loader] == global_batches()[5:10]
     loader = weakref.ref(loader)
     assert loader() is None
+
+
+@pytest.mark.parametrize("kind", ["sized", "unsized"])
+def test_validating_on_the_training_loader_leaves_its_position_alone(tmp_path, kind):
+    def fit(start):
+        run = Run()
+        loader = fl.torch.Loader(run.pipeline(kind))
+        trainer = lightning_trainer(callbacks=[lightning_saver(run, None if start else tmp_path)])
+        trainer.fit(lightning_module(run), loader, loader, ckpt_path=start)
+        return run
+
+    unbroken = fit(None)
+    assert len(unbroken.batches) == len(global_batches())
+    for path, seen in unbroken.checkpoints.items():
+        assert fit(path).batches == unbroken.batches[seen:]

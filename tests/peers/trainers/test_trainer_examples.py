@@ -32,9 +32,9 @@ def test_the_example_resumes(name, tmp_path, monkeypatch, capsys):
         run_ranks(2, *command)
     restored, restore = [], fl.Iterator.load_state_dict
 
-    def note_restore(iterator, state):
-        restored.append(state["delivered"])
-        restore(iterator, state)
+    def note_restore(iterator, states, strict):
+        restored.append(states[0]["delivered"])
+        return restore(iterator, states, strict)
 
     monkeypatch.setattr(fl.Iterator, "load_state_dict", note_restore)
     unbroken = weights("unbroken")

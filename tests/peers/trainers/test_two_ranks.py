@@ -92,3 +92,16 @@ def test_a_model_learns_the_same_from_uneven_and_empty_slices(results, tmp_path)
     alone = language_model_results(tmp_path)
     for rank in results("with_a_rank_left_empty"):
         torch.testing.assert_close(rank, alone, rtol=0, atol=1e-5)
+
+
+def test_a_sharded_fabric_loads_the_loader(results):
+    assert joined(results("with_a_sharded_fabric")) == global_batches()[2:5]
+
+
+def test_a_trainer_on_one_device_gets_every_example(results):
+    assert results("on_one_device") == [global_batches()[:5]] * 2
+
+
+def test_a_divided_dataset_is_not_divided_again(results):
+    for messages in results("without_a_loader"):
+        assert ["pass fl.torch.Loader(dataset)" in str(each) for each in messages] == [True] * 3

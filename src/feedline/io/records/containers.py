@@ -39,6 +39,10 @@ class Container(ABC):
         """Between one and `count` records from `number`, for a caller that will read on."""
         return self.take(list(range(number, number + count)))
 
+    def run_to_take(self, number: int, count: int) -> int:
+        """How many of `count` records from `number` are cheap to `take`, again and again."""
+        return count
+
     def checked_length(self, record: int = 0) -> int:
         try:
             return self.length()
@@ -58,6 +62,27 @@ class Container(ABC):
         half = len(numbers) // 2
         halves = [self.checked_take(numbers[:half]), self.checked_take(numbers[half:])]
         return columns.concat(halves)  # type: ignore[no-any-return]
+
+
+class _Borrowing(Container):
+    """For one of many readers of a file, which then share what they decode, within its bound."""
+
+    reads_file = False
+
+    def __init__(self, shared: Container, own: Container) -> None:
+        super().__init__(shared.file)
+        self._shared, self._own = shared, own
+
+    def length(self) -> int:
+        return self._shared.length()
+
+    def take(self, numbers: list[int]) -> list[bytes]:
+        return self._shared.take(numbers)
+
+    def next_records(self, number: int, count: int) -> list[bytes]:
+        if run := self._shared.run_to_take(number, count):
+            return super().next_records(number, run)
+        return self._own.next_records(number, count)
 
 
 class ContainerFormat(RecordFormat):
@@ -119,12 +144,16 @@ class ContainerFiles:
 
     def __init__(self, format: ContainerFormat, paths: list[str], expected: Int64s | None) -> None:
         self._containers = [format.container(open_file(path)) for path in paths]
-        self._expected = expected
+        self._format, self._expected = format, expected
         self._workers = 16 if any(each.file.is_remote for each in self._containers) else 1
 
     def lengths(self) -> Int64s:
         lengths = concurrently(Container.checked_length, self._containers, self._workers)
         return np.array(lengths, np.int64)
+
+    def borrowing_reader(self, file: int, number: int) -> RecordReader:
+        shared = self._containers[file]
+        return _ContainerReader(_Borrowing(shared, self._format.container(shared.file)), number)
 
     def offsets(self, files: Int64s, numbers: Int64s) -> Int64s:
         return numbers

@@ -19,6 +19,8 @@ from feedline.io.records.recently_used import RecentlyUsed
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 4096
 _SHORT_ROW_BYTES = 4096
+_SMALL_GROUP_BYTES = 4 << 20
+"""Decoding such a row group again costs little, and a reader would hold more than all of it."""
 
 # A row group is the least that can be decoded, so random access keeps the latest ones.
 _row_groups: RecentlyUsed[Any] = RecentlyUsed(128 << 20, lambda table: int(table.nbytes))
@@ -100,6 +102,12 @@ class ParquetFile(Container):
                 self._batch = batch
         self._batches = batches
         return self.records(self._batch.slice(number - self._batch_start, count), number)
+
+    def run_to_take(self, number: int, count: int) -> int:
+        bounds = self._bounds()
+        group = int(bounds[1:].searchsorted(number, side="right"))
+        is_small = self._metadata.row_group(group).total_byte_size <= _SMALL_GROUP_BYTES
+        return min(count, int(bounds[group + 1]) - number) if is_small else 0
 
     def _group_batches(self, group: int) -> Iterator[Any]:
         yield from group_batches(self._open(), group, self.columns)

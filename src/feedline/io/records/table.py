@@ -8,7 +8,7 @@ import numpy as np
 from feedline._native.records import PackedRecords
 from feedline.io.files import PathArg, as_path
 from feedline.io.heap import trimmer
-from feedline.io.records.base import Int64s, Integers, RecordFormat
+from feedline.io.records.base import Int64s, Integers, RecordFormat, RecordReader
 from feedline.io.records.containers import ContainerFiles, ContainerFormat
 from feedline.io.records.indexed_files import IndexedFiles
 from feedline.io.records.streamed import StreamedFormat
@@ -90,6 +90,13 @@ def read_packed(table: RecordTable, indices: Int64s) -> PackedRecords | None:
     """As `table.read`, for the parser. None where it takes `read`."""
     if isinstance(table._files, IndexedFiles):
         return table._files.read_packed(*table._split(indices))
+    return None
+
+
+def borrowing_reader(table: RecordTable, file: int, number: int) -> RecordReader | None:
+    """One that holds nothing between reads. None if the format's own readers hold little."""
+    if isinstance(table._files, ContainerFiles):
+        return table._files.borrowing_reader(file, number)
     return None
 
 

@@ -9,7 +9,13 @@ from feedline.torch.trainers.accelerate import AccelerateHost
 from feedline.torch.trainers.callers import Callers
 from feedline.torch.trainers.host import Host
 from feedline.torch.trainers.huggingface import TrainerHost
-from feedline.torch.trainers.lightning import FabricHost, FitHost, divide_as, divide_for_training
+from feedline.torch.trainers.lightning import (
+    FabricHost,
+    FitHost,
+    divide_as,
+    divide_for_training,
+    load_loaders_too,
+)
 
 __all__ = ["Host", "host_for", "is_taken_for_data_loader", "sampler_for"]
 
@@ -34,6 +40,7 @@ def host_for(loader: Any, present: Host) -> Host:
     if fabric := callers.find("lightning.Fabric"):
         if callers.has_function("setup_dataloaders"):
             divide_for_training(fabric.strategy, loader)
+            load_loaders_too(fabric.strategy)
         return FabricHost(loader, fabric)
     return present
 

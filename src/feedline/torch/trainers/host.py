@@ -27,6 +27,10 @@ class Host:
     def loop(self) -> Loop:
         return Loop(self.loader._epoch_to_loop())
 
+    def is_evaluating(self) -> bool:
+        """Whether the trainer is now evaluating on the loader that it also trains on."""
+        return False
+
     def own_epoch(self, epoch: int) -> int:
         """The loader's number for an epoch that the trainer names."""
         return epoch

@@ -11,6 +11,7 @@ import torch
 from feedline.errors import CheckpointError
 from feedline.torch.trainers import rank_files
 from feedline.torch.trainers.accelerate import AccelerateHost
+from feedline.torch.trainers.callers import Callers
 from feedline.torch.trainers.host import wrap
 from feedline.torch.trainers.huggingface_slices import compute_loss, prediction_step, row_count
 
@@ -63,6 +64,10 @@ class TrainerHost(AccelerateHost):
         if self._rows is None or tensor.shape != (self.owner.args.eval_batch_size,):
             return tensor
         return tensor if len(tensor) == self._rows else tensor[:1].repeat(self._rows)
+
+    def is_evaluating(self) -> bool:
+        is_trained_on = self.owner.callback_handler.train_dataloader is self.loader
+        return is_trained_on and Callers(self.loader).has_function("evaluation_loop")
 
     def own_epoch(self, epoch: int) -> int:
         if self.epochs_ahead is None:

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch.distributed as dist
 
-from feedline.dataset.division import require_division
+from feedline.dataset.division import leaves_ranks_open, require_division
 from feedline.dataset.loader import Epoch, Loop, Position, merged
 from feedline.errors import CheckpointError
 from feedline.machine.ranks import Ranks, torch_ranks
 from feedline.torch.trainers import lightning_progress as progress
 from feedline.torch.trainers.callers import Callers
-from feedline.torch.trainers.host import Host
+from feedline.torch.trainers.host import Host, wrap
 
 _ORIGIN = "Lightning's strategy"
 _MOST_UNTRAINED = 2
@@ -22,9 +22,10 @@ def divide_as(strategy: Any, loader: Any) -> Ranks:
     """The pipeline may have been built before Lightning started its ranks."""
     shares = getattr(strategy, "distributed_sampler_kwargs", None)
     ranks = (shares["rank"], shares["num_replicas"]) if shares else (0, 1)
-    # Without a group of Lightning's, the processes may be independent runs, or the user's own.
     if shares:
         loader._divide(ranks, _ORIGIN)
+    elif leaves_ranks_open(loader.dataset._stage):  # Given ranks are those of the user's own group.
+        loader._divide(ranks, _ORIGIN, is_alone=True)
     return ranks
 
 
@@ -41,6 +42,22 @@ def _of_all_ranks(state: dict[str, str]) -> dict[str, str]:
     states: list[Any] = [None] * torch_ranks()[1]
     dist.all_gather_object(states, state)
     return merged(states)
+
+
+def load_loaders_too(strategy: Any) -> None:
+    """A sharded strategy puts the saved dict in a loader's place, and never loads it."""
+
+    def load(original: Any, path: Any, state: Any = None, **options: Any) -> Any:
+        entries = dict(state) if isinstance(state, dict) else {}
+        remainder = original(path, state, **options)
+        for key, loader in entries.items():
+            if hasattr(loader, "_hosted") and state[key] is not loader:
+                loader.load_state_dict(state[key])
+                state[key] = loader
+        return remainder
+
+    if "load_checkpoint" not in vars(strategy):
+        wrap(strategy, "load_checkpoint", load)
 
 
 class FabricHost(Host):
@@ -76,11 +93,15 @@ class FitHost(Host):
         self._was_loaded, self._start = True, None
         self._positions.clear()
 
+    def is_evaluating(self) -> bool:
+        is_fitting = self.owner.trainer.state.fn == "fit"
+        return is_fitting and Callers(self.loader).find("lightning._EvaluationLoop") is not None
+
     def loop(self) -> Loop:
         callers, loader = Callers(self.loader), self.loader
         if callers.has_function("_check_dataloader_iterable"):
             return iter(())  # type: ignore[return-value]  # It is dropped unread.
-        if callers.find("lightning._DataFetcher") is None:
+        if callers.find("lightning._DataFetcher") is None or self.is_evaluating():
             return super().loop()
         is_setup, is_cycle = callers.has_function("setup_data"), callers.has_function("__next__")
         if is_setup and not callers.has_function("run"):
