@@ -1,6 +1,7 @@
 """What each thing costs on S3, Cloud Storage and the Hugging Face Hub, counted at the server."""
 
 import errno
+import gc
 import re
 import threading
 import uuid
@@ -178,8 +179,10 @@ def test_missing_and_empty_objects_and_a_fork(store):
         read_file(f"{store.root}/many/none")
     dataset = fl.TFRecordDataset(put_files(store, 2))
     assert len(list(dataset)) == 6
-    assert in_fork(lambda: len(list(iter(dataset))) == 6)
+    assert in_fork(lambda: len(list(iter(dataset))) == 6 and gc.collect() >= 0)
     assert len(list(iter(dataset))) == 6
+    # On S3 this goes through the program's own client, which the child must have left alone.
+    assert read_file(store.put("after", b"the fork")) == b"the fork"
 
 
 def test_an_index_beside_the_data_is_one_request_for_each_file(stores, tmp_path, monkeypatch):

@@ -80,6 +80,15 @@ def _wraps_another(kind: Any) -> bool:
     return any("fo" in names or "target_protocol" in names for names in taken)
 
 
+def _before_fork() -> None:
+    """The program's own filesystems share that queue, and a child's first read would drop them."""
+    base = getattr(sys.modules.get("fsspec.asyn"), "AsyncFileSystem", None)
+    kinds: list[Any] = [base] if base else []
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        _never_collected.update({id(each): each for each in list(kind._cache.values())})
+
+
 def _after_fork() -> None:
     global _making
     _making = threading.Lock()
@@ -89,4 +98,4 @@ def _after_fork() -> None:
         reset()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
