@@ -98,10 +98,11 @@ def report(folder):
     for setup in SETUPS:
         pairs = [(measured("feedline", *setup), measured("zephon", *setup, runner)) for _ in "123"]
         (ours, memory), (theirs, their_memory) = min(pairs, key=lambda p: p[0][0] / p[1][0])
+        state = harness.in_process("lanes", "state_bytes", str(folder), *setup)
         in_workers = measured("feedline", *setup, 2)[0]
         lines.append(
             f"{setup[0]} lanes, one rank of {setup[1]}: {ours / 1e6:.1f}M tokens/s in "
-            f"{memory:.0f} MB with a state of {state_bytes(folder, *setup) / 1e3:.1f} kB "
+            f"{memory:.0f} MB with a state of {state / 1e3:.1f} kB "
             f"({in_workers / 1e6:.1f}M with 2 workers); Zephon {theirs / 1e6:.1f}M in "
             f"{their_memory:.0f} MB: {ours / theirs:.1f}x (target 5x)"
         )

@@ -29,8 +29,10 @@ from feedline.machine.ranks import for_worker
 Message = list[Any]
 """A pickle, and then the memory of each large array in it."""
 
-_LARGE_BYTES = 32 << 10
+LARGE_BYTES = 32 << 10
 _SHARED_BYTES = 256 << 10
+_DOT = memoryview(b".")
+"""A descriptor travels with at least one byte."""
 _HEAD = struct.Struct("QQ")
 _PATIENCE = struct.pack("ll", 0, 100_000)
 _SOCKET_BYTES = 4 << 20
@@ -56,17 +58,25 @@ class Channel:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _PATIENCE)
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _PATIENCE)
 
-    def send(self, message: Message) -> None:
-        sizes = np.array([len(part) for part in message], np.uint64)
-        is_shared = shared_memory.IS_AVAILABLE and int(sizes.sum()) >= _SHARED_BYTES
-        head = _HEAD.pack(len(message), is_shared) + sizes.tobytes()
-        if not is_shared:
-            for part in (b"".join([head, message[0]]), *message[1:]):
-                self._move(self.socket.send, memoryview(part))
-            return
-        with shared_memory.written(message) as block:
-            self._move(self.socket.send, memoryview(head))
-            self._move(lambda rest: socket.send_fds(self.socket, [rest], [block]), memoryview(b"."))
+    def send(self, *messages: Message) -> None:
+        """Small ones go in one call, since each call lets another thread take the GIL."""
+        waiting: list[Any] = []
+        for message in messages:
+            sizes = list(map(len, message))
+            is_shared = shared_memory.IS_AVAILABLE and sum(sizes) >= _SHARED_BYTES
+            waiting.append(struct.pack(f"{2 + len(sizes)}Q", len(sizes), is_shared, *sizes))
+            waiting += message[: 0 if is_shared else 1]
+            if is_shared or len(message) > 1:
+                self._write(b"".join(waiting), *message[1:] * (not is_shared))
+                waiting = []
+            if is_shared:
+                with shared_memory.written(message) as block:
+                    self._move(lambda rest: socket.send_fds(self.socket, [rest], [block]), _DOT)
+        self._write(b"".join(waiting))
+
+    def _write(self, *parts: Any) -> None:
+        for part in parts:
+            self._move(self.socket.send, memoryview(part))
 
     def receive(self) -> Message:
         """Raises EOFError or ConnectionError if the other end is gone."""
@@ -82,7 +92,7 @@ class Channel:
             return len(data)
 
         try:
-            self._move(take_block, memoryview(b"."))
+            self._move(take_block, _DOT)
             if not blocks:
                 raise OSError(errno.EMFILE, "No descriptor is free for a worker's shared memory")
             return shared_memory.mapped(blocks[0], sizes)
@@ -152,9 +162,9 @@ def encode(value: Any) -> Message:
 
     def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:
         memory = buffer.raw()
-        if len(memory) >= _LARGE_BYTES:
+        if len(memory) >= LARGE_BYTES:
             arrays.append(memory)
-        return len(memory) < _LARGE_BYTES
+        return len(memory) < LARGE_BYTES
 
     pickler = _Pickler(file, keep_in_pickle)
     with for_worker():

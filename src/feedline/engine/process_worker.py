@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import pickle
 import signal
 import socket
 import sys
@@ -74,7 +75,7 @@ class Server:
 
     def answer(self, head: Message, work: Message, values: Message) -> Message:
         """`work` is empty unless it is new."""
-        header: Header = decode(head)
+        header: Header = pickle.loads(head[0])
         try:
             vars(limits).update(header.limits)
             self._known.pop(header.forget, None)

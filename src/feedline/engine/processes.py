@@ -8,6 +8,7 @@ import contextlib
 import io
 import itertools
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -170,7 +171,7 @@ class Remotely:
             self._known.remove(function.number)
         self._known.append(function.number)
         forget = self._known.pop(0) if len(self._known) > _FUNCTIONS_KEPT else None
-        header = encode(Header(function.number, forget, is_watched(), settings))
+        header = [pickle.dumps(Header(function.number, forget, is_watched(), settings))]
         self.send([header, function.message if is_new else [b""], request], label)
 
     def outcomes(self, label: str) -> Outcomes:
@@ -224,8 +225,7 @@ class WorkerProcess(Remotely):
 
     def send(self, messages: list[Message], label: str) -> None:
         with contextlib.suppress(EOFError, ConnectionError):  # Its next answer will tell.
-            for message in messages:
-                self.channel.send(message)
+            self.channel.send(*messages)
 
     def receive(self, label: str) -> Message:
         try:

@@ -18,14 +18,17 @@ from feedline.engine.meter import Reading, meter_of
 from feedline.engine.node import ALL, Node
 from feedline.engine.options import Options
 from feedline.engine.pool import Cancelled
-from feedline.engine.process_channel import decode, encode
+from feedline.engine.process_channel import LARGE_BYTES, Message, decode, encode
 from feedline.engine.processes import Remotely, WorkerProcess, encoded, workers_of_run
 from feedline.engine.randomness import MASK
 from feedline.errors import WorkerError
 from feedline.values import columns
+from feedline.values.elements import nbytes
 
 _LABEL = "prefetch"
 _REPORT_SECONDS = 0.2
+_LEAST_AHEAD, _MOST_AHEAD = 3, 32
+_MORE = encode([])
 
 
 class Crew(NamedTuple):
@@ -33,8 +36,8 @@ class Crew(NamedTuple):
 
     size: int
     executor: str
-    ahead: int
-    """How many answers each may have ready."""
+    ahead: int | None
+    """How many answers each may have ready. None goes by their size."""
     needs_addresses: bool
 
 
@@ -129,7 +132,8 @@ class _Job:
         dealt = self.dealer.next()
         values = dealt.rows.values
         if type(values) is PackedRecords or (len(values) > 1 and type(values) is list):
-            values = columns.from_rows(columns.rows(values))
+            # A larger row travels beside the pickle as it is.
+            values = columns.from_rows(columns.rows(values), LARGE_BYTES)
         addresses = dealt.rows.addresses if self.needs_addresses else [None] * len(values)
         return dealt._replace(rows=Block(values, addresses))
 
@@ -171,13 +175,13 @@ class RemoteDealer:
             {stream: snapshots.get(stream) for stream in self.deal.streams},
             *(self.crew.needs_addresses, entropy),
         )
-        self._ask([start])
-        for _ in range(self.crew.ahead):
-            self._ask([])
+        self._ask(encoded([start], "the pipeline"))
+        for _ in range(self.crew.ahead or _LEAST_AHEAD):
+            self._ask(_MORE)
 
-    def _ask(self, request: list[Any]) -> None:
+    def _ask(self, request: Message) -> None:
         if self._worker is not None:
-            self._worker.ask(self._function, encoded(request, "the pipeline"), _LABEL)
+            self._worker.ask(self._function, request, _LABEL)
             self._open_requests += 1
 
     def answer(self) -> Dealt | None:
@@ -198,8 +202,12 @@ class RemoteDealer:
         return answer.dealt and answer.dealt._replace(errors=errors)  # type: ignore[no-any-return]
 
     def next(self) -> Dealt:
-        self._ask([])
+        self._ask(_MORE)
         dealt: Any = self.answer()
+        # The reader takes turns strictly, so only a lead lets one worker make up for a slow spell.
+        room = self.context.run.buffer_bytes // max(nbytes(dealt.rows.values), 1)
+        if self.crew.ahead is None and self._open_requests < min(room, _MOST_AHEAD):
+            self._ask(_MORE)
         self._has_ended = dealt.stop == ALL
         return dealt  # type: ignore[no-any-return]
 

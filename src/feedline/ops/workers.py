@@ -10,6 +10,7 @@ from feedline.engine.driver import Driver
 from feedline.engine.failures import unskippable
 from feedline.engine.node import UNKNOWN_CARDINALITY, Node, gives_batches
 from feedline.engine.options import AUTOTUNE
+from feedline.engine.planner import survey
 from feedline.engine.running import open_node
 from feedline.engine.step import Step
 from feedline.engine.traits import Demand, Level
@@ -18,7 +19,6 @@ from feedline.ops.deferred_position import DeferredPosition
 from feedline.ops.map import Map
 from feedline.ops.prefetch import Prefetch
 
-_AHEAD = 3
 _MOST_PLACES = 4096
 
 
@@ -120,7 +120,7 @@ class PrefetchInWorkers(Prefetch):
         from feedline.engine.remote_dealing import Crew
 
         size = context.run.cores if self.workers == AUTOTUNE else self.workers
-        ahead = _AHEAD if self.buffer_size is None else min(-(-self.buffer_size // size), 16)
+        ahead = self.buffer_size and min(-(-self.buffer_size // size), 32)
         crew = Crew(size, self.executor, ahead, self.input not in context.run.last)
         if not _has_lanes_for_workers(self.input):
             return WorkersStep(self, context, crew)
@@ -139,6 +139,10 @@ def _has_lanes_for_workers(plan: Node) -> bool:
     dividers: list[Any] = [node for node in stages if node.traits.divides_lanes]
     if not dividers:
         return any(getattr(node, "count", 1) > 1 for node in stages if node.name == "lanes")
+    reader = Node(plan)
+    planned = survey(plan, "all", Demand(Level.BATCH), reader)
+    if any(each.node.traits.work and each.finisher is not reader for each in planned):
+        return True  # Each worker would do that work on all of the lane.
     return any(
         len(node.own_lanes) > 1
         or (node.world_size > 1 and node.cardinality() == UNKNOWN_CARDINALITY)

@@ -297,7 +297,7 @@ def from_batch(batch: Nest, count: int) -> Column:
     return list(map(copied, unstack(batch)))
 
 
-def from_rows(column: Column) -> Column:
+def from_rows(column: Column, small_bytes: int = _LARGE_ROW_BYTES) -> Column:
     """The same rows, with those parts as arrays that are small and alike in all of them."""
     if type(column) is not list or len(kinds := set(map(type, column))) != 1:
         return column
@@ -306,7 +306,7 @@ def from_rows(column: Column) -> Column:
         return np.fromiter(column, first.dtype, len(column))
     if kind is np.ndarray:
         is_plain = first.ndim and not first.dtype.hasobject
-        is_small = is_plain and first.nbytes <= _LARGE_ROW_BYTES
+        is_small = is_plain and first.nbytes <= small_bytes
         if is_small and len({(row.dtype, row.shape) for row in column}) == 1:
             return np.array(column, first.dtype)
     elif (
@@ -314,7 +314,9 @@ def from_rows(column: Column) -> Column:
         and first
         and len(set(map(tuple if kind is dict else len, column))) == 1
     ):
-        parts = [from_rows(list(map(itemgetter(key), column))) for key in nest.keys(first)]
+        parts = [
+            from_rows([*map(itemgetter(key), column)], small_bytes) for key in nest.keys(first)
+        ]
         return Columns.like(first, parts, len(column))
     return column
 
