@@ -83,3 +83,12 @@ def test_the_size_can_come_from_the_environment(monkeypatch):
     monkeypatch.setenv("FEEDLINE_DISK_CACHE_BYTES", "much")
     with pytest.raises(ValueError, match="FEEDLINE_DISK_CACHE_BYTES"):
         disk_cache.size_limit()
+
+
+def test_files_that_only_a_query_tells_apart_have_their_own_blocks(folder):
+    def read(name):
+        return disk_cache.read(
+            f"https://host/get?key={name}", "v", 1, 0, 1, lambda *_: name.encode()
+        )
+
+    assert [read("a"), read("b"), read("a")] == [b"a", b"b", b"a"]

@@ -94,3 +94,24 @@ def test_a_null_at_any_depth_is_none(tmp_path):
     assert_resumable(lambda: rows.shuffle(2, seed=0))
     (batch,) = fl.ParquetDataset(tmp_path / "a.parquet", ["n", "image"]).batch(3)
     assert (batch["n"].tolist(), batch["image"]["bytes"].tolist()) == ([1, None, 3], [b"a"] * 3)
+
+
+def test_a_folder_is_its_parquet_files_by_any_name_without_hidden_ones_or_copies(tmp_path):
+    def write(name, number):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pq.write_table(pa.table({"x": [number]}), tmp_path / name)
+
+    names = ["part-0.parquet", "stream-1-2024", "0_0.snappy", "_tmp/part-0.parquet", "_old.parquet"]
+    for number, name in enumerate(names):
+        write(name, number)
+    assert sorted(row["x"] for row in fl.ParquetDataset(tmp_path)) == [0, 1, 2]
+    write("part-0.parquet.bak", 0)
+    with pytest.raises(ValueError, match=r"part-0\.parquet\.bak may be a copy"):
+        fl.ParquetDataset(tmp_path)
+
+
+def test_a_state_is_tied_to_the_values_that_folders_name(table):
+    state = iter(fl.ParquetDataset(table)).state_dict()
+    (table / "year=2021").rename(table / "year=2022")
+    with pytest.raises(fl.CheckpointError, match="folders="):
+        iter(fl.ParquetDataset(table)).load_state_dict(state)

@@ -110,3 +110,33 @@ def test_a_change_of_recipe_keeps_a_remote_source_only_if_it_is_the_same():
     put(framed_quickly([b"c"] * 9), paths["a"])
     with pytest.raises(fl.CheckpointError, match="other files"):
         mixture("ab").load_state_dict(state, strict=False)
+
+
+def test_a_restore_notices_a_change_to_any_file_that_was_read():
+    paths = [put(framed_quickly([b"%03d" % number] * 2)) for number in range(100)]
+    records = iter(fl.TFRecordDataset(paths, num_parallel_reads=2))
+    [next(records) for _ in range(78)]
+    state = records.state_dict()
+    for number in (38, 39, 7):
+        before = CountingStore.objects[name := paths[number].partition("://")[2]]
+        put(framed_quickly([b"new"] * 2), paths[number])
+        with pytest.raises(fl.CheckpointError, match="other data"):
+            iter(fl.TFRecordDataset(paths, num_parallel_reads=2)).load_state_dict(state)
+        CountingStore.objects[name] = before
+
+
+def test_a_file_cache_is_not_filled_from_older_blocks_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(settings, "disk_cache_bytes", 10**8)
+    monkeypatch.setattr(settings, "disk_cache_folder", str(tmp_path))
+    url = put(b"old\n")
+    dataset = fl.TextLineDataset(url).cache(tmp_path / "cached")
+    assert set(dataset) == {b"old"}
+    put(b"new\n", url)
+    assert set(dataset) == {b"new"}
+
+
+def test_an_error_about_a_csv_file_s_columns_holds_no_secret():
+    url = put(b"a,b\n1,2\n", "counting://user:SECRET@host/a.csv")
+    with pytest.raises(ValueError, match="no single column") as raised:
+        fl.experimental.make_csv_dataset([url], 1, select_columns=["typo"])
+    assert "SECRET" not in str(raised.value)

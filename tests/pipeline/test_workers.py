@@ -210,3 +210,23 @@ def test_a_bad_element_in_a_buffer_makes_no_other_repeat():
         with contextlib.suppress(KeyError):
             numbers += next(iterator).tolist()
     assert len(set(numbers)) == len(numbers) == 57
+
+
+def test_a_block_is_used_again_only_when_nobody_holds_it():
+    batches = iter(
+        Dataset.range(300).map(lambda n: np.full(1 << 17, n)).batch(1).prefetch(workers=1)
+    )
+    kept, inherited = [], next(batches)
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        os.read(reading, 1)
+        os._exit(int(inherited.any()))
+    del inherited
+    for number, batch in enumerate(batches, 1):
+        assert (batch == number).all()
+        kept += [(number, batch)] * (number % 4 == 0)
+    os.write(writing, b".")
+    assert os.waitpid(child, 0)[1] == 0
+    assert all((batch == number).all() for number, batch in kept)
+    os.close(reading)
+    os.close(writing)

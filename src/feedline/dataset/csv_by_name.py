@@ -19,6 +19,7 @@ from feedline.io.tabular.csv_parser import CsvLayout, csv_layout
 from feedline.io.tabular.csv_types import inferred_defaults, names_in_header
 from feedline.ops.csv import CsvFiles, DecodeNamedCsv
 from feedline.ops.cycle import AUTOMATIC_CYCLE_LENGTH
+from feedline.redaction import redacted
 from feedline.wording import listing
 
 _NAME = "make_csv_dataset"
@@ -64,14 +65,18 @@ def make_csv_dataset(
 
     if column_names is None and not header:
         raise ValueError("files with no header need column_names")
-    names = list(column_names or names_in_header(format_of(layout_of([b"", b""], []))))
-    fields = _selected(names, select_columns, paths[0] if paths else _NAME)
-    unused = sorted(set(range(len(names))).difference(fields))
-    if column_defaults is None:
-        as_text = layout_of([b""] * len(fields), unused)
-        column_defaults = inferred_defaults(
-            format_of(as_text), names, fields, as_text.missing, num_rows_for_inference
-        )
+    try:
+        names = list(column_names or names_in_header(format_of(layout_of([b"", b""], []))))
+        fields = _selected(names, select_columns, paths[0] if paths else _NAME)
+        unused = sorted(set(range(len(names))).difference(fields))
+        if column_defaults is None:
+            as_text = layout_of([b""] * len(fields), unused)
+            column_defaults = inferred_defaults(
+                format_of(as_text), names, fields, as_text.missing, num_rows_for_inference
+            )
+    except ValueError as error:
+        redacted(error)
+        raise
     if len(column_defaults) != len(fields):
         raise ValueError(f"column_defaults has {len(column_defaults)} for {len(fields)} columns")
     names = [names[field] for field in fields]

@@ -223,10 +223,10 @@ def check_state(state: Any) -> None:
 
 
 def check_fingerprint(state: Mapping[str, Any], identity: Fingerprint) -> None:
-    saved_stages = (
-        state["plan"].split("\n") if state["version"] == VERSION else _version_1().stages(state)
-    )
-    stages = zip_longest(saved_stages, "\n".join(identity.stages).split("\n"))
+    saved_plan, plan = state["plan"], "\n".join(identity.stages)
+    if state["version"] != VERSION:
+        saved_plan, plan = _version_1().comparable(saved_plan, plan)
+    stages = zip_longest(saved_plan.split("\n"), plan.split("\n"))
     for number, (saved, current) in enumerate(stages, 1):
         if saved != current:
             raise CheckpointError(

@@ -9,6 +9,7 @@ import importlib
 import io
 import pickle
 import pkgutil
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -41,8 +42,10 @@ class Moved(NamedTuple):
     depends_on_epoch: bool = False
 
 
-def stages(state: Mapping[str, Any]) -> list[str]:
-    return [line for line in state["plan"].split("\n") if line != _NO_PLANNER]
+def comparable(saved: str, current: str) -> tuple[str, str]:
+    """Two plans, without what only one of the versions records."""
+    lines = [line for line in saved.split("\n") if line != _NO_PLANNER]
+    return "\n".join(lines), re.sub(r"(?m)^(parquet_columns\(.*), folders=\w+", r"\1", current)
 
 
 def body(state: Mapping[str, Any], saved: Any) -> tuple[Any, Snapshot, bool]:

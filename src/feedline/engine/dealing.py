@@ -143,14 +143,13 @@ class Dealer:
         stop = ((self.turn - phase) // deal.rows + self.rounds) * deal.rows + phase
         ended = set()
         for stream, driver in self.drivers.items():
-            if stream not in self.ended and _fill(
-                read.setdefault(stream, []), driver, stop - self.turn
-            ):
-                ended.add(stream)
+            if stream not in self.ended:
+                pieces = read[stream] = []
+                if _fill(pieces, driver, stop - self.turn):
+                    ended.add(stream)
         parts = [part for each in read.items() for part in self._placed(*each)]
-        dealt = merged(
-            parts, int(deal.places(0, stop, stop + 1)[0]) + (0 if deal.lanes else deal.rows - 1)
-        )
+        following = stop // deal.rows * deal.width if deal.lanes else stop + deal.rows - 1
+        dealt = merged(parts, following)
         if self.context.run.is_worker:
             dealt = self._finished(dealt)
         start, self.turn = self.turn, stop

@@ -33,7 +33,7 @@ LARGE_BYTES = 32 << 10
 _SHARED_BYTES = 256 << 10
 _DOT = memoryview(b".")
 """A descriptor travels with at least one byte."""
-_HEAD = struct.Struct("QQ")
+_HEAD = struct.Struct("QQQ")
 _PATIENCE = struct.pack("ll", 0, 100_000)
 _SOCKET_BYTES = 4 << 20
 
@@ -49,7 +49,7 @@ class Channel:
     """One end of a socket. `check` is called while the other end is silent, and may raise."""
 
     def __init__(self, end: socket.socket, check: Callable[[], None] | None = None) -> None:
-        self.socket = end
+        self.socket, self._blocks = end, shared_memory.Blocks()
         self.check = check or (lambda: None)
         end.setblocking(True)
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
@@ -64,15 +64,24 @@ class Channel:
         for message in messages:
             sizes = list(map(len, message))
             is_shared = shared_memory.IS_AVAILABLE and sum(sizes) >= _SHARED_BYTES
-            waiting.append(struct.pack(f"{2 + len(sizes)}Q", len(sizes), is_shared, *sizes))
+            number, block = self._blocks.lend(message) if is_shared else (0, -1)
+            done = self._blocks.done_with()
+            fields = len(sizes), len(done), number, *sizes, *done
+            waiting.append(struct.pack(f"{len(fields)}Q", *fields))
             waiting += message[: 0 if is_shared else 1]
             if is_shared or len(message) > 1:
                 self._write(b"".join(waiting), *message[1:] * (not is_shared))
                 waiting = []
             if is_shared:
-                with shared_memory.written(message) as block:
-                    self._move(lambda rest: socket.send_fds(self.socket, [rest], [block]), _DOT)
+                self._move(functools.partial(self._send_block, block), _DOT)
         self._write(b"".join(waiting))
+
+    def _send_block(self, block: int, rest: memoryview) -> int:
+        return socket.send_fds(self.socket, [rest], [block])
+
+    def close(self) -> None:
+        self.socket.close()
+        self._blocks.close()
 
     def _write(self, *parts: Any) -> None:
         for part in parts:
@@ -80,9 +89,11 @@ class Channel:
 
     def receive(self) -> Message:
         """Raises EOFError or ConnectionError if the other end is gone."""
-        count, is_shared = _HEAD.unpack(self._read(_HEAD.size))
-        sizes = np.frombuffer(self._read(8 * count), np.uint64).tolist()
-        if not is_shared:
+        count, returned, number = _HEAD.unpack(self._read(_HEAD.size))
+        fields = np.frombuffer(self._read(8 * (count + returned)), np.uint64).tolist()
+        sizes = fields[:count]
+        self._blocks.take_back(fields[count:])
+        if not number:
             return list(map(self._read, sizes))
         blocks: list[int] = []
 
@@ -95,7 +106,7 @@ class Channel:
             self._move(take_block, _DOT)
             if not blocks:
                 raise OSError(errno.EMFILE, "No descriptor is free for a worker's shared memory")
-            return shared_memory.mapped(blocks[0], sizes)
+            return self._blocks.borrow(number, blocks[0], sizes)
         finally:
             for block in blocks:
                 os.close(block)

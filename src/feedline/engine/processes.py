@@ -268,7 +268,7 @@ class WorkerProcess(Remotely):
         self._process.wait()
 
     def disconnect(self) -> None:
-        self.channel.socket.close()
+        self.channel.close()
         self._lifeline.close()
 
 

@@ -2,6 +2,7 @@
 
 from feedline.engine.context import Context
 from feedline.engine.node import Node
+from feedline.fingerprints.reads import is_watched
 from feedline.io.files import stamps
 from feedline.io.files.sightings import Sightings
 from feedline.io.files.versions import Versions
@@ -34,6 +35,7 @@ class FileSource(Node):
     def note_versions(self, context: Context) -> bool:
         """For a pass that begins. Returns whether a local file differs from the last pass's."""
         earlier = self._versions
-        now = Versions(self.paths(), self.sightings.for_pass(), earlier)
+        # A file cache that is filling records the versions that the store has now.
+        now = Versions(self.paths(), self.sightings.for_pass(is_watched()), earlier)
         self._versions = context.run.versions[self] = now
         return earlier is not None and now.differs_from(earlier)

@@ -191,7 +191,15 @@ class Files(FileSource):
         return self._table
 
     def span_lengths(self) -> list[int]:
-        lengths = zip(self.spans, self.table.lengths, strict=True)
+        try:
+            counts = self.table.lengths
+        except OSError as error:
+            if error.errno != errno.ESTALE or not self.has_remote_files():
+                raise
+            self.sightings.look()  # They have changed since they were last seen.
+            self._forget_files()
+            counts = self.table.lengths
+        lengths = zip(self.spans, counts, strict=True)
         return [len(range(length)[span.start : span.stop]) for span, length in lengths]
 
     def cardinality(self, needed: int = 0) -> int:

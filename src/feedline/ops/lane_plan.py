@@ -4,32 +4,27 @@ Stages that go by position (`take`, `skip`, `zip`, `enumerate`, `shard`) stay be
 their input can be read by position, and so keep the meaning that they have without lanes.
 """
 
-import operator
 from typing import Any
 
-from feedline.engine.context import Lane
 from feedline.engine.failures import fatal
 from feedline.engine.handle import dataset_of, node_of
-from feedline.engine.node import ALL, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node
+from feedline.engine.node import ALL, INFINITE_CARDINALITY, Node
 from feedline.engine.one_to_one import OneToOne
 from feedline.ops.files import Files
 from feedline.ops.functions import Function
 from feedline.ops.lane_files import LaneFiles, is_compressed
 from feedline.ops.lane_shares import (
-    Cut,
     LaneEnumerate,
     LanePositions,
     LaneRepeat,
     LaneTake,
     Switch,
-    share_of,
 )
 from feedline.ops.mixture import Choose
 from feedline.ops.numbering import Enumerate, RandomKeys
 from feedline.ops.repeat import Repeat
 from feedline.ops.skip import Skip
 from feedline.ops.take import Take
-from feedline.values.nest import Nest
 from feedline.values.spec_types import TensorSpec
 
 _BY_POSITION = ("enumerate", "skip", "shard", "zip", "assert_cardinality")
@@ -50,9 +45,8 @@ def by_lane(node: Node, lanes: int, keeps_order: bool = False) -> Node:
         raise _refusal(node, "each lane would take other elements than a fixed shuffle holds out")
     if node.traits.pairs:
         keeps_order = _has_aligned_shuffles(node) or keeps_order
-    if isinstance(node, Choose) and INFINITE_CARDINALITY not in (
-        node.inputs[-1].cardinality(),
-        max(branch.cardinality() for branch in node.branches),
+    if isinstance(node, Choose) and not (
+        _is_endless(node.inputs[-1]) or all(map(_is_endless, node.branches))
     ):
         raise _refusal(node, "a lane's share of the choices would not match that of the datasets")
     copy = node.with_inputs(*[by_lane(each, lanes, keeps_order) for each in node.inputs])
@@ -64,6 +58,10 @@ def by_lane(node: Node, lanes: int, keeps_order: bool = False) -> Node:
 
 
 _COUNTING: dict[Any, Any] = {Repeat: LaneRepeat, Take: LaneTake, Enumerate: LaneEnumerate}
+
+
+def _is_endless(node: Node) -> bool:
+    return node.cardinality() == INFINITE_CARDINALITY
 
 
 def _refusal(node: Node, reason: str) -> Exception:
@@ -161,64 +159,3 @@ class _Divided:
     def __call__(self, *element: Any) -> Any:
         nested = node_of(self.function(*element), "what the function returns")
         return dataset_of(Switch(by_lane(nested, self.lanes), divides=True))
-
-
-class _Counted(Node):
-    """Stands for an input of which only the length, and perhaps the type, is needed."""
-
-    infers_spec = True
-
-    def __init__(self, length: int, signature: Nest) -> None:
-        self.length, self.signature = length, signature
-
-    def cardinality(self, needed: int = 0) -> int:
-        return self.length
-
-
-def lane_lengths(plan: Node, lanes: int, needed: int) -> list[int]:
-    """The cardinality of each lane, or just that of the first if it is not a number."""
-    totals: dict[Node, int] = {}
-
-    def length(node: Node, lane: Lane) -> int:
-        if isinstance(node, Cut):
-            total = (
-                totals[node]
-                if node in totals
-                else totals.setdefault(node, node.cardinality(needed))
-            )
-            return total if total < 0 else len(share_of(lane, total))
-        if isinstance(node, Switch):
-            is_endless = any(each.cardinality() == INFINITE_CARDINALITY for each in node.walk())
-            is_endless = is_endless and not any(isinstance(each, Take) for each in node.walk())
-            return INFINITE_CARDINALITY if is_endless else UNKNOWN_CARDINALITY
-        if isinstance(node, LaneRepeat) and node.count is None:
-            return (
-                INFINITE_CARDINALITY
-                if node.cardinality() == INFINITE_CARDINALITY
-                else UNKNOWN_CARDINALITY
-            )
-        if isinstance(node, LaneRepeat):
-            # The shares come round again after as many passes as there are lanes.
-            count = node.count or 0
-            passes = [
-                length(node.input, node.lane_in_pass(lane, n)) for n in range(min(count, lanes))
-            ]
-            times = [len(range(n, count, lanes)) for n in range(len(passes))]
-            return (
-                min(passes) if min(passes, default=0) < 0 else sum(map(operator.mul, passes, times))
-            )
-        below = node.lane_below(lane) if isinstance(node, LaneTake) else lane
-        counts = [length(each, below) for each in node.inputs]
-        specs = [each.certain_spec() if node.traits.splits else None for each in node.inputs]
-        copy = node.with_inputs(*map(_Counted, counts, specs))
-        if isinstance(copy, LaneTake):
-            copy.count = len(share_of(lane, copy.count))
-        count = copy.cardinality(needed)
-        # No stage that runs by lane ends an endless input by what its elements hold.
-        is_endless = count == UNKNOWN_CARDINALITY and counts == [INFINITE_CARDINALITY]
-        return INFINITE_CARDINALITY if is_endless else count
-
-    first = length(plan, Lane(0, lanes))
-    if first < 0:
-        return [first]
-    return [first, *(length(plan, Lane(number, lanes)) for number in range(1, lanes))]

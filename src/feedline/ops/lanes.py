@@ -15,7 +15,8 @@ from feedline.engine.step import Step
 from feedline.engine.traits import PASSING
 from feedline.engine.turns import Turns, pieces_of
 from feedline.ops.concatenate import total_cardinality
-from feedline.ops.lane_plan import by_lane, lane_lengths
+from feedline.ops.lane_lengths import lane_lengths
+from feedline.ops.lane_plan import by_lane
 
 _MOST_LANES = 1 << 16
 _MOST_ROUNDS = 256

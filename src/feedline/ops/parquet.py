@@ -27,7 +27,13 @@ class ParquetElements(OneToOne):
 
     def describe(self) -> str:
         columns, defaults = self.format.columns, digest_of(self.format.defaults)
-        return f"{self.name}(columns={columns and list(columns)}, defaults={defaults})"
+        # The names of folders are data too.
+        partitions = [
+            sorted(pair for pair in values.items() if columns is None or pair[0] in columns)
+            for values in (self.format.partitions or {}).values()
+        ]
+        folders = f", folders={digest_of(repr(partitions))}" if any(partitions) else ""
+        return f"{self.name}(columns={columns and list(columns)}, defaults={defaults}{folders})"
 
     def compute_spec(self) -> Nest:
         if self.first_path is None:

@@ -41,17 +41,7 @@ class WorkersStep(Step["PrefetchInWorkers"]):
             deals,
             crew._replace(size=size),
         )
-        # These are where a bad element stands elsewhere for workers, who put off its function.
-        is_moved = any(
-            (
-                each.traits.buffers
-                or (each.traits.by_position and each.name != "repeat")
-                or each.traits.merges
-            )
-            and not each.traits.is_transparent
-            and any(earlier.traits.work == Level.USER for earlier in each.walk())
-            for each in stages
-        )
+        is_moved = any(map(_moves_bad_elements, stages))
         self.defers = size > 1 and is_moved
         has_batches = any(each.traits.groups and not each.traits.divides for each in stages)
         self.regroups = size > 1 and has_batches and not is_moved
@@ -105,6 +95,14 @@ class WorkersStep(Step["PrefetchInWorkers"]):
     def close(self) -> None:
         self.turns.close()
         self.ready = Backlog()
+
+
+def _moves_bad_elements(node: Node) -> bool:
+    """Whether one stands elsewhere after it for workers, who put off the function that fails."""
+    traits = node.traits
+    chooses = traits.by_position and not traits.is_transparent and node.name != "repeat"
+    follows_function = any(each.traits.work == Level.USER for each in node.walk())
+    return follows_function and (chooses or traits.buffers or traits.merges)
 
 
 class PrefetchInWorkers(Prefetch):

@@ -161,3 +161,10 @@ def test_a_signature_is_shown_nowhere_and_is_no_part_of_a_key(url, tmp_path, mon
         shown.append(feedline(command, missing, status=1).output)
     shown.append(feedline("view", signed, "-o", "-").output)
     assert not [text for text in shown if "HIDDENMARK" in text]
+
+
+def test_the_length_follows_a_file_that_was_rewritten_between_epochs(server):
+    dataset = fl.TextLineDataset(server.add("rewritten.txt", b"old\n"))
+    assert set(dataset) == {b"old"}
+    server.add("rewritten.txt", b"new\nnew\n")
+    assert list(dataset) == [b"new", b"new"]

@@ -45,7 +45,11 @@ def read(
     url: str, version: str, size: int, start: int, end: int, fetch: Callable[[int, int], bytes]
 ) -> bytes:
     """Bytes of one version of a file. Each stretch of missing blocks is one call of `fetch`."""
-    top, key = folder(), cache_key(url, version, str(size)).hex()
+    import hashlib
+
+    # What looks like a credential, and so is left out of a key, may be what chooses the file.
+    query = hashlib.sha256(os.fsencode(url.partition("?")[2])).hexdigest()
+    top, key = folder(), cache_key(url, query, version, str(size)).hex()
     numbers = range(start // BLOCK_BYTES, -(-end // BLOCK_BYTES))
     paths = {number: f"{top}/{key[:2]}/{key}-{number}" for number in numbers}
     parts = []

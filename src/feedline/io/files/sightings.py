@@ -27,10 +27,10 @@ class Sightings:
         is_old = self._is_used or time.monotonic() - self._seen_at > FRESH_SECONDS
         return self.look() if is_old else self.current()
 
-    def for_pass(self) -> dict[str, Sighting]:
+    def for_pass(self, must_be_current: bool) -> dict[str, Sighting]:
         """With a disk cache, later passes stay with the versions that it holds, and ask nothing."""
         seen = self._seen or {}
-        stays = self._is_used and disk_cache.size_limit() > 0
+        stays = self._is_used and not must_be_current and disk_cache.size_limit() > 0
         if not stays or any(each.has_changed or each.is_absent for each in seen.values()):
             seen = self.renewed()
         self._is_used = True

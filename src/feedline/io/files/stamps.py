@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import msgpack
@@ -10,6 +10,7 @@ import msgpack
 from feedline.io.files.cache_folder import cache_key
 from feedline.io.files.contents import as_seen, file_digests, open_file, remote_class
 from feedline.io.files.remote import Sighting, Witness
+from feedline.io.files.threads import concurrently
 
 _MARK = b"listed\n"
 _GROUPS = 64
@@ -70,7 +71,12 @@ def encode(stamps: Sequence[Stamp], is_brief: bool = False) -> bytes:
     witnesses = [(number, *witness) for number, witness in seen if witness]
     # Spread over all that were read, and always with the last.
     witnesses = witnesses[:: -(len(witnesses) // most + 1)]
-    packed: bytes = msgpack.packb([list(map(_summary, _groups(stamps, groups))), witnesses])
+    fields: list[Any] = [list(map(_summary, _groups(stamps, groups))), witnesses]
+    if 0 < len(known := [each for each in stamps if each.size is not None]) < len(stamps):
+        # With no listing, only the files that were read are known, and a group may have others.
+        flags = zlib.compress(bytes(each.size is not None for each in stamps))
+        fields.append([flags, list(map(_summary, _groups(known, groups)))])
+    packed: bytes = msgpack.packb(fields)
     return _MARK + packed
 
 
@@ -91,15 +97,43 @@ def first_difference(saved: bytes, stamps: Sequence[Stamp]) -> str | None:
     Where tags cannot tell, as after a move, the sizes must agree and so must the witnesses.
     """
     try:
-        summaries, witnesses = msgpack.unpackb(saved[len(_MARK) :])
+        summaries, witnesses, *partly = msgpack.unpackb(saved[len(_MARK) :])
         witnessed = {number: Witness(*map(int, rest)) for number, *rest in witnesses[:_WITNESSES]}
-        groups = _groups(stamps, _GROUPS if len(summaries) > 1 else 1)
-        pairs = list(zip(groups, [_Summary(*each) for each in summaries], strict=True))
-    except (ValueError, TypeError):
+        known: list[tuple[Sequence[Stamp], _Summary]] = []
+        for flags, of_known in partly:
+            chosen = compress(stamps, zlib.decompressobj().decompress(flags, len(stamps)))
+            known = _paired(list(chosen), of_known)
+        pairs = _paired(stamps, summaries)
+    except (ValueError, TypeError, zlib.error):
         return "one of the files"
+    return _changed(known, {}) or _changed(pairs, witnessed)
+
+
+def _paired(stamps: Sequence[Stamp], summaries: Any) -> list[tuple[Sequence[Stamp], "_Summary"]]:
+    groups = _groups(stamps, _GROUPS if len(summaries) > 1 else 1)
+    return list(zip(groups, [_Summary(*each) for each in summaries], strict=True))
+
+
+def _asked(stamp: Stamp) -> Stamp:
+    """For a file that no listing covers. Its sighting keeps the answer."""
+    if stamp.sighting is None or stamp.size is not None:
+        return stamp
+    if stamp.sighting.status is None:
+        try:
+            stamp.sighting.status = remote_class(stamp.name)(stamp.name).status()
+        except FileNotFoundError:
+            return stamp._replace(size=_ABSENT)
+    return _of_sighting(stamp.name, stamp.sighting)
+
+
+def _changed(
+    pairs: list[tuple[Sequence[Stamp], "_Summary"]], witnessed: dict[int, Witness]
+) -> str | None:
+    wanted = [each for group, before in pairs if before.sizes for each in group]
+    concurrently(_asked, [each for each in wanted if each.size is None])
     first = 0
     for group, before in pairs:
-        now = _summary(group)
+        now = _summary(list(map(_asked, group)) if before.sizes else group)
         has_tags = before.tags and now.tags and before.scopes == now.scopes
         if (before.sizes and now.sizes and before.sizes != now.sizes) or (
             has_tags and before.tags != now.tags

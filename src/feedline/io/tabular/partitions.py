@@ -4,23 +4,29 @@ import errno
 import glob
 import os
 import re
+from itertools import compress
 from typing import TypeAlias
 from urllib.parse import unquote
 
 from feedline.io import gfile
-from feedline.io.files import PathsArg, as_path, expand_paths, is_url
+from feedline.io.files import PathsArg, as_path, expand_paths, is_url, open_file
 from feedline.io.files.names import as_text
 from feedline.io.files.patterns import fixed_folder, is_glob, listed
 from feedline.io.files.shard_sets import refuse_generations
+from feedline.io.files.threads import concurrently
 from feedline.io.files.urls import is_http
+from feedline.redaction import public_name
 
 Partitions: TypeAlias = dict[str, dict[str, int | str | None]]
 """For each file that is in a partition, the value of each such column."""
 
 _FEW_NAMES = 4
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-_PARQUET_NAME = re.compile(r"\.(parquet|parq|pq)\b[^/]*$", re.IGNORECASE)
+_PARQUET_NAME = re.compile(r"\.(parquet|parq|pq)(\.(snappy|gz|gzip|zstd?|lz4|br))?$", re.IGNORECASE)
 _HIVE_NAME = re.compile(r"/(\d+_\d+|part-)[^/.=]*$")
+_COPY_NAME = re.compile(r"\.(parquet|parq|pq)\b[^/]*$", re.IGNORECASE)
+_HIDDEN = re.compile(r"/_[^/=]*(/|$)")
+"""Spark and Hive keep unfinished work and their own records under such names."""
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
@@ -70,7 +76,20 @@ def _is_folder(name: str) -> bool:
 def _files_below(folder: str) -> list[str]:
     found = expand_paths(f"{glob.escape(folder.rstrip('/'))}/**")
     parents = {path.rpartition("/")[0] for path in found}
-    named = (p for p in found if _PARQUET_NAME.search(p) or _HIVE_NAME.search(p))
-    if not (paths := [path for path in named if path not in parents]):
+    start = len(as_path(folder).rstrip("/"))
+    files = [path for path in found if path not in parents and not _HIDDEN.search(path, start)]
+    if not (paths := list(compress(files, concurrently(_is_parquet, files)))):
         raise FileNotFoundError(errno.ENOENT, "The folder holds no Parquet files", folder)
     return paths
+
+
+def _is_parquet(path: str) -> bool:
+    if _PARQUET_NAME.search(path) or _HIVE_NAME.search(path):
+        return True
+    is_parquet = (is_url(path) or os.path.isfile(path)) and open_file(path).read(0, 4) == b"PAR1"
+    if is_parquet and _COPY_NAME.search(path):
+        raise ValueError(
+            f"{public_name(path)} may be a copy of another file of the table: remove it, or name "
+            "the files with a pattern"
+        )
+    return is_parquet
