@@ -72,8 +72,8 @@ def report(folder):
         idle, on_thread, in_worker = (seconds_a_batch(each, STEP_SECONDS) for each in forms)
         lines.append(
             f"{name}: 2 workers give {gains[2]:.2f}x (lowest {gains[0]:.2f}x, target 1.6x), and "
-            f"two separate copies {limit:.2f}x; a step of {idle * 1e3:.0f} ms that holds the GIL is "
-            f"slowed by {in_worker / idle - 1:.1%} with a worker (target 5%) and by "
+            f"two separate copies {limit:.2f}x; a step of {idle * 1e3:.0f} ms that holds the GIL "
+            f"is slowed by {in_worker / idle - 1:.1%} with a worker (target 5%) and by "
             f"{on_thread / idle - 1:.0%} with a thread"
         )
     return lines
