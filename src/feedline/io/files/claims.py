@@ -56,3 +56,9 @@ def _place_marker(url: str, seconds: float, waits: bool) -> None:
 def _remove(claim: str) -> None:
     with suppress(OSError):
         urls.call(claim, lambda fs, path: fs.rm_file(path)) if is_url(claim) else os.unlink(claim)
+
+
+def drop_claim(path: str) -> None:
+    """For a file that is made: its maker may have been killed before it took its claim away."""
+    if not is_url(path):  # A marker at a URL has lapsed, and is not worth a request.
+        _remove(f"{path}.claim")

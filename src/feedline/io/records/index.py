@@ -14,7 +14,7 @@ from feedline.errors import DataLossError
 from feedline.io.exchange import made_once
 from feedline.io.files import ByteFile, atomic_write
 from feedline.io.files.cache_folder import cache_folder, cache_key
-from feedline.io.files.claims import claimed
+from feedline.io.files.claims import claimed, drop_claim
 from feedline.io.files.contents import digest, read_if_present
 from feedline.io.files.urls import is_http
 from feedline.io.records.base import Int64s
@@ -69,7 +69,8 @@ class IndexCache:
     ) -> Index:
         """The stored index of this very version of `file`, or else a newly built one."""
         keys = _Keys(kind, file)
-        offsets = self._cached(keys)
+        if (offsets := self._cached(keys)) is not None:
+            drop_claim(keys.entry)
         if offsets is None and (offsets := _beside_data(keys)) is not None and file.is_remote:
             self._save(keys, offsets)
         if offsets is None:
