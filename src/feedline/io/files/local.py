@@ -11,7 +11,7 @@ from feedline.io.files.base import ByteFile
 
 # A file written this recently may be replaced by one with the same modification time.
 _FRESH_NS = 5 * 10**9
-_MOST_KEPT_OPEN = min(max(os.sysconf("SC_OPEN_MAX") // 8, 4), 1024)
+_MOST_KEPT_OPEN = min(max(os.sysconf("SC_OPEN_MAX") // 8, 4), 64)
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK
 
 _kept_open: set[int] = set()
