@@ -110,7 +110,8 @@ class ParquetFile(Container):
         return min(count, int(bounds[group + 1]) - number) if is_small else 0
 
     def _group_batches(self, group: int) -> Iterator[Any]:
-        yield from group_batches(self._open(), group, self.columns)
+        """Without a reference to this file, whose cycle would keep its descriptor open."""
+        return _opened_batches(self.file, self._metadata, group, self.columns)
 
     def _rows(self, group: int, places: Int64s) -> Any:
         """A row group that is too large to keep is decoded again for each request."""
@@ -173,6 +174,10 @@ class ParquetFile(Container):
             raise Flaw(
                 f"the Parquet data is damaged or in another format ({cause})", next_number
             ) from None
+
+
+def _opened_batches(file: ByteFile, metadata: Any, group: int, columns: Any) -> Iterator[Any]:
+    yield from group_batches(open_parquet(file, metadata), group, columns)
 
 
 def is_table(file: ByteFile) -> bool:
