@@ -137,6 +137,8 @@ def resize_async(folder, scale):
 
 def command(name, *arguments, source=records_file):
     def case(folder, scale):
+        from typer import Abort
+
         from feedline.cli.app import app
 
         line = [name, source(folder, scale), *(each.format(folder=folder) for each in arguments)]
@@ -144,7 +146,10 @@ def command(name, *arguments, source=records_file):
         def call():
             shutil.rmtree(folder / "cache", ignore_errors=True)
             with open("/dev/null", "w") as nowhere, redirect_stdout(nowhere):
-                status = app(line, standalone_mode=False)
+                try:
+                    status = app(line, standalone_mode=False)
+                except Abort as error:  # An older Typer's form of Ctrl-C, amid the arguments.
+                    raise error.__cause__ from None
             if status == 130:
                 raise KeyboardInterrupt
             assert not status

@@ -187,7 +187,7 @@ class Index(Job):
             assert len(self.records()) == COUNT
 
     def check(self):
-        entries = self.visible("indexes/*.v1")
+        entries = self.visible("indexes/*")
         assert len({os.path.getsize(entry) for entry in entries}) <= 1
         with (
             patch.dict(os.environ, FEEDLINE_CACHE_DIR=str(self.output)),

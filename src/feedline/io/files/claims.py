@@ -22,7 +22,7 @@ def claimed(path: str, seconds: float, waits: bool) -> Iterator[None]:
     """Without `waits`, another's claim is a `BlockingIOError`. One at a URL lapses in `seconds`."""
     with ExitStack() as stack:
         try:
-            claim = f"{path}.claim"
+            claim = _claim_on(path)
             if is_url(claim):
                 _place_marker(claim, seconds, waits)
             else:
@@ -34,6 +34,12 @@ def claimed(path: str, seconds: float, waits: bool) -> Iterator[None]:
         except OSError:
             pass  # The folder cannot be written, or has no locks.
         yield
+
+
+def _claim_on(path: str) -> str:
+    """Hidden, so that one which a kill leaves is not taken for a finished file."""
+    folder, separator, name = path.rpartition("/")
+    return f"{folder}{separator}.{name}.claim"
 
 
 def _place_marker(url: str, seconds: float, waits: bool) -> None:
@@ -61,4 +67,4 @@ def _remove(claim: str) -> None:
 def drop_claim(path: str) -> None:
     """For a file that is made: its maker may have been killed before it took its claim away."""
     if not is_url(path):  # A marker at a URL has lapsed, and is not worth a request.
-        _remove(f"{path}.claim")
+        _remove(_claim_on(path))
