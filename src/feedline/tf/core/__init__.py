@@ -1,0 +1,1 @@
+"""Tensors, ops and tracing, on which the namespaces are built."""

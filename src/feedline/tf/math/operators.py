@@ -1,0 +1,105 @@
+"""The ops behind a tensor's operators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedline.tf.core import dtypes
+from feedline.tf.core.api import Public, api
+from feedline.tf.core.blocks import elementwise
+from feedline.tf.core.conversion import convert_to_tensor, of_one_type, require_kind
+from feedline.tf.core.op import Op, broadcast_shape
+from feedline.tf.core.value import Value
+
+NUMBERS, REALS, ANY = "iufc", "iuf", "biufcO"
+
+ELEMENTWISE: list[Public] = []
+"""Public ops that treat each value by itself, and so also work on a ragged tensor's values."""
+
+
+def elementwise_op(name: str, kernel: Callable[..., Any], dtype: Any = None) -> Op:
+    return Op(name, kernel, shape=broadcast_shape, dtype=dtype, batch=elementwise)
+
+
+def _public(function: Public, name: str) -> Public:
+    function.__name__ = function.__qualname__ = name
+    ELEMENTWISE.append(api(function))
+    return ELEMENTWISE[-1]
+
+
+def unary(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any = None) -> Public:
+    """A public op of one tensor, whose type must be of these kinds."""
+    op = elementwise_op(name, kernel, dtype)
+
+    def function(x: Any) -> Any:
+        require_kind(x := convert_to_tensor(x), kinds, name)
+        return op(x)
+
+    return _public(function, name)
+
+
+def binary(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any = None) -> Public:
+    """A public op of two tensors of one type."""
+    op = elementwise_op(name, kernel, dtype)
+
+    def function(x: Any, y: Any) -> Any:
+        x, y = of_one_type(x, y)
+        require_kind(x, kinds, name)
+        return op(x, y)
+
+    return _public(function, name)
+
+
+def _add(x: Any, y: Any) -> Any:
+    return np.add(x, y, dtype=x.dtype)
+
+
+def _nonzero(divisor: Any) -> Any:
+    if divisor.dtype.kind in "iu" and not divisor.all():
+        raise ValueError("integer division by zero")
+    return divisor
+
+
+def _floordiv(x: Any, y: Any) -> Any:
+    return x // _nonzero(y) if x.dtype.kind in "iu" else np.floor(x / y)
+
+
+def _truediv_type(x: Value, y: Value) -> dtypes.DType:
+    if not x.dtype.is_integer:
+        return x.dtype
+    return dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
+
+
+def _truediv(x: Any, y: Any) -> Any:
+    is_small = x.dtype.kind in "iu" and x.itemsize <= 2
+    return np.true_divide(x, y, dtype=np.float32 if is_small else None)
+
+
+add = binary("add", _add, NUMBERS + "O")
+subtract = binary("subtract", np.subtract, NUMBERS)
+multiply = binary("multiply", np.multiply, NUMBERS)
+truediv = binary("truediv", _truediv, NUMBERS, _truediv_type)
+floordiv = binary("floordiv", _floordiv, REALS)
+floormod = binary("floormod", lambda x, y: np.mod(x, _nonzero(y)), REALS)
+pow = binary("pow", np.power, NUMBERS)
+less = binary("less", np.less, REALS, dtypes.bool)
+less_equal = binary("less_equal", np.less_equal, REALS, dtypes.bool)
+greater = binary("greater", np.greater, REALS, dtypes.bool)
+greater_equal = binary("greater_equal", np.greater_equal, REALS, dtypes.bool)
+equal = binary("equal", np.equal, ANY, dtypes.bool)
+not_equal = binary("not_equal", np.not_equal, ANY, dtypes.bool)
+negative = unary("negative", np.negative, "ifc")
+abs = unary("abs", np.abs, NUMBERS, lambda x: x.dtype.real_dtype)
+and_ = binary("and", np.bitwise_and, "biu")
+or_ = binary("or", np.bitwise_or, "biu")
+xor = binary("xor", np.bitwise_xor, "biu")
+invert = unary("invert", np.invert, "biu")
+
+
+def equals(x: Any, y: Any) -> Any:
+    return False if y is None else equal(x, y)
+
+
+def differs(x: Any, y: Any) -> Any:
+    return True if y is None else not_equal(x, y)
