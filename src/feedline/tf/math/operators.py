@@ -22,10 +22,15 @@ def elementwise_op(name: str, kernel: Callable[..., Any], dtype: Any = None) -> 
     return Op(name, kernel, shape=broadcast_shape, dtype=dtype, batch=elementwise)
 
 
-def _public(function: Public, name: str) -> Public:
-    function.__name__ = function.__qualname__ = name
+def elementwise_api(function: Public) -> Public:
+    """`api`, for a function that belongs in `ELEMENTWISE`."""
     ELEMENTWISE.append(api(function))
     return ELEMENTWISE[-1]
+
+
+def _public(function: Public, name: str) -> Public:
+    function.__name__ = function.__qualname__ = name
+    return elementwise_api(function)
 
 
 def unary(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any = None) -> Public:
@@ -55,14 +60,14 @@ def _add(x: Any, y: Any) -> Any:
     return np.add(x, y, dtype=x.dtype)
 
 
-def _nonzero(divisor: Any) -> Any:
+def nonzero_divisor(divisor: Any) -> Any:
     if divisor.dtype.kind in "iu" and not divisor.all():
         raise ValueError("integer division by zero")
     return divisor
 
 
 def _floordiv(x: Any, y: Any) -> Any:
-    return x // _nonzero(y) if x.dtype.kind in "iu" else np.floor(x / y)
+    return x // nonzero_divisor(y) if x.dtype.kind in "iu" else np.floor(x / y)
 
 
 def _truediv_type(x: Value, y: Value) -> dtypes.DType:
@@ -81,7 +86,7 @@ subtract = binary("subtract", np.subtract, NUMBERS)
 multiply = binary("multiply", np.multiply, NUMBERS)
 truediv = binary("truediv", _truediv, NUMBERS, _truediv_type)
 floordiv = binary("floordiv", _floordiv, REALS)
-floormod = binary("floormod", lambda x, y: np.mod(x, _nonzero(y)), REALS)
+floormod = binary("floormod", lambda x, y: np.mod(x, nonzero_divisor(y)), REALS)
 pow = binary("pow", np.power, NUMBERS)
 less = binary("less", np.less, REALS, dtypes.bool)
 less_equal = binary("less_equal", np.less_equal, REALS, dtypes.bool)
