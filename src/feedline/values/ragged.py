@@ -22,6 +22,7 @@ from feedline.values.arrays import (
     splits_from_lengths,
     to_array,
 )
+from feedline.values.sparse import SparseTensor
 
 
 class RaggedTensor:
@@ -171,6 +172,16 @@ class RaggedTensor:
         return result
 
     @classmethod
+    def from_sparse(cls, sparse: SparseTensor) -> "RaggedTensor":
+        """The rows of a sparse matrix whose entries fill each row from its start."""
+        if sparse.ndim != 2:
+            raise ValueError(f"a sparse value of two dimensions is needed, not {sparse.shape}")
+        result = cls.from_value_rowids(sparse.values, sparse.indices[:, 0], sparse.shape[0])
+        if (sparse.indices[:, 1] != concatenated_ranges(0, result.row_lengths())).any():
+            raise ValueError("the entries of each row must be in order, and leave no gaps")
+        return result
+
+    @classmethod
     def constant(
         cls,
         pylist: Any,
@@ -279,6 +290,39 @@ class RaggedTensor:
             new_values = self.values.with_flat_values(new_values)
         return self.with_values(new_values)
 
+    def with_row_splits_dtype(self, dtype: Any) -> "RaggedTensor":
+        """The same rows, with int32 or int64 row splits at every depth."""
+        if np.dtype(dtype) not in (np.int32, np.int64):
+            raise ValueError(f"row splits must be int32 or int64, not {np.dtype(dtype)}")
+        values = self.values
+        if isinstance(values, RaggedTensor):
+            values = values.with_row_splits_dtype(dtype)
+        splits = integers(self.row_splits, "row_splits", dtype)
+        return RaggedTensor(values, splits, self.uniform_row_length)
+
+    def merge_dims(self, outer_axis: int, inner_axis: int) -> Any:
+        """The dimensions from `outer_axis` to `inner_axis` as one. An array if none stays ragged."""
+        outer, inner = axis_number(outer_axis, self.ndim), axis_number(inner_axis, self.ndim)
+        if outer > inner:
+            raise ValueError(f"outer_axis {outer} comes after inner_axis {inner}")
+        return _merged(self, outer, inner)
+
+    def flat_indices(self) -> list[Array]:
+        """For each dimension down to the last ragged one, the index of each of `flat_values`."""
+        places = [np.arange(len(self))]
+        for lengths in self.nested_row_lengths():
+            places = [np.repeat(place, lengths) for place in places]
+            places.append(concatenated_ranges(0, lengths))
+        return places
+
+    def to_sparse(self) -> SparseTensor:
+        """A sparse value of the bounding shape, with an entry for every value."""
+        flat = self.flat_values
+        inner = np.argwhere(np.ones(flat.shape[1:], bool))
+        outer = np.repeat(np.stack(self.flat_indices(), 1), len(inner), 0)
+        indices = np.hstack([outer, np.tile(inner, (len(flat), 1))])
+        return SparseTensor(indices, flat.reshape(-1), self.bounding_shape())
+
     def to_list(self) -> list[Any]:
         """The rows as nested Python lists."""
         values = self.values
@@ -296,12 +340,8 @@ class RaggedTensor:
             default_value = cast(default_value, dtype_of(self.flat_values))
         dense = filled(bounds, self.dtype, default_value)
         kept = self if shape is None else self[tuple(slice(bound) for bound in bounds)]
-        places = [np.arange(len(kept))]
-        for lengths in kept.nested_row_lengths():
-            places = [np.repeat(place, lengths) for place in places]
-            places.append(concatenated_ranges(0, lengths))
         flat = kept.flat_values
-        where: Any = (*places, *map(slice, flat.shape[1:]))
+        where: Any = (*kept.flat_indices(), *map(slice, flat.shape[1:]))
         dense[where] = flat
         return dense
 
@@ -375,6 +415,26 @@ class RaggedTensor:
         if max(len(self), self.flat_values.size) > np.get_printoptions()["threshold"]:
             return f"<RaggedTensor shape={self.shape} dtype={self.dtype}>"
         return f"<RaggedTensor {self.to_list()}>"
+
+
+def _merged(value: Any, outer: int, inner: int) -> Any:
+    if outer == inner:
+        return value
+    if not isinstance(value, RaggedTensor):
+        shape = value.shape
+        size = math.prod(shape[outer : inner + 1])
+        return value.reshape(*shape[:outer], size, *shape[inner + 1 :])
+    if outer != 1:
+        values = _merged(value.values, max(outer - 1, 0), inner - 1)
+        return value.with_values(values) if outer else values
+    values, width = value.values, value.uniform_row_length
+    length = values.shape[1]
+    if isinstance(values, RaggedTensor):
+        splits = values.row_splits[value.row_splits]
+    else:
+        splits = value.row_splits * values.shape[1]
+    width = None if width is None or length is None else width * length
+    return _merged(RaggedTensor(_merged(values, 0, 1), splits, width), 1, inner - 1)
 
 
 def _as_values(values: Any) -> "Array | RaggedTensor":

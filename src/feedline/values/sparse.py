@@ -1,5 +1,6 @@
 """Arrays that list only the entries they have."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,14 +29,19 @@ class SparseTensor:
                 self.indices = self.indices.reshape(0, self.dense_shape.size)
             self.validate()
 
-    def validate(self) -> None:
-        """Raises ValueError unless the three arrays agree and every index is in bounds."""
+    def check_parts(self) -> None:
+        """Raises ValueError unless the shapes of the three arrays agree."""
         indices, values, shape = self.indices, self.values, self.dense_shape
         if values.ndim != 1 or shape.ndim != 1 or indices.shape != (len(values), len(shape)):
             raise ValueError(
                 "indices, values and dense_shape need shapes (n, rank), (n,) and (rank,), "
                 f"not {indices.shape}, {values.shape} and {shape.shape}"
             )
+
+    def validate(self) -> None:
+        """Raises ValueError unless the three arrays agree and every index is in bounds."""
+        self.check_parts()
+        indices, shape = self.indices, self.dense_shape
         if (shape < 0).any():
             raise ValueError(f"dense_shape {shape.tolist()} has a negative size")
         outside = ((indices < 0) | (indices >= shape)).any(axis=1)
@@ -71,13 +77,23 @@ class SparseTensor:
             raise ValueError(f"values of shape {self.values.shape} are needed, not {values.shape}")
         return SparseTensor(self.indices, values, self.dense_shape)
 
+    def places(self) -> Array:
+        """Where each entry stands in the flattened dense array."""
+        self.validate()
+        shape = self.shape
+        if math.prod(shape) >= 2**63:
+            raise ValueError(f"shape {shape} has too many places to number")
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        places: Array = self.indices @ np.array(strides, np.int64)
+        return places
+
     def to_dense(self, default_value: Any = None) -> Array:
         """A dense array, with `default_value` (zero or the empty string) where nothing stands."""
         self.validate()
         if default_value is not None:
             default_value = cast(default_value, dtype_of(self.values))
         dense = filled(self.shape, self.dtype, default_value)
-        places = self.indices @ (np.array(dense.strides, np.int64) // dense.itemsize)
+        places = self.places()
         if (places[1:] <= places[:-1]).any() and len(np.unique(places)) < len(places):
             raise ValueError("an index is repeated, so a dense array would lose a value")
         dense.reshape(-1)[places] = self.values

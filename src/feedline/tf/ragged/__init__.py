@@ -1,0 +1,5 @@
+"""`tf.ragged`."""
+
+from feedline.tf.ragged.tensor import RaggedTensor
+
+__all__ = ["RaggedTensor"]
