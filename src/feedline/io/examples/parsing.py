@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from feedline._native import examples as native
-from feedline.io.examples.columns import is_batch
 from feedline.io.examples.features import Features
 from feedline.io.examples.parser import ExampleParser
 from feedline.io.examples.sequence_parser import Parts, SequenceExampleParser
@@ -49,8 +48,7 @@ def parse_sequence_example(
     Returns the context, the feature lists, and the number of steps before padding of each list
     that is a `FixedLenSequenceFeature`.
     """
-    parser = _sequence_parser(context_features, sequence_features)
-    return parser.parse_batch(serialized) if is_batch(serialized) else parser.parse_one(serialized)
+    return sequence_parser_for(context_features, sequence_features)(serialized)
 
 
 def parse_single_sequence_example(
@@ -61,7 +59,7 @@ def parse_single_sequence_example(
     name: str | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Parses one SequenceExample into its context and its feature lists."""
-    return _sequence_parser(context_features, sequence_features).parse_one(serialized)[:2]
+    return sequence_parser_for(context_features, sequence_features).parse_one(serialized)[:2]
 
 
 def spec_key(features: Features) -> bytes | None:
@@ -74,7 +72,7 @@ def parser_for(features: Features) -> ExampleParser:
     return _parsers.get(key) or _compile(_parsers, key, ExampleParser, features)
 
 
-def _sequence_parser(*specs: Features | None) -> SequenceExampleParser:
+def sequence_parser_for(*specs: Features | None) -> SequenceExampleParser:
     key = native.spec_key(specs, _plain)
     cache = _sequence_parsers
     return cache.get(key) or _compile(cache, key, SequenceExampleParser, *specs)

@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline._native import examples as native
 from feedline.io.examples.checking import check_features, describe_features
-from feedline.io.examples.columns import Misfit, as_record, as_records, parse_error
+from feedline.io.examples.columns import Misfit, as_record, as_records, is_batch, parse_error
 from feedline.io.examples.features import (
     Features,
     FixedLenFeature,
@@ -17,6 +17,7 @@ from feedline.io.examples.features import (
 )
 from feedline.io.examples.outputs import Padded, Sizes, columns_of, outputs_of
 from feedline.io.examples.parser import checked_batch_shape, note_use
+from feedline.values.columns import Column
 from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -52,6 +53,10 @@ class SequenceExampleParser:
         self._columns = columns_of(self._context + self._lists)
         self._native = native.Parser(self._columns, SparseTensor)
 
+    def __call__(self, serialized: Any) -> Parts:
+        """Parses one record or a batch, whichever `serialized` is."""
+        return self.parse_batch(serialized) if is_batch(serialized) else self.parse_one(serialized)
+
     def parse_one(self, record: Any) -> Parts:
         """Parses one record."""
         record = as_record(record)
@@ -75,6 +80,21 @@ class SequenceExampleParser:
             return self._batch(records)
         except (native.Refused, Misfit) as failure:
             raise parse_error(failure, self._columns, records, self._batch) from None
+
+    def _parse_columns(self, records: Any) -> list[Column] | None:
+        """The values of `parse_one` for each record, as columns. None if one has no such form."""
+        if len(self._dense_lists) < len(self._lists) or any(o.finishes_one for o in self._context):
+            return None
+        records = as_records(records)
+        try:
+            parsed = self._native.parse_batch(records)
+        except native.Refused as failure:
+            raise parse_error(failure, self._columns, records, self._native.parse_batch) from None
+        context, lists = (
+            [output.rows(parsed[output.slot]) for output in outputs]
+            for outputs in (self._context, self._lists)
+        )
+        return [*context, *lists, *[each.lengths for each in lists]]
 
     def output_spec(self, batch_shape: Sizes = ()) -> Parts:
         """The type of the result for records of shape `()`, `(n,)` or `(None,)`."""
