@@ -75,6 +75,8 @@ class Explanation:
         return self._form(node.input) if is_passed_on else "columns"
 
     def _batching_advice(self, node: Node) -> str:
+        if node.advice is not None:
+            return node.advice
         is_by_row = node.name in ("map", "filter") and node.traits.takes != "columns"
         is_by_row = is_by_row and not gives_batches(node.input)
         is_batched_later = any(each.traits.groups for each in self._later(node))

@@ -95,6 +95,11 @@ class Node:
         return self.name
 
     @property
+    def advice(self) -> str | None:
+        """What `explain` says of how its function runs, in place of the usual advice."""
+        return None
+
+    @property
     def portion(self) -> Portion | None:
         """The share that this node keeps, if it divides the data among ranks."""
         return None

@@ -108,10 +108,12 @@ class RandomKeys(Numbering):
         self.dividers = [node for node in self.input.walk() if node.name in ("distribute", "shard")]
 
     def labels(self, context: Context, numbers: Sequence[int]) -> Column:
-        key, epoch = context.key(self.seed), context.epoch(self.seed)
-        keys = list(map(fold, repeat(key), numbers))
+        return list(zip(self.keys(context, numbers), repeat(context.epoch(self.seed)), numbers))
+
+    def keys(self, context: Context, numbers: Sequence[int]) -> list[int]:
+        keys = list(map(fold, repeat(context.key(self.seed)), numbers))
         for place, divider in enumerate(self.dividers):
             # The first rank draws as an undivided pipeline does.
             if divider.portion and (rank := divider.portion.number):
                 keys = [fold(fold(each, place), rank) for each in keys]
-        return list(zip(keys, repeat(epoch), numbers))
+        return keys

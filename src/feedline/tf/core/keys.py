@@ -38,6 +38,10 @@ def set_seed(seed: Any) -> None:
     randomness.set_seed(_global_seed)
 
 
+def global_seed() -> int | None:
+    return _global_seed
+
+
 def new_key(seed: Any = None) -> Tensor:
     """A uint64 scalar for one random op. In a function, ops with equal seeds get equal keys."""
     seed = None if seed is None else int(seed) & (randomness.MASK >> 1)

@@ -10,6 +10,12 @@ from feedline.tf.core.value import Composite
 from feedline.values import nest, spec_types
 
 
+class NoneSpec(spec_types.TensorSpec):
+    """The type of a None that a function returned as part of an element."""
+
+    __slots__ = ()
+
+
 class TypeSpec:
     """The type of a value."""
 
@@ -101,6 +107,7 @@ class DatasetSpec(TypeSpec):
 
 _OUTER: dict[type, type[TypeSpec]] = {
     spec_types.TensorSpec: TensorSpec,
+    NoneSpec: TensorSpec,
     spec_types.SparseTensorSpec: SparseTensorSpec,
     spec_types.RaggedTensorSpec: RaggedTensorSpec,
     spec_types.DatasetSpec: DatasetSpec,

@@ -12,7 +12,6 @@ from feedline.tf.errors import OperatorNotAllowedInGraphError
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import (
-    DatasetSpec,
     RaggedTensorSpec,
     SparseTensorSpec,
     TensorSpec,
@@ -23,7 +22,6 @@ _CLASSES = {
     TensorSpec: ("core.tensor", "Tensor"),
     RaggedTensorSpec: ("ragged", "RaggedTensor"),
     SparseTensorSpec: ("sparse", "SparseTensor"),
-    DatasetSpec: ("core.value", "Value"),
 }
 """These are built on ops, which return them, so they are looked up by name."""
 _found: dict[type, Any] = {}
@@ -95,7 +93,7 @@ def value_of_spec(spec: Any, data: Any = None) -> Any:
     if type(spec) is RaggedTensorSpec and not spec.ragged_rank:
         spec = TensorSpec(spec.shape, spec.dtype)
     if (kind := type(spec)) not in _found:
-        module, name = _CLASSES[kind]
+        module, name = _CLASSES.get(kind, ("core.value", "Value"))
         _found[kind] = getattr(importlib.import_module(f"feedline.tf.{module}"), name)
     value = object.__new__(_found[kind])
     value.spec, value.data = spec, data

@@ -1,0 +1,174 @@
+"""The engine's stages for traced functions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from feedline.engine.context import Context
+from feedline.engine.handle import dataset_of, node_of
+from feedline.engine.node import Node
+from feedline.engine.one_to_one import USER_WORK, OneToOne
+from feedline.engine.options import AUTOTUNE
+from feedline.engine.traits import Traits
+from feedline.engine.work import Outcomes, by_halves, each_outcome
+from feedline.ops.filter import Filter
+from feedline.ops.grouping import Windows
+from feedline.ops.interleave import Interleave
+from feedline.ops.map import Map
+from feedline.ops.numbering import RandomKeys
+from feedline.ops.selecting import TakeWhile
+from feedline.ops.stateful import Scan
+from feedline.tf.core import keys
+from feedline.tf.core.blocks import LARGE_ROW_BYTES, as_stacked
+from feedline.tf.data.functions import ElementFunction
+from feedline.values import columns
+from feedline.values.columns import Column
+from feedline.values.nest import Nest
+from feedline.values.spec_types import TensorSpec
+
+_BY_BLOCK = USER_WORK._replace(takes="columns", takes_records=True)
+
+
+class ElementKeys(RandomKeys):
+    """Labels each element with the key that a traced function's random ops draw from."""
+
+    def labels(self, context: Context, numbers: Sequence[int]) -> Column:
+        return np.array(self.keys(context, numbers), np.uint64)
+
+    def compute_spec(self) -> Nest:
+        return TensorSpec((), np.uint64), self.input.spec
+
+
+class WithoutKeys(OneToOne):
+    name = "drop keys"
+    parallel_calls = None
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        return list(map(itemgetter(1), values)) if type(values) is list else values.parts[1]
+
+    def compute_spec(self) -> Nest:
+        return self.input.spec[1]
+
+
+def _advice(function: ElementFunction) -> str:
+    names = ", ".join(function.ops_by_row())
+    if function.program.has_effects:
+        return f"The whole function runs for each element, because of {names}."
+    return names and f"These ops run for each element, and the rest by block: {names}."
+
+
+class TracedMap(Map):
+    function: ElementFunction
+    infers_spec = False
+
+    def __init__(
+        self, source: Node, function: ElementFunction, calls: Any, title: Any, executor: str
+    ) -> None:
+        is_pure = not function.program.has_effects
+        # Like TensorFlow, it runs a function that has no effects in parallel without being asked.
+        calls = AUTOTUNE if calls is None and is_pure else calls
+        if function.draws:
+            self.name = RandomKeys.name  # The two nodes are one stage.
+        super().__init__(source, function, calls, None, title, executor, is_pure)
+
+    @cached_property
+    def _traits(self) -> Traits:
+        return _BY_BLOCK if self.batched and self.remote is None else USER_WORK
+
+    @property
+    def label(self) -> str:
+        return f"map({self.title or self.function.__name__})"
+
+    @property
+    def advice(self) -> str:
+        return _advice(self.function)
+
+    def describe(self) -> str | None:
+        return None if self.function.draws else super().describe()
+
+    def compute_spec(self) -> Nest:
+        return self.function.result_spec
+
+    def outcomes(self, context: Context, values: Column, as_objects: bool = True) -> Outcomes:
+        if self.remote is not None:
+            return super().outcomes(context, values, as_objects)
+        if not self.batched or len(values) == 1 or columns.row_bytes(values) > LARGE_ROW_BYTES:
+            return each_outcome(self.function.on_element, _rows(values), self)
+        return by_halves(self.function.on_block, values, self.label)
+
+
+def _rows(values: Column) -> list[Any]:
+    return columns.rows(values, copies=False)
+
+
+class TracedFilter(Filter):
+    predicate: ElementFunction
+
+    @property
+    def advice(self) -> str:
+        return _advice(self.predicate)
+
+    def verdicts(self, values: Column) -> Outcomes:
+        if not self.batched or len(values) == 1:
+            return each_outcome(self.predicate.on_element, _rows(values), self)
+        return by_halves(self._judge_batch, values, self.label)
+
+    def _judge_batch(self, values: Column) -> Any:
+        return as_stacked(self.predicate.on_block(values), len(values))
+
+
+class TracedScan(Scan):
+    function: Any
+    infers_spec = False
+
+    def compute_spec(self) -> Nest:
+        return self.function.traced.result_spec[1]
+
+
+class _ScanFunction:
+    def __init__(self, traced: ElementFunction) -> None:
+        self.traced, self.__name__ = traced, traced.__name__
+
+    def __call__(self, state: Nest, element: Nest) -> Nest:
+        pair = (element[0], (state, element[1])) if self.traced.draws else (state, element)
+        return self.traced.on_element(pair)
+
+
+def _input(dataset: Any, function: ElementFunction) -> Node:
+    source = node_of(dataset, "dataset")
+    return ElementKeys(source, keys.global_seed()) if function.draws else source
+
+
+def _chosen(node: Node, function: ElementFunction) -> Any:
+    return dataset_of(WithoutKeys(node) if function.draws else node)
+
+
+def mapped(dataset: Any, function: ElementFunction, calls: Any, title: Any, executor: str) -> Any:
+    return dataset_of(TracedMap(_input(dataset, function), function, calls, title, executor))
+
+
+def filtered(dataset: Any, function: ElementFunction) -> Any:
+    is_pure = not function.program.has_effects
+    return _chosen(TracedFilter(_input(dataset, function), function, is_pure), function)
+
+
+def taken_while(dataset: Any, function: ElementFunction) -> Any:
+    return _chosen(TakeWhile(_input(dataset, function), function), function)
+
+
+def scanned(dataset: Any, state: Nest, function: ElementFunction) -> Any:
+    return dataset_of(TracedScan(_input(dataset, function), state, _ScanFunction(function)))
+
+
+def interleaved(dataset: Any, function: ElementFunction, name: str, *settings: Any) -> Any:
+    spec = function.result_spec.element_spec
+    node = Interleave(name, _input(dataset, function), function, *settings)
+    node.signature = spec
+    return dataset_of(node)
+
+
+def windows(dataset: Any, key: ElementFunction, size: Any, size_function: Any) -> Any:
+    return dataset_of(Windows(node_of(dataset, "dataset"), key, size, size_function, None))
