@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from feedline.tf import aliases
 from feedline.tf.core.blocks import BatchRule, Kernel, as_data
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.graph import current_graph, recording
@@ -65,7 +66,7 @@ class Op:
         self._shape, self._dtype, self._spec, self._moves = shape, dtype, spec, moves
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _op_named, (self.name,)
+        return _op_named, (self.name, aliases.is_installed())
 
     def __call__(self, *inputs: Value, **attributes: Any) -> Any:
         graph = current_graph()
@@ -135,7 +136,9 @@ class Op:
         return outputs
 
 
-def _op_named(name: str) -> Op:
+def _op_named(name: str, is_installed: bool) -> Op:
+    if is_installed:  # A Python function that comes with the op may import `tensorflow`.
+        aliases.install()
     if name not in _OPS:
         from feedline.tf import load_all_ops
 
