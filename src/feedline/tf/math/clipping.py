@@ -7,12 +7,12 @@ import numpy as np
 
 from feedline.tf.core.api import api
 from feedline.tf.core.blocks import elementwise
-from feedline.tf.core.conversion import convert_to_tensor, of_one_type, require_kind
+from feedline.tf.core.conversion import convert_to_tensor, require_kind
 from feedline.tf.core.op import Op, broadcast_shape
 from feedline.tf.core.shapes import merged
 from feedline.tf.core.value import Value
 from feedline.tf.math.casting import cast
-from feedline.tf.math.operators import REALS, elementwise_api
+from feedline.tf.math.operators import REALS, elementwise_api, operands
 from feedline.tf.math.pointwise import add_n, maximum, minimum, rsqrt, sqrt
 from feedline.tf.math.reductions import reduce_sum, squared_magnitude
 
@@ -32,7 +32,7 @@ _CLIP = Op(
 
 @elementwise_api
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
-    t, low, high = of_one_type(convert_to_tensor(t), clip_value_min, clip_value_max)
+    t, low, high = operands(convert_to_tensor(t), clip_value_min, clip_value_max)
     require_kind(t, REALS, "clip_by_value")
     if t.data is not None and low.data is not None and high.data is not None:
         _clipped_shape(t, low, high)

@@ -10,12 +10,25 @@ from feedline.tf.core.api import Public, api
 from feedline.tf.core.blocks import elementwise
 from feedline.tf.core.conversion import convert_to_tensor, of_one_type, require_kind
 from feedline.tf.core.op import Op, broadcast_shape
+from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Value
+from feedline.tf.errors import InvalidArgumentError
 
 NUMBERS, REALS, ANY = "iufc", "iuf", "biufcO"
 
 ELEMENTWISE: list[Public] = []
 """Public ops that treat each value by itself, and so also work on a ragged tensor's values."""
+
+
+def operands(*values: Any) -> list[Tensor]:
+    """As `of_one_type`, but NumPy's numbers are cast to a tensor's type whatever they lose."""
+    model = next((each for each in values if isinstance(each, Tensor)), None)
+    if model is None:
+        return of_one_type(*values)
+    numpy = (np.ndarray, np.generic)
+    return of_one_type(
+        *[convert_to_tensor(v, model.dtype) if isinstance(v, numpy) else v for v in values]
+    )
 
 
 def elementwise_op(name: str, kernel: Callable[..., Any], dtype: Any = None) -> Op:
@@ -49,7 +62,7 @@ def binary(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any = None)
     op = elementwise_op(name, kernel, dtype)
 
     def function(x: Any, y: Any) -> Any:
-        x, y = of_one_type(x, y)
+        x, y = operands(x, y)
         require_kind(x, kinds, name)
         return op(x, y)
 
@@ -70,24 +83,36 @@ def _floordiv(x: Any, y: Any) -> Any:
     return x // nonzero_divisor(y) if x.dtype.kind in "iu" else np.floor(x / y)
 
 
-def _truediv_type(x: Value, y: Value) -> dtypes.DType:
+def quotient_type(x: Value, y: Value) -> dtypes.DType:
     if not x.dtype.is_integer:
         return x.dtype
     return dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
 
 
-def _truediv(x: Any, y: Any) -> Any:
+def quotient(x: Any, y: Any) -> Any:
     is_small = x.dtype.kind in "iu" and x.itemsize <= 2
     return np.true_divide(x, y, dtype=np.float32 if is_small else None)
 
 
+def _pow(x: Any, y: Any) -> Any:
+    # NumPy takes these short cuts only for one exponent, which would set rows and blocks apart.
+    shortcuts = {2.0: np.square, 0.5: np.sqrt, -1.0: np.reciprocal} if x.dtype.kind == "f" else {}
+    if y.size == 1 and y.ndim <= x.ndim and y.item() in shortcuts:
+        return shortcuts[y.item()](x)
+    result = np.power(x, y)
+    for exponent, shortcut in shortcuts.items():
+        if (is_short := y == exponent).any():
+            result = np.where(is_short, shortcut(x), result)
+    return result
+
+
 add = binary("add", _add, NUMBERS + "O")
 subtract = binary("subtract", np.subtract, NUMBERS)
-multiply = binary("multiply", np.multiply, NUMBERS)
-truediv = binary("truediv", _truediv, NUMBERS, _truediv_type)
+multiply = binary("multiply", np.multiply, "b" + NUMBERS)
+truediv = binary("truediv", quotient, NUMBERS, quotient_type)
 floordiv = binary("floordiv", _floordiv, REALS)
 floormod = binary("floormod", lambda x, y: np.mod(x, nonzero_divisor(y)), REALS)
-pow = binary("pow", np.power, NUMBERS)
+pow = binary("pow", _pow, NUMBERS)
 less = binary("less", np.less, REALS, dtypes.bool)
 less_equal = binary("less_equal", np.less_equal, REALS, dtypes.bool)
 greater = binary("greater", np.greater, REALS, dtypes.bool)
@@ -102,9 +127,19 @@ xor = binary("xor", np.bitwise_xor, "biu")
 invert = unary("invert", np.invert, "biu")
 
 
+def _compared(compare: Public, x: Any, y: Any, if_unlike: bool) -> Any:
+    """The operators, unlike the ops, have an answer for shapes that do not broadcast."""
+    if y is None:
+        return if_unlike
+    try:
+        return compare(x, y)
+    except InvalidArgumentError:
+        return convert_to_tensor(if_unlike)
+
+
 def equals(x: Any, y: Any) -> Any:
-    return False if y is None else equal(x, y)
+    return _compared(equal, x, y, False)
 
 
 def differs(x: Any, y: Any) -> Any:
-    return True if y is None else not_equal(x, y)
+    return _compared(not_equal, x, y, True)

@@ -9,7 +9,7 @@ import numpy as np
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import Public, api
 from feedline.tf.core.blocks import stacked
-from feedline.tf.core.conversion import DTypeError, convert_to_tensor, of_one_type, require_kind
+from feedline.tf.core.conversion import DTypeError, convert_to_tensor, require_kind
 from feedline.tf.core.op import Op
 from feedline.tf.core.shapes import merged
 from feedline.tf.core.value import Value
@@ -23,6 +23,9 @@ from feedline.tf.math.operators import (
     elementwise_op,
     multiply,
     nonzero_divisor,
+    operands,
+    quotient,
+    quotient_type,
     truediv,
     unary,
 )
@@ -107,14 +110,14 @@ multiply_no_nan = binary("multiply_no_nan", lambda x, y: _unless_zero(y, x * y),
 xdivy = binary("xdivy", lambda x, y: _unless_zero(x, x / y), "fc")
 xlogy = binary("xlogy", lambda x, y: _unless_zero(x, x * np.log(y)), "fc")
 xlog1py = binary("xlog1py", lambda x, y: _unless_zero(x, x * np.log1p(y)), "fc")
-divide_no_nan = binary("divide_no_nan", lambda x, y: _unless_zero(y, x / y), "fc")
+divide_no_nan = binary("divide_no_nan", lambda x, y: _unless_zero(y, quotient(x, y)), NUMBERS, quotient_type)
 
 _ATAN2 = elementwise_op("atan2", np.arctan2)
 _NEXTAFTER = elementwise_op("nextafter", np.nextafter)
 
 
 def _floats(name: str, *values: Any) -> Any:
-    tensors = of_one_type(*values)
+    tensors = operands(*values)
     require_kind(tensors[0], "f", name)
     return tensors
 
@@ -159,7 +162,7 @@ _ADD_N = Op("add_n", _add_n, shape=_one_shape, batch=stacked())
 def add_n(inputs: Sequence[Any]) -> Any:
     if isinstance(inputs, Value) or not (inputs := list(inputs)):
         raise ValueError("add_n needs a list of at least one tensor")
-    terms = of_one_type(*inputs)
+    terms = operands(*inputs)
     require_kind(terms[0], NUMBERS, "add_n")
     return _ADD_N(*terms)
 

@@ -116,3 +116,41 @@ _IN_TOP_K = Op(
 def in_top_k(targets: Any, predictions: Any, k: Any) -> Any:
     predictions = convert_to_tensor(predictions, dtypes.float32)
     return _IN_TOP_K(as_integers(targets, "targets"), predictions, as_integers(k, "k"))
+
+
+def _invert_permutation(x: Any) -> Any:
+    order = np.argsort(x, -1)
+    if (np.take_along_axis(x, order, -1) != np.arange(x.shape[-1])).any():
+        raise ValueError(f"{x} is not a permutation")
+    return order
+
+
+_INVERT_PERMUTATION = Op("invert_permutation", _invert_permutation, batch=stacked())
+
+
+@api
+def invert_permutation(x: Any) -> Any:
+    (x := as_integers(x, "x")).set_shape([None])
+    return _INVERT_PERMUTATION(x)
+
+
+def _order_test(name: str, compare: np.ufunc) -> Public:
+    def of_rows(x: Any) -> Any:
+        flat = x.reshape(len(x), x[0].size)
+        return compare(flat[:, :-1], flat[:, 1:]).all(1)
+
+    def kernel(x: Any) -> Any:
+        return of_rows(x[None])[0]
+
+    op = Op(name, kernel, shape=lambda x: (), dtype=dtypes.bool, batch=stacked(of_rows))
+
+    def function(x: Any) -> Any:
+        require_kind(x := convert_to_tensor(x), REALS, name)
+        return op(x)
+
+    function.__name__ = function.__qualname__ = name
+    return api(function)
+
+
+is_non_decreasing = _order_test("is_non_decreasing", np.less_equal)
+is_strictly_increasing = _order_test("is_strictly_increasing", np.less)

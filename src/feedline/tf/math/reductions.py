@@ -24,7 +24,8 @@ def _reduction(name: str, fold: folding.Fold, kinds: str) -> Public:
     op = Op(name, fold.kernel, shape=_reduced_shape, batch=fold.batch)
 
     def function(input_tensor: Any, axis: Any = None, keepdims: Any = False) -> Any:
-        require_kind(x := convert_to_tensor(input_tensor), kinds, name)
+        hint = dtypes.bool if kinds == "b" else None
+        require_kind(x := convert_to_tensor(input_tensor, dtype_hint=hint), kinds, name)
         axes = None if axis is None else tuple(np.ravel(static(axis, "axis")).tolist())
         return op(x, axis=axes, keepdims=bool(keepdims))
 
@@ -87,3 +88,21 @@ def count_nonzero(
 @api
 def zero_fraction(value: Any) -> Any:
     return cast(reduce_mean(cast(convert_to_tensor(value) == 0, "float64")), dtypes.float32)
+
+
+def _shifted(logits: Any, axis: Any, name: str) -> tuple[Any, Any]:
+    require_kind(x := convert_to_tensor(logits), "f", name)
+    axis = -1 if axis is None else axis
+    return x - reduce_max(x, axis, keepdims=True), axis
+
+
+@api
+def softmax(logits: Any, axis: Any = None) -> Any:
+    x, axis = _shifted(logits, axis, "softmax")
+    return (powers := pointwise.exp(x)) / reduce_sum(powers, axis, keepdims=True)
+
+
+@api
+def log_softmax(logits: Any, axis: Any = None) -> Any:
+    x, axis = _shifted(logits, axis, "log_softmax")
+    return x - pointwise.log(reduce_sum(pointwise.exp(x), axis, keepdims=True))
