@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from feedline.values.arrays import Array, DType, bytes_array, dtype_of, to_array
 from feedline.values.placeholders import maker_of
@@ -11,6 +14,9 @@ from feedline.values.specs import TensorSpec
 
 
 def as_strings(value: Any) -> Array:
+    is_objects = type(value) is np.ndarray and value.dtype == object
+    if is_objects and {bytes}.issuperset(map(type, value.ravel().tolist())):
+        return value  # type: ignore[no-any-return]
     strings = to_array(value)
     if strings.size and dtype_of(strings) is not bytes:
         found = next(item for item in strings.flat if not isinstance(item, bytes))
@@ -39,3 +45,16 @@ def nest_rows(rows: RaggedTensor, shape: Sequence[int]) -> Any:
     for axis in reversed(range(1, len(shape))):
         rows = RaggedTensor.from_uniform_row_length(rows, shape[axis], math.prod(shape[:axis]))
     return rows
+
+
+def join_rows(join_row: Callable[[list[Any]], bytes], value: Array | RaggedTensor) -> Any:
+    """`value` without its last axis."""
+    if not isinstance(value, RaggedTensor):
+        shape = value.shape[:-1]
+        rows = value.reshape(math.prod(shape), value.shape[-1]).tolist()
+    elif isinstance(value.values, RaggedTensor) or value.values.ndim > 1:
+        return value.with_values(join_rows(join_row, value.values))
+    else:
+        shape, items = (len(value),), value.values.tolist()
+        rows = [items[start:end] for start, end in pairwise(value.row_splits.tolist())]
+    return bytes_array(list(map(join_row, rows))).reshape(shape)[()]

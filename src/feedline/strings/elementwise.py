@@ -1,5 +1,6 @@
 """Functions of each string by itself."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,9 @@ def to_number(input: Any, out_type: DTypeLike = np.float32) -> Any:
     parse = float if dtype.kind == "f" else int
 
     def convert(strings: list[bytes]) -> Array:
+        if b"_" not in b"".join(strings):
+            with suppress(ValueError, OverflowError):
+                return np.array(in_range(list(map(parse, strings)), dtype), dtype)
         numbers = np.empty(len(strings), dtype)
         for index, string in enumerate(strings):
             try:

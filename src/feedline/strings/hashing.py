@@ -1,6 +1,7 @@
 """Hash buckets that equal TensorFlow's, so that trained embedding rows keep their strings."""
 
 import operator
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,27 @@ def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> A
         raise ValueError(f"key must be two integers, not {len(key)}")
     halves = [operator.index(half) % 2**64 for half in key]
     return _buckets(native.strong_buckets, input, num_buckets, *halves)
+
+
+def to_hash_bucket(input: Any, num_buckets: int) -> Any:
+    """TensorFlow's older buckets, by MurmurHash64A. It is far slower than the other two."""
+
+    def fill(strings: Sequence[bytes], count: int, out: Any) -> None:
+        out[:] = [_murmur(string) % count for string in strings]
+
+    return _buckets(fill, input, num_buckets)
+
+
+def _murmur(string: bytes) -> int:
+    factor, mask, whole = 0xC6A4A7935BD1E995, 2**64 - 1, len(string) // 8
+    state = 0xDECAFCAFFE ^ (len(string) * factor & mask)
+    for word in struct.unpack_from(f"<{whole}Q", string):
+        word = word * factor & mask
+        state = (state ^ (word ^ word >> 47) * factor) * factor & mask
+    if rest := string[whole * 8 :]:
+        state = (state ^ int.from_bytes(rest, "little")) * factor & mask
+    state = (state ^ state >> 47) * factor & mask
+    return state ^ state >> 47
 
 
 def _buckets(kernel: Callable[..., None], value: Any, count: int, *key: int) -> Any:

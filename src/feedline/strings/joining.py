@@ -1,14 +1,13 @@
 """Strings from their parts."""
 
 import math
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline.strings.arrays import as_strings
-from feedline.values.arrays import Array, as_bytes, axis_number, bytes_array, integers
+from feedline.strings.arrays import as_strings, join_rows
+from feedline.values.arrays import as_bytes, axis_number, bytes_array, filled, integers
 from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import TensorSpec
@@ -39,7 +38,7 @@ def reduce_join(
         if keepdims or not (last or axis is None):
             raise ValueError("A ragged value is joined whole or along its last axis, not keepdims")
         if last:
-            return _join_rows(joiner, inputs.with_flat_values(as_strings(inputs.flat_values)))
+            return join_rows(joiner, inputs.with_flat_values(as_strings(inputs.flat_values)))
         inputs = inputs.flat_values
     strings = as_strings(inputs)
     # Of the axes listed, the first varies fastest.
@@ -48,32 +47,24 @@ def reduce_join(
     axes = tuple(axis_number(each, strings.ndim) for each in given)
     moved = strings.transpose(*(kept for kept in every if kept not in axes), *axes)
     count = math.prod(strings.shape[each] for each in axes)
-    joined = _join_rows(joiner, moved.reshape(*moved.shape[: moved.ndim - len(axes)], count))
+    joined = join_rows(joiner, moved.reshape(*moved.shape[: moved.ndim - len(axes)], count))
     return np.expand_dims(np.asarray(joined, object), axes)[()] if keepdims else joined
 
 
-def unicode_encode(input: Any, output_encoding: str, errors: str = "replace") -> Any:
-    """Joins the code points along the last axis. `errors` is "replace", "ignore" or "strict"."""
-    ragged = isinstance(input, RaggedTensor)
-    points = integers(input.flat_values if ragged else input, "input", np.int64)
-    if not points.ndim:
-        raise ValueError("input must have an axis of code points")
-
-    def encode(row: list[int]) -> bytes:
-        units = np.array(row, np.int64).clip(-1, 0x110000).astype("<i4").tobytes()
-        return units.decode("utf-32-le", errors).encode(output_encoding)
-
-    return _join_rows(encode, input.with_flat_values(points) if ragged else points)
-
-
-def _join_rows(join_row: Callable[[list[Any]], bytes], value: Array | RaggedTensor) -> Any:
-    """`value` without its last axis."""
-    if not isinstance(value, RaggedTensor):
-        shape = value.shape[:-1]
-        rows = value.reshape(math.prod(shape), value.shape[-1]).tolist()
-    elif isinstance(value.values, RaggedTensor) or value.values.ndim > 1:
-        return value.with_values(_join_rows(join_row, value.values))
-    else:
-        shape, items = (len(value),), value.values.tolist()
-        rows = [items[start:end] for start, end in pairwise(value.row_splits.tolist())]
-    return bytes_array(list(map(join_row, rows))).reshape(shape)[()]
+def unsorted_segment_join(
+    inputs: Any, segment_ids: Any, num_segments: int, separator: bytes | str = b""
+) -> Any:
+    """Joins, in order, the entries that have the same id. Their axes give way to one of segments."""
+    strings, ids = as_strings(inputs), integers(segment_ids, "segment_ids")
+    if strings.shape[: ids.ndim] != ids.shape:
+        raise ValueError(f"The shape {strings.shape} does not start with the ids' {ids.shape}")
+    if ((ids < 0) | (ids >= num_segments)).any():
+        raise ValueError(f"segment_ids must be from 0 to {num_segments - 1}")
+    joined = filled([num_segments, *strings.shape[ids.ndim :]], np.dtype(object))
+    width = math.prod(joined.shape[1:])
+    places, between = joined.reshape(num_segments, width), as_bytes(separator)
+    for segment, row in zip(ids.flat, strings.reshape(ids.size, width).tolist(), strict=True):
+        # As in TensorFlow, no separator follows the empty strings that start a segment.
+        pairs = zip(places[segment], row, strict=True)
+        places[segment] = bytes_array([old + between + new if old else new for old, new in pairs])
+    return joined

@@ -1,13 +1,11 @@
 """Strings into their parts. One string gives an array, and several give a ragged value."""
 
-import codecs
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from feedline.errors import ParseError
 from feedline.strings.arrays import as_strings, nest_rows
 from feedline.values.arrays import DType, as_bytes, bytes_array, splits_from_lengths
 from feedline.values.placeholders import maker_of
@@ -23,44 +21,27 @@ def split(input: Any, sep: bytes | str | None = None, maxsplit: int = -1) -> Any
 
     def cut(strings: list[bytes]) -> RaggedTensor:
         rows = [string.split(separator, maxsplit) for string in strings]
-        return _rows(bytes_array(list(chain.from_iterable(rows))), rows)
+        return rows_like(bytes_array(list(chain.from_iterable(rows))), rows)
 
-    return _split_with(cut, input, bytes)
+    return split_with(cut, input, bytes)
 
 
 def bytes_split(input: Any) -> Any:
     """Splits into strings of one byte."""
 
     def cut(strings: list[bytes]) -> RaggedTensor:
-        return _rows(_SINGLE_BYTES[np.frombuffer(b"".join(strings), np.uint8)], strings)
+        return rows_like(_SINGLE_BYTES[np.frombuffer(b"".join(strings), np.uint8)], strings)
 
-    return _split_with(cut, input, bytes)
-
-
-def unicode_decode(input: Any, input_encoding: str, errors: str = "replace") -> Any:
-    """Splits into int32 code points. `errors` is "replace", "ignore" or "strict"."""
-    codecs.lookup_error(errors)
-
-    def cut(strings: list[bytes]) -> RaggedTensor:
-        texts: list[str] = []
-        try:
-            for string in strings:
-                texts.append(string.decode(input_encoding, errors))
-        except UnicodeDecodeError as error:
-            raise ParseError(f"String {len(texts)}: {error}", index=len(texts)) from None
-        points = np.frombuffer("".join(texts).encode("utf-32-le"), "<i4")
-        return _rows(points.astype(np.int32), texts)
-
-    return _split_with(cut, input, np.int32)
+    return split_with(cut, input, bytes)
 
 
-def _rows(values: Any, rows: list[Any]) -> RaggedTensor:
+def rows_like(values: Any, rows: list[Any]) -> RaggedTensor:
     return RaggedTensor(values, splits_from_lengths(np.fromiter(map(len, rows), np.int64)))
 
 
-def _split_with(cut: Callable[[list[bytes]], RaggedTensor], value: Any, dtype: DType) -> Any:
+def split_with(cut: Callable[[list[bytes]], RaggedTensor], value: Any, dtype: DType) -> Any:
     if isinstance(value, RaggedTensor):
-        return value.with_flat_values(_split_with(cut, value.flat_values, dtype))
+        return value.with_flat_values(split_with(cut, value.flat_values, dtype))
     strings = as_strings(value)
     if maker := maker_of(strings):
         spec_type = RaggedTensorSpec if strings.ndim else TensorSpec

@@ -1,0 +1,91 @@
+"""Sets of code points for regular expressions, as lists of first and last."""
+
+import functools
+import itertools
+import unicodedata
+
+Ranges = list[tuple[int, int]]
+
+LAST = 0x10FFFF
+_SURROGATES = 0xD800, 0xDFFF
+"""They stand for bytes that are not UTF-8, which nothing matches."""
+_PAST_CASED = 0x1F000
+
+_ASCII_PAIRS = {
+    "alnum": "09AZaz",
+    "alpha": "AZaz",
+    "ascii": "\0\x7f",
+    "blank": "\t\t  ",
+    "cntrl": "\0\x1f\x7f\x7f",
+    "digit": "09",
+    "graph": "!~",
+    "lower": "az",
+    "print": " ~",
+    "punct": "!/:@[`{~",
+    "space": "\t\r  ",
+    "upper": "AZ",
+    "word": "09AZ__az",
+    "xdigit": "09AFaf",
+    "d": "09",
+    "s": "\t\n\f\r  ",
+    "w": "09AZ__az",
+}
+ASCII: dict[str, Ranges] = {
+    name: list(zip(map(ord, pairs[::2]), map(ord, pairs[1::2]), strict=True))
+    for name, pairs in _ASCII_PAIRS.items()
+}
+"""POSIX's classes by name, and Perl's by letter."""
+
+
+def others(ranges: Ranges) -> Ranges:
+    gaps, start = [], 0
+    for low, high in sorted([*ranges, _SURROGATES, (LAST + 1, LAST + 1)]):
+        if start < low:
+            gaps.append((start, low - 1))
+        start = max(start, high + 1)
+    return gaps
+
+
+def as_pattern(ranges: Ranges) -> str:
+    """Python compiles a class point by point, so a large one is written by what it lacks."""
+    lacking = others(ranges)
+    ranges = others(lacking)
+    is_negated = not ranges or ranges[-1][1] == LAST
+    listed = [*lacking, _SURROGATES] if is_negated else ranges
+    spans = [rf"\U{low:08x}" + rf"-\U{high:08x}" * (low < high) for low, high in listed]
+    return f"[{'^' * is_negated}{''.join(spans)}]"
+
+
+@functools.cache
+def _case_groups() -> list[list[int]]:
+    groups: dict[str, list[int]] = {}
+    for letter in map(chr, range(_PAST_CASED)):
+        if letter.lower() != letter or letter.upper() != letter:
+            folded = next(f for f in (letter.casefold(), letter.lower(), letter) if len(f) == 1)
+            groups.setdefault(folded, []).append(ord(letter))
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def in_any_case(ranges: Ranges) -> Ranges:
+    """With the letters that Unicode's simple case folding makes equal to these."""
+    held = {point for low, high in ranges for point in range(low, min(high + 1, _PAST_CASED))}
+    groups = [group for group in _case_groups() if not held.isdisjoint(group)]
+    return [*ranges, *[(point, point) for group in groups for point in group]]
+
+
+@functools.cache
+def _categories() -> dict[str, Ranges]:
+    found: dict[str, Ranges] = {}
+    start = 0
+    for name, run in itertools.groupby(map(unicodedata.category, map(chr, range(LAST + 1)))):
+        stop = start + len(list(run))
+        if name != "Cn":  # RE2 counts unassigned points in no category.
+            for each in name, name[0]:
+                found.setdefault(each, []).append((start, stop - 1))
+        start = stop
+    return found
+
+
+def of_category(name: str) -> Ranges | None:
+    """A general category of Unicode, such as L or Lu. None for any other name."""
+    return [(0, LAST)] if name == "Any" else _categories().get(name)
