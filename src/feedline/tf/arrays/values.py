@@ -1,19 +1,22 @@
 """Functions that pass a tensor on, ask about it, or give its value in another form."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.tf.arrays.creating import constant
+from feedline.tf.arrays.rules import rows_from
 from feedline.tf.arrays.shaping import ensure_shape
 from feedline.tf.core.api import api
-from feedline.tf.core.blocks import stacked
+from feedline.tf.core.blocks import as_uneven, stacked
 from feedline.tf.core.conversion import DTypeError, as_value, convert_to_tensor
 from feedline.tf.core.dtypes import DType, as_dtype
 from feedline.tf.core.op import UNKNOWN, Op
 from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Composite, Value
+from feedline.values.arrays import bytes_array
 
 _IDENTITY = Op("identity", lambda x: x, batch=lambda kernel, count, inputs, _: inputs[0], moves=1)
 
@@ -120,3 +123,45 @@ def bitcast(input: Any, type: Any) -> Any:
     if not (tensor.dtype.is_numeric and dtype.is_numeric):
         raise DTypeError(f"bitcast takes numbers, not {tensor.dtype.name} and {dtype.name}")
     return _BITCAST(tensor, dtype=dtype)
+
+
+def _farmhash(strings: Any) -> Any:
+    from feedline.strings.hashing import to_hash_bucket_fast
+
+    # Buckets hold at most 63 bits. As 2**62 is -1 modulo 5, a second bucket tells the top two.
+    low = to_hash_bucket_fast(strings, 2**62)
+    top = (low - to_hash_bucket_fast(strings, 5)) % 5
+    return (top.astype("<u8") << np.uint64(62) | low.astype("<u8")).astype("<u8")
+
+
+def _fingerprint(data: Any) -> Any:
+    if not data.ndim:
+        raise ValueError("the data cannot be a scalar")
+    rows = data.reshape(len(data), math.prod(data.shape[1:]))
+    if rows.dtype == object and rows.shape[1] == 1:
+        hashes = _farmhash(rows[:, 0])
+    else:
+        rows = _farmhash(rows) if rows.dtype == object else rows
+        hashes = _farmhash(bytes_array([row.tobytes() for row in rows]))
+    return hashes.view(np.uint8).reshape(len(data), 8)
+
+
+def _fingerprint_rows(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
+    flat = as_uneven(inputs[0])
+    return flat and rows_from(kernel(flat[0]), np.diff(flat[1]))
+
+
+_FINGERPRINT = Op(
+    "fingerprint",
+    _fingerprint,
+    shape=lambda data: (data.shape.with_rank_at_least(1)[0], 8),
+    dtype=dtypes.uint8,
+    batch=_fingerprint_rows,
+)
+
+
+@api
+def fingerprint(data: Any, method: str = "farmhash64") -> Any:
+    if method != "farmhash64":
+        raise ValueError(f"the only method is 'farmhash64', not {method!r}")
+    return _FINGERPRINT(convert_to_tensor(data))
