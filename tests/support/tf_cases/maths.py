@@ -1,5 +1,4 @@
 import numpy as np
-
 from support.tf_ops import array, case, rows
 
 UNEVEN, NOT_EMPTY = range(0, 30, 13), range(1, 30, 13)
@@ -78,6 +77,7 @@ POINTWISE = [
     case("numpy-operands", lambda tf, x: (np.arange(2) < x, np.ceil(1.5) * x), integers(2)),
     case("unlike-shapes", lambda tf: tf.cast([1, 2], "int32") == [1, 2, 3]),
     case("clip", each("clip_by_value", space=None), array(UNEVEN), array(), array(), by_block=True),
+    case("clip-many", each("clip_by_value", space=None), array(1100), array(), array()),
     case("clip-constants", each("clip_by_value", 0, 2, space=None), ODD),
     case("clip-grows", each("clip_by_value", [0, 1], 2, space=None), array(), fails=True),
     case(
@@ -137,13 +137,17 @@ REDUCTIONS = [
                 ((UNEVEN, 2, 3), "float32", [2, 0], True),
                 ((2, UNEVEN), "float32", 1, False),
                 ((3, 4, 9), "float32", 1, False),
+                ((UNEVEN, 3), "float32", -1, True),
+                ((range(2, 5),), "float32", 0, False),
                 ((2, 0), "float32", 0, False),
                 ((), "float32", None, False),
                 ((3,), "int32", [], False),
             ]
         )
     ],
-    case("long-sums", each("reduce_sum reduce_mean"), array(range(999, 1002), low=0), tolerance=1e-5),
+    case(
+        "long-sums", each("reduce_sum reduce_mean"), array(range(999, 1002), low=0), tolerance=1e-5
+    ),
     case("fold-bytes", each(FOLDS), integers(9, dtype="uint8", high=255)),
     case("spreads", each(SPREADS), array(NOT_EMPTY), by_block=True),
     case("spreads-by-axis", each(SPREADS + " softmax log_softmax", 0), array(3, 2), tolerance=2e-6),
@@ -177,6 +181,8 @@ REDUCTIONS = [
     case("extremes-with-nans", each("argmax argmin"), ODD),
     case("extreme-of-nothing", each("argmax"), array(0), fails=True),
     case("top", each("top_k", 3), integers(2, 9, dtype="uint8"), by_block=True),
+    case("top-of-many", each("top_k", 3), array(2, 300)),
+    case("top-of-many-ties", each("top_k", 3), integers(300)),
     case("top-traced", each("top_k"), array(9), integers(low=0)),
     case("top-too-many", each("top_k", 3), array(2), fails=True),
     case("in-top", each("in_top_k", 2), integers(9, low=-1), array(9, 4)),
@@ -238,19 +244,38 @@ LAYERS = [
     case("normalize", nn("batch_normalization", 1.0, 2.0, 0.1), array(3), array(3), array(low=0)),
     case("embedding", nn("embedding_lookup", 4.0), array(5, 3), integers(2, 2, low=0)),
     case("conv-same", nn("conv2d depthwise_conv2d", FILTER, [1, 2, 2, 1], "SAME"), IMAGE),
-    case("conv-valid", nn("conv2d depthwise_conv2d", ONES, "VALID"), IMAGE, array(2, 3, 2, 1, high=1, low=0)),
+    case(
+        "conv-valid",
+        nn("conv2d depthwise_conv2d", ONES, "VALID"),
+        IMAGE,
+        array(2, 3, 2, 1, high=1, low=0),
+    ),
     case("conv-padded", nn("conv2d depthwise_conv2d", FILTER, ONES, PADS), IMAGE),
-    case("conv-dilated", nn("convolution depthwise_conv2d", FILTER, ONES, "SAME", None, [2, 2]), IMAGE),
+    case(
+        "conv-dilated",
+        nn("convolution depthwise_conv2d", FILTER, ONES, "SAME", None, [2, 2]),
+        IMAGE,
+    ),
     case("conv-groups", nn("conv2d", FILTER, 1, "SAME"), array(1, 3, 3, 4, low=0, high=1)),
-    case("conv-separable", nn("separable_conv2d", FILTER[..., :1], FILTER[:1, :1], ONES, "SAME"), IMAGE),
+    case(
+        "conv-separable",
+        nn("separable_conv2d", FILTER[..., :1], FILTER[:1, :1], ONES, "SAME"),
+        IMAGE,
+    ),
     case("conv1d", nn("conv1d", FILTER[0], 2, "SAME"), array(2, 7, 2)),
-    case("conv3d", nn("conv3d", FILTER[None], [1] * 5, "SAME"), array(1, 2, 3, 3, 2, low=0, high=1)),
+    case(
+        "conv3d", nn("conv3d", FILTER[None], [1] * 5, "SAME"), array(1, 2, 3, 3, 2, low=0, high=1)
+    ),
     case("conv-channels", nn("conv2d", FILTER, 1, "SAME"), array(1, 3, 3, 3), fails=True),
-    case("morphology", nn("dilation2d erosion2d", FILTER[..., 0], ONES, "SAME", "NHWC", ONES), IMAGE),
+    case(
+        "morphology", nn("dilation2d erosion2d", FILTER[..., 0], ONES, "SAME", "NHWC", ONES), IMAGE
+    ),
     case("pool-same", nn("max_pool avg_pool max_pool2d avg_pool2d", 3, 2, "SAME"), IMAGE),
     case("pool-valid", nn("max_pool avg_pool", [1, 2, 3, 1], [1, 2], "VALID"), IMAGE),
     case("pool1d", nn("max_pool1d avg_pool1d", 2, 2, "SAME"), array(2, 5, 1), by_block=True),
-    case("pool-bytes", nn("pool", [2, 2], "MAX", padding="SAME"), integers(1, 3, 3, 1, dtype="uint8")),
+    case(
+        "pool-bytes", nn("pool", [2, 2], "MAX", padding="SAME"), integers(1, 3, 3, 1, dtype="uint8")
+    ),
     case("depth", nn("space_to_depth depth_to_space", 2), array(1, range(2, 8, 2), 4, 4)),
 ]
 

@@ -68,7 +68,9 @@ def _spelt_out(shape: Any) -> tuple[list[Any], bool]:
 
 
 @api
-def assert_shapes(shapes: Any, data: Any = None, summarize: Any = None, message: Any = None) -> None:
+def assert_shapes(
+    shapes: Any, data: Any = None, summarize: Any = None, message: Any = None
+) -> None:
     from feedline.tf import arrays
 
     symbols: dict[Any, Any] = {}

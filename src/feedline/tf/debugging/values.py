@@ -44,7 +44,7 @@ def _dense(value: Any, dtype: Any = None) -> Any:
 
 
 @api
-def Assert(condition: Any, data: Any, summarize: int | None = None) -> None:  # noqa: N802
+def Assert(condition: Any, data: Any, summarize: int | None = None) -> None:
     shown = data if isinstance(data, list | tuple) else [data]
     summarize = 3 if summarize is None else int(summarize)
     _ASSERT(_dense(condition, "bool"), *map(_dense, shown), summarize=summarize)
@@ -60,7 +60,12 @@ def require(condition: Any, claim: str, message: Any, summarize: Any = None, **s
 
 def _of_two(name: str, sign: str, compare: Public) -> Public:
     def function(
-        x: Any, y: Any, message: Any = None, summarize: Any = None, name: Any = None, data: Any = None
+        x: Any,
+        y: Any,
+        message: Any = None,
+        summarize: Any = None,
+        name: Any = None,
+        data: Any = None,
     ) -> None:
         if data is None:
             require(compare(x, y), f"x {sign} y", message, summarize, x=x, y=y)

@@ -22,9 +22,15 @@ def _clipped_shape(t: Value, low: Value, high: Value) -> Any:
     return shape
 
 
+def _clip(t: Any, low: Any, high: Any) -> Any:
+    if t.size > 1024 and low.size == high.size == 1 and low <= high:
+        return t.clip(low, high)  # It takes one pass, but lets the other bound win if they cross.
+    return np.maximum(np.minimum(t, high), low)
+
+
 _CLIP = Op(
     "clip_by_value",
-    lambda t, low, high: np.maximum(np.minimum(t, high), low),
+    _clip,
     shape=_clipped_shape,
     batch=elementwise,
 )
@@ -42,6 +48,7 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
 @api
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Any:
     t = convert_to_tensor(t)
+    clip_norm = maximum(convert_to_tensor(clip_norm, t.dtype), 0)
     norm = sqrt(reduce_sum(t * t, axes, keepdims=axes is not None))
     return t * clip_norm / maximum(norm, clip_norm)
 
@@ -62,7 +69,9 @@ def clip_by_global_norm(t_list: Sequence[Any], clip_norm: Any, use_norm: Any = N
 
 
 @api
-def l2_normalize(x: Any, axis: Any = None, epsilon: Any = 1e-12, dim: Any = None) -> Any:
+def l2_normalize(
+    x: Any, axis: Any = None, epsilon: Any = 1e-12, name: Any = None, dim: Any = None
+) -> Any:
     x, axis = convert_to_tensor(x), dim if axis is None else axis
     total = reduce_sum(squared_magnitude(x), axis, keepdims=axis is not None)
     return x * cast(rsqrt(maximum(total, epsilon)), x.dtype)

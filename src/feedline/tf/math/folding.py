@@ -4,6 +4,7 @@ A float sum depends on its order, and `ufunc.reduce` picks the order by the layo
 `ufunc.reduceat` does not, so with it a row gives the same bits alone as in any block.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from feedline.tf.core.blocks import as_stacked, as_uneven, uneven
 from feedline.tf.core.shapes import axis_in
 from feedline.values.arrays import Array
 
+_FEW = 4
+"""So few values, such as a pixel's channels, are folded fastest one at a time."""
 _MOST_PADDING = 16
 """How many times larger than their values rows may become by padding."""
 
@@ -56,8 +59,8 @@ class Fold(NamedTuple):
             return truncated_quotient(totals, np.maximum(counts, np.ones_like(counts)))
         return totals / counts
 
-    def along(self, x: Array, axes: Sequence[int], keepdims: bool) -> Any:
-        """`axes` are in order, and counted from the start."""
+    def along(self, x: Array, axes: Sequence[int], keepdims: bool, first: int = 0) -> Any:
+        """`axes` are in order, and counted from the start. `first` is a row's first axis."""
         shape = folded_shape(x.shape, axes, keepdims)
         if not axes:
             return x
@@ -66,7 +69,10 @@ class Fold(NamedTuple):
             return self._finished(np.full(shape, self.of_nothing(x.dtype), x.dtype), length)
         lanes = _gathered(x, axes).reshape(math.prod(x.shape[: axes[0]]), length, -1)
         is_exact = x.dtype.kind in "biu" or self.ufunc in (np.minimum, np.maximum)
-        if is_exact and lanes.shape[2] > length:
+        # Only a row's first axis may be uneven, and so must be folded just as in `segments`.
+        if length <= _FEW and (is_exact or first not in axes):
+            totals = functools.reduce(self.ufunc, lanes.swapaxes(0, 1))
+        elif is_exact and lanes.shape[2] > length:
             totals = self.ufunc.reduce(lanes, 1, x.dtype)
         else:
             totals = self.ufunc.reduceat(lanes, [0], 1, x.dtype)
@@ -86,7 +92,7 @@ class Fold(NamedTuple):
     def batch(self, kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
         axis, keepdims = attributes["axis"], attributes["keepdims"]
         if (whole := as_stacked(inputs[0], count)) is not None:
-            return self.along(whole, [n + 1 for n in axes_in(axis, whole.ndim - 1)], keepdims)
+            return self.along(whole, [n + 1 for n in axes_in(axis, whole.ndim - 1)], keepdims, 1)
         if (flat := as_uneven(inputs[0])) is None:
             return None
         values, splits = flat

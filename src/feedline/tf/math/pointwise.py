@@ -99,8 +99,8 @@ acosh = of_floats("acosh", np.arccosh)
 atanh = of_floats("atanh", np.arctanh)
 sigmoid = of_floats("sigmoid", _sigmoid)
 log_sigmoid = of_floats("log_sigmoid", lambda x: -_softplus(-x), "f")
-softplus = of_floats("softplus", _softplus, "f")
-softsign = of_floats("softsign", lambda x: x / (np.abs(x) + np.ones((), x.dtype)), "f")
+_of_softplus = of_floats("softplus", _softplus, "f")
+_of_softsign = of_floats("softsign", lambda x: x / (np.abs(x) + np.ones((), x.dtype)), "f")
 
 realdiv = binary("realdiv", np.true_divide, "fc")
 truncatediv = binary("truncatediv", _truncatediv, REALS)
@@ -110,7 +110,9 @@ multiply_no_nan = binary("multiply_no_nan", lambda x, y: _unless_zero(y, x * y),
 xdivy = binary("xdivy", lambda x, y: _unless_zero(x, x / y), "fc")
 xlogy = binary("xlogy", lambda x, y: _unless_zero(x, x * np.log(y)), "fc")
 xlog1py = binary("xlog1py", lambda x, y: _unless_zero(x, x * np.log1p(y)), "fc")
-divide_no_nan = binary("divide_no_nan", lambda x, y: _unless_zero(y, quotient(x, y)), NUMBERS, quotient_type)
+divide_no_nan = binary(
+    "divide_no_nan", lambda x, y: _unless_zero(y, quotient(x, y)), NUMBERS, quotient_type
+)
 
 _ATAN2 = elementwise_op("atan2", np.arctan2)
 _NEXTAFTER = elementwise_op("nextafter", np.nextafter)
@@ -130,6 +132,16 @@ def atan2(y: Any, x: Any) -> Any:
 @elementwise_api
 def nextafter(x1: Any, x2: Any) -> Any:
     return _NEXTAFTER(*_floats("nextafter", x1, x2))
+
+
+@elementwise_api
+def softplus(features: Any) -> Any:
+    return _of_softplus(features)
+
+
+@elementwise_api
+def softsign(features: Any) -> Any:
+    return _of_softsign(features)
 
 
 @elementwise_api
@@ -160,7 +172,7 @@ _ADD_N = Op("add_n", _add_n, shape=_one_shape, batch=stacked())
 
 @elementwise_api
 def add_n(inputs: Sequence[Any]) -> Any:
-    if isinstance(inputs, Value) or not (inputs := list(inputs)):
+    if not (inputs := list(inputs)):
         raise ValueError("add_n needs a list of at least one tensor")
     terms = operands(*inputs)
     require_kind(terms[0], NUMBERS, "add_n")

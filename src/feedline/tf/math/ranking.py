@@ -66,12 +66,23 @@ class TopKV2(NamedTuple):
     indices: Any
 
 
+def _least(keys: Any, k: int) -> Any:
+    """The start of a stable argsort of the last axis."""
+    if 0 < k < keys.shape[-1] // 64:
+        last = np.partition(keys, k - 1)[..., k - 1 : k]
+        # With a tie or a NaN at the last place, only a whole sort can choose.
+        if ((is_taken := keys <= last).sum(-1) == k).all():
+            places = np.nonzero(is_taken)[-1].reshape(*keys.shape[:-1], k)
+            return np.take_along_axis(places, _least(np.take_along_axis(keys, places, -1), k), -1)
+    return np.argsort(keys, -1, kind="stable")[..., :k]
+
+
 def _top_k(x: Any, k: Any, dtype: Any) -> Any:
     if not x.ndim or k.ndim or not 0 <= k <= x.shape[-1]:
         raise ValueError(f"a tensor of shape {x.shape} has no top {k}")
     # Both reverse the order without overflow, so that the first of equal values stays first.
     keys = -widened(x) if is_float(x.dtype) else ~x
-    indices = np.argsort(keys, -1, kind="stable")[..., : int(k)]
+    indices = _least(keys, int(k))
     return np.take_along_axis(x, indices, -1), indices
 
 

@@ -87,7 +87,7 @@ def count_nonzero(
 
 @api
 def zero_fraction(value: Any) -> Any:
-    return cast(reduce_mean(cast(convert_to_tensor(value) == 0, "float64")), dtypes.float32)
+    return cast(reduce_mean(cast(~cast(value, dtypes.bool), dtypes.float64)), dtypes.float32)
 
 
 def _shifted(logits: Any, axis: Any, name: str) -> tuple[Any, Any]:

@@ -1,6 +1,5 @@
 """The `segment_*` and `unsorted_segment_*` ops."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ from feedline.tf.core.dtypes import as_dtype
 from feedline.tf.core.op import Op, known_sizes
 from feedline.tf.core.shapes import merged
 from feedline.tf.core.value import Value
-from feedline.tf.math.casting import cast
 from feedline.tf.math.folding import MAX, MEAN, MIN, PROD, SUM, Fold, is_float
 from feedline.tf.math.operators import NUMBERS, REALS, elementwise_op
 from feedline.tf.math.pointwise import maximum, sqrt

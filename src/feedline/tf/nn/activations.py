@@ -93,7 +93,9 @@ def batch_normalization(
 def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Any:
     unsupported("nn.bias_add", data_format=not (data_format or "C").endswith("C"))
     value = convert_to_tensor(value)
-    (bias := convert_to_tensor(bias, value.dtype)).shape.assert_is_compatible_with([value.shape[-1]])
+    (bias := convert_to_tensor(bias, value.dtype)).shape.assert_is_compatible_with(
+        [value.shape[-1]]
+    )
     return value + bias
 
 

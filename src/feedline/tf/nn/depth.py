@@ -24,7 +24,9 @@ def space_to_depth(input: Any, block_size: int, data_format: str = "NHWC") -> An
     x, side = convert_to_tensor(input), block_size
     count, height, width, depth = _sizes("space_to_depth", x, side, data_format)
     height, width = height // side, width // side
-    return _swapped(x, [count, height, side, width, side, depth], [count, height, width, depth * side**2])
+    return _swapped(
+        x, [count, height, side, width, side, depth], [count, height, width, depth * side**2]
+    )
 
 
 @api
@@ -32,4 +34,6 @@ def depth_to_space(input: Any, block_size: int, data_format: str = "NHWC") -> An
     x, side = convert_to_tensor(input), block_size
     count, height, width, depth = _sizes("depth_to_space", x, side, data_format)
     depth //= side**2
-    return _swapped(x, [count, height, width, side, side, depth], [count, height * side, width * side, depth])
+    return _swapped(
+        x, [count, height, width, side, side, depth], [count, height * side, width * side, depth]
+    )

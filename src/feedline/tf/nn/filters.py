@@ -60,7 +60,10 @@ def _depthwise(x: Any, filters: Any, slide: Sliding) -> Any:
     *window, channels, multiplier = filters.shape
     x = widened(x if multiplier == 1 else np.repeat(x, multiplier, -1))
     total = np.zeros(_result_shape(x.shape, window, slide, x.shape[-1]), x.dtype)
-    weights, product = widened(filters).reshape(*window, channels * multiplier), np.empty_like(total)
+    weights, product = (
+        widened(filters).reshape(*window, channels * multiplier),
+        np.empty_like(total),
+    )
     for values, line in _for_each_tap(x, weights, slide, 0):
         total += np.multiply(values, line, product)
     return total
@@ -100,36 +103,70 @@ def _filtered(op: Op, name: str, rank: int, input: Any, filters: Any, *geometry:
 
 @api
 def conv1d(
-    input: Any, filters: Any, stride: Any, padding: Any, data_format: str = "NWC", dilations: Any = None
+    input: Any,
+    filters: Any,
+    stride: Any,
+    padding: Any,
+    data_format: str = "NWC",
+    dilations: Any = None,
 ) -> Any:
-    return _filtered(_CONVOLUTION, "conv1d", 1, input, filters, stride, padding, data_format, dilations)
+    return _filtered(
+        _CONVOLUTION, "conv1d", 1, input, filters, stride, padding, data_format, dilations
+    )
 
 
 @api
 def conv2d(
-    input: Any, filters: Any, strides: Any, padding: Any, data_format: str = "NHWC", dilations: Any = None
+    input: Any,
+    filters: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = None,
 ) -> Any:
-    return _filtered(_CONVOLUTION, "conv2d", 2, input, filters, strides, padding, data_format, dilations)
+    return _filtered(
+        _CONVOLUTION, "conv2d", 2, input, filters, strides, padding, data_format, dilations
+    )
 
 
 @api
 def conv3d(
-    input: Any, filters: Any, strides: Any, padding: Any, data_format: str = "NDHWC", dilations: Any = None
+    input: Any,
+    filters: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NDHWC",
+    dilations: Any = None,
 ) -> Any:
-    return _filtered(_CONVOLUTION, "conv3d", 3, input, filters, strides, padding, data_format, dilations)
+    return _filtered(
+        _CONVOLUTION, "conv3d", 3, input, filters, strides, padding, data_format, dilations
+    )
 
 
 @api
 def convolution(
-    input: Any, filters: Any, strides: Any = None, padding: Any = "VALID", data_format: str | None = None, dilations: Any = None
+    input: Any,
+    filters: Any,
+    strides: Any = None,
+    padding: Any = "VALID",
+    data_format: str | None = None,
+    dilations: Any = None,
 ) -> Any:
-    geometry, rank = (strides, padding, data_format, dilations), len(convert_to_tensor(filters).dims) - 2
+    geometry, rank = (
+        (strides, padding, data_format, dilations),
+        len(convert_to_tensor(filters).dims) - 2,
+    )
     return _filtered(_CONVOLUTION, "convolution", rank, input, filters, *geometry)
 
 
 @api
 def depthwise_conv2d(
-    input: Any, filter: Any, strides: Any, padding: Any, data_format: str | None = None, dilations: Any = None
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
 ) -> Any:
     geometry = strides, padding, data_format, dilations
     return _filtered(_DEPTHWISE, "depthwise_conv2d", 2, input, filter, *geometry)
@@ -137,7 +174,13 @@ def depthwise_conv2d(
 
 @api
 def separable_conv2d(
-    input: Any, depthwise_filter: Any, pointwise_filter: Any, strides: Any, padding: Any, data_format: str | None = None, dilations: Any = None
+    input: Any,
+    depthwise_filter: Any,
+    pointwise_filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
 ) -> Any:
     x = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
     return conv2d(x, pointwise_filter, 1, "VALID")

@@ -44,7 +44,9 @@ def _pooled(name: str, kind: str, rank: int | None, input: Any, size: Any, *geom
 
 
 def _pooling(name: str, rank: int | None) -> Public:
-    def function(input: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Any:
+    def function(
+        input: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None
+    ) -> Any:
         return _pooled(name, name[:3].upper(), rank, input, ksize, strides, padding, data_format)
 
     function.__name__ = function.__qualname__ = name
@@ -59,7 +61,13 @@ max_pool3d, avg_pool3d = _pooling("max_pool3d", 3), _pooling("avg_pool3d", 3)
 
 @api
 def pool(
-    input: Any, window_shape: Any, pooling_type: str, strides: Any = None, padding: Any = "VALID", data_format: str | None = None, dilations: Any = None
+    input: Any,
+    window_shape: Any,
+    pooling_type: str,
+    strides: Any = None,
+    padding: Any = "VALID",
+    data_format: str | None = None,
+    dilations: Any = None,
 ) -> Any:
     if pooling_type not in _POOLS:
         raise ValueError(f'pooling_type must be "MAX" or "AVG", not {pooling_type!r}')

@@ -43,19 +43,25 @@ class Sliding(NamedTuple):
         """The spatial sizes of the result, for an input of this shape."""
         sizes = shape[-len(self.strides) - 1 : -1]
         return [
-            None if size is None or (width is None and self.padding) else self._along(n, size, width or 1)[0]
+            None
+            if size is None or (width is None and self.padding)
+            else self._along(n, size, width or 1)[0]
             for n, (size, width) in enumerate(zip(sizes, window, strict=True))
         ]
 
-    def taps(self, x: Array, window: Sequence[int], fill: Any) -> Iterator[Array]:
+    def taps(self, x: Any, window: Sequence[int], fill: Any) -> Iterator[Array]:
         """For each place in the window, in order, the values that it meets."""
         sizes = x.shape[-len(window) - 1 : -1]
         counts, pads = zip(*map(self._along, itertools.count(), sizes, window), strict=True)
         if any(map(any, pads)):
-            x = np.pad(x, [*[(0, 0)] * (x.ndim - len(pads) - 1), *pads, (0, 0)], constant_values=fill)
+            x = np.pad(
+                x, [*[(0, 0)] * (x.ndim - len(pads) - 1), *pads, (0, 0)], constant_values=fill
+            )
         slices = [
             [slice(n * gap, n * gap + count * stride, stride) for n in range(width)]
-            for width, count, stride, gap in zip(window, counts, self.strides, self.dilations, strict=True)
+            for width, count, stride, gap in zip(
+                window, counts, self.strides, self.dilations, strict=True
+            )
         ]
         return (x[(..., *place, slice(None))] for place in itertools.product(*slices))
 
@@ -72,6 +78,8 @@ def sliding(
     else:
         first, *pairs, last = map(tuple, static(padding, "padding"))
         if len(pairs) != rank or any(first + last) or np.min(pairs) < 0:
-            raise ValueError(f"padding must be 0 for batch and channels, and not negative: {padding}")
+            raise ValueError(
+                f"padding must be 0 for batch and channels, and not negative: {padding}"
+            )
         pairs = tuple(pairs)
     return Sliding(spatial(strides, rank, "strides"), spatial(dilations, rank, "dilations"), pairs)
