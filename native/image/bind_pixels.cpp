@@ -60,13 +60,26 @@ void crop_boxes(const Batch<const Sample>& in, const Array<const float, 2>& boxe
 
 template <typename Sample>
 void warp_images(const Batch<const Sample>& in, const Array<const float, 2>& transforms,
-                 bool nearest, const Array<const Sample, 1>& fill, const Array<Sample, 4>& out) {
+                 bool nearest, const Array<const Sample, 1>& fill, const Array<Sample, 4>& out,
+                 int surround) {
+  require(surround >= 0 && surround <= int(Surround::kWrap), "there is no such surround");
   require(transforms.shape(1) == 8 && in.shape(3) == out.shape(3) && in.shape(3) == fill.size(),
           "the shapes do not agree");
   const Unlocked unlocked(8 * out.size());
   for (size_t i = 0; i < transforms.shape(0); ++i) {
-    warp(picture(in, i), transforms.data() + 8 * i, nearest, fill.data(), picture(out, i));
+    warp(picture(in, i), transforms.data() + 8 * i, nearest, Surround(surround), fill.data(),
+         picture(out, i));
   }
+}
+
+void mirror_images(const Batch<const uint8_t>& in, const Array<const bool>& chosen,
+                   const Array<uint8_t, 4>& out) {
+  for (size_t axis = 0; axis < 4; ++axis) {
+    require(in.shape(axis) == out.shape(axis), "the shapes do not agree");
+  }
+  require(chosen.size() == in.shape(0), "each image needs one choice");
+  const ReleaseIf release(in.size() > kReleaseBytes);
+  for (size_t i = 0; i < chosen.size(); ++i) mirror(picture(in, i), chosen(i), picture(out, i));
 }
 
 template <auto adjust>
@@ -91,7 +104,7 @@ void bind_resampling(nb::module_& module) {
   module.def("crop_and_resize", crop_boxes<Sample>, "images"_a.noconvert(), "boxes"_a, "indices"_a,
              "nearest"_a, "outside"_a, "out"_a.noconvert());
   module.def("warp", warp_images<Sample>, "images"_a.noconvert(), "transforms"_a, "nearest"_a,
-             "fill"_a, "out"_a.noconvert());
+             "fill"_a, "out"_a.noconvert(), "surround"_a = 0);
 }
 
 }  // namespace
@@ -99,6 +112,7 @@ void bind_resampling(nb::module_& module) {
 void bind_pixels(nb::module_& module) {
   bind_resampling<uint8_t>(module);
   bind_resampling<float>(module);
+  module.def("mirror", mirror_images, "images"_a.noconvert(), "chosen"_a, "out"_a.noconvert());
   module.def("adjust_hue", adjust_rgb<adjust_hue>, "pixels"_a, "amount"_a, "out"_a.noconvert());
   module.def("adjust_saturation", adjust_rgb<adjust_saturation>, "pixels"_a, "amount"_a,
              "out"_a.noconvert());

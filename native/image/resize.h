@@ -45,10 +45,16 @@ template <typename Sample>
 void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nearest, float outside,
                      const Picture<float>& out);
 
+// What lies around an image: one pixel, or the image's own pixels again.
+enum class Surround { kConstant, kNearest, kReflect, kWrap };
+
 // With the eight numbers of `transform` as a to h, output (x, y) is the input at
-// (ax + by + c, dx + ey + f) / (gx + hy + 1). The pixel `outside` surrounds the input.
+// (ax + by + c, dx + ey + f) / (gx + hy + 1). `outside` is the constant pixel.
 template <typename Sample>
-void warp(const Picture<const Sample>& in, const float* transform, bool nearest,
+void warp(const Picture<const Sample>& in, const float* transform, bool nearest, Surround surround,
           const Sample* outside, const Picture<Sample>& out);
+
+// Copies an image, with left and right swapped if `is_mirrored`. Its channels are a pixel's bytes.
+void mirror(const Picture<const uint8_t>& in, bool is_mirrored, const Picture<uint8_t>& out);
 
 }  // namespace feedline::image

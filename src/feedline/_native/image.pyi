@@ -44,7 +44,13 @@ def warp(
     nearest: bool,
     fill: NDArray[Any],
     out: NDArray[Any],
-) -> None: ...
+    surround: int = 0,
+) -> None:
+    """`surround` counts through constant, nearest, reflect and wrap."""
+
+def mirror(images: NDArray[np.uint8], chosen: NDArray[np.bool_], out: NDArray[np.uint8]) -> None:
+    """Copies the images, and swaps left and right in the chosen. A channel is any one byte."""
+
 def adjust_hue(pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]) -> None:
     """`pixels` is `[count, 3]`, as for `adjust_saturation`."""
 
