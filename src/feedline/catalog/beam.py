@@ -53,7 +53,7 @@ def write_splits(
             _ = (
                 records
                 | f"{split} assign"
-                >> beam.Map(_assign, beam.pvalue.AsSingleton(totals), order, layout.max_bytes)
+                >> beam.Map(_assign, beam.pvalue.AsSingleton(totals), order, layout)
                 | f"{split} group" >> beam.GroupByKey()
                 | f"{split} write" >> beam.Map(_write, order, layout)
                 | f"{split} collect" >> beam.combiners.ToList()
@@ -115,17 +115,15 @@ def _digest(record: bytes) -> bytes:
     return hashlib.sha256(record).digest()[:16]
 
 
-def _assign(
-    keyed: _Keyed, totals: _Totals, order: KeyOrder, max_bytes: int | None
-) -> tuple[int, _Keyed]:
+def _assign(keyed: _Keyed, totals: _Totals, order: KeyOrder, layout: Layout) -> tuple[int, _Keyed]:
     """By key or else by content, so that a retried bundle sends a record where it went before."""
     key, record = keyed
     if 0 < totals.with_keys < totals.records:
         raise mixed_keys(order.split)
-    if key and max_bytes is None:
-        buckets = shard_count(totals.records, totals.num_bytes, _FILL)
+    if key and layout.max_bytes is None:
+        buckets = shard_count(totals.records, totals.num_bytes, _FILL, layout.sharding)
     else:
-        most = max_bytes or DEFAULT_SHARD_BYTES
+        most = layout.max_bytes or DEFAULT_SHARD_BYTES
         buckets = 1 if totals.num_bytes <= most else math.ceil(totals.num_bytes / (_FILL * most))
     if not key:
         return int.from_bytes(_digest(record), "big") % buckets, keyed

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,28 @@ _MANY_SHARDS = 1024
 _FEWER_CHANGES_THAN_CHANCE = 4
 
 
+class Keyed(NamedTuple):
+    """A key and an example of any type. A plain pair counts only if its example is a dict."""
+
+    key: Any
+    example: Any
+
+
+class Sharding(NamedTuple):
+    """For sorted records: a number of shards, or bounds on their size other than TFDS's own."""
+
+    num_shards: int | None = None
+    min_shard_size: int | None = None
+    max_shard_size: int | None = None
+
+
+DEFAULT_SHARDING = Sharding()
+
+
 def key_and_example(item: Any) -> tuple[Any, Any]:
     """The generators of TFDS builders yield `(key, example)`. Any other item has `NO_KEY`."""
+    if type(item) is Keyed:
+        return item
     is_pair = type(item) is tuple and len(item) == 2 and isinstance(item[1], Mapping)
     return item if is_pair and not isinstance(item[0], Mapping) else (NO_KEY, item)
 
@@ -76,19 +96,26 @@ class KeyOrder:
             yield record
 
 
-def shard_count(count: int, num_bytes: int, fill: float = 1) -> int:
+def shard_count(
+    count: int, num_bytes: int, fill: float = 1, sharding: Sharding = DEFAULT_SHARDING
+) -> int:
     """As many as TFDS makes of these records. It aims lower, by `fill`, where chance has a say."""
+    if sharding.num_shards:
+        if sharding.num_shards > count:
+            raise ValueError(f"{count} examples cannot fill {sharding.num_shards} shards")
+        return sharding.num_shards
     size = num_bytes + count * _FRAME_BYTES
-    least, most = size // (fill * _MOST_SHARD_BYTES), min(size // _LEAST_SHARD_BYTES, count)
+    least = size // (fill * (sharding.max_shard_size or _MOST_SHARD_BYTES))
+    most = min(size // (sharding.min_shard_size or _LEAST_SHARD_BYTES), count)
     if least > _MANY_SHARDS:
         return min(int(-(-least // _MANY_SHARDS)) * _MANY_SHARDS, count)
     powers = (_MANY_SHARDS >> halvings for halvings in range(_MANY_SHARDS.bit_length()))
     return next((shards for shards in powers if least <= shards <= most), 1)
 
 
-def shard_ends(count: int, num_bytes: int) -> list[int]:
+def shard_ends(count: int, num_bytes: int, sharding: Sharding) -> list[int]:
     """The number of records up to the end of each of TFDS's shards."""
-    shards = shard_count(count, num_bytes)
+    shards = shard_count(count, num_bytes, sharding=sharding)
     return [round(count * (index + 1) / shards) for index in range(shards)]
 
 

@@ -22,6 +22,7 @@ from feedline.catalog.documents import (
 )
 from feedline.catalog.locating import holds_dataset
 from feedline.catalog.metadata import DatasetInfo
+from feedline.catalog.shard_writing import move_index
 from feedline.catalog.shards import is_inside
 from feedline.errors import DataLossError, FeedlineError
 from feedline.features.connector import FEATURES_FILE
@@ -75,6 +76,14 @@ class Publication:
         write_json(gfile.join(self.folder, INFO_FILE), info)
         if replacing:
             _finish_replacing(self.folder, self.staging)
+
+    def publish_indexes(self, files: Mapping[str, str]) -> None:
+        """After `publish`. An index only saves time, so the dataset does not wait for it."""
+
+        def move(name: str) -> None:
+            move_index(f"{self.staging}/{files[name]}", f"{self.folder}/{name}")
+
+        _for_each(self.folder, move, list(filter(_SHARD.fullmatch, files)))
 
 
 @contextmanager

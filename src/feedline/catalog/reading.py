@@ -63,7 +63,7 @@ class DatasetBuilder:
                 return {key: read(each) for key, each in split.items()}
             if isinstance(split, list | tuple):
                 return (list if isinstance(split, list) else tuple)(map(read, split))
-            records = _records(info, split, shuffle_files, config)
+            records = records_of(info, split, shuffle_files, config)
             # TFDS stores the key of an empty sequence too, so one that is absent is misspelt.
             dataset = decode_records(
                 records, info.features, decoders, config.add_tfds_id, self.info.has_given_features
@@ -156,7 +156,7 @@ def as_numpy(dataset: T) -> T:
     return dataset
 
 
-def _records(info: DatasetInfo, split: SplitArg, shuffle: bool, config: ReadConfig) -> Dataset:
+def records_of(info: DatasetInfo, split: SplitArg, shuffle: bool, config: ReadConfig) -> Dataset:
     asked = arguments.count_or_autotune("interleave_cycle_length", config.interleave_cycle_length)
     default = 1 if info.disable_shuffling else AUTOMATIC_CYCLE_LENGTH
     cycle = default if asked is None or asked == AUTOTUNE else asked

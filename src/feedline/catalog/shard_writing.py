@@ -3,12 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
+from feedline.catalog.ordering import DEFAULT_SHARDING, Sharding
 from feedline.io import gfile
 from feedline.io.files import PendingFile, atomic_write
-from feedline.io.records import TFRecordWriter
+from feedline.io.records import TFRecordFormat, TFRecordWriter
 from feedline.io.records.array_record import require_array_record
+from feedline.io.records.index import path_beside_data
 from feedline.io.records.parquet import require_pyarrow
 
 DEFAULT_SHARD_BYTES = 128 << 20
@@ -25,6 +28,9 @@ class Layout(NamedTuple):
     folder: str
     file_format: str
     max_bytes: int | None
+    index: bool = False
+    """Whether a TFRecord shard gets its offset index. The other formats hold their own."""
+    sharding: Sharding = DEFAULT_SHARDING
 
 
 def write_shards(
@@ -45,16 +51,31 @@ def write_shards(
         sizes[-1][1] += len(record)
         return len(sizes) - 1
 
-    shards = []
+    shards, write = [], WRITERS[layout.file_format]
+    if layout.index and write is _write_tfrecord:
+        write = partial(_write_tfrecord, index=True)
     for index, members in itertools.groupby(records, shard_of):
         name = f"{prefix}.{index}"
-        WRITERS[layout.file_format](gfile.join(layout.folder, name), members)
+        write(gfile.join(layout.folder, name), members)
         shards.append(WrittenShard(name, *sizes[index]))
     return shards
 
 
-def _write_tfrecord(path: str, records: Iterator[bytes]) -> None:
-    with TFRecordWriter(path) as writer:
+def index_of(shard: str) -> str:
+    """Where the offset index of a TFRecord file is, if it was left beside the file."""
+    return path_beside_data(TFRecordFormat().index_kind(), shard)
+
+
+def move_index(old_shard: str, new_shard: str) -> None:
+    """Takes the index, if there is one, along with a shard that was renamed."""
+    if gfile.exists(source := index_of(old_shard)):
+        target = index_of(new_shard)
+        gfile.makedirs(target.rpartition("/")[0])
+        gfile.rename(source, target, overwrite=True)
+
+
+def _write_tfrecord(path: str, records: Iterator[bytes], index: bool = False) -> None:
+    with TFRecordWriter(path, index=index) as writer:
         writer.write_many(records)
 
 

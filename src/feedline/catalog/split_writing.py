@@ -72,15 +72,19 @@ def _write_sorted(
     with closing(Sorter(None if is_url(layout.folder) else layout.folder)) as sorter:
         for key, record in keyed:
             sorter.add(key, record)
-        ends = shard_ends(sorter.count, sorter.num_bytes)
-        with progress(f"{order.split}, in order of keys", sorter.count, "examples") as advance:
+        return write_in_order(sorter, order, layout)
 
-            def counted() -> Iterator[bytes]:
-                for record in order.records(sorter):
-                    yield record
-                    advance(1)
 
-            return write_shards(counted(), f"{order.split}.sorted", layout, ends)
+def write_in_order(sorter: Sorter, order: KeyOrder, layout: Layout) -> list[WrittenShard]:
+    ends = shard_ends(sorter.count, sorter.num_bytes, layout.sharding)
+    with progress(f"{order.split}, in order of keys", sorter.count, "examples") as advance:
+
+        def counted() -> Iterator[bytes]:
+            for record in order.records(sorter):
+                yield record
+                advance(1)
+
+        return write_shards(counted(), f"{order.split}.sorted", layout, ends)
 
 
 def _taken_back(shards: list[WrittenShard], layout: Layout) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from feedline.catalog import documents
 from feedline.catalog.locating import CONFIG_NAME, DATASET_NAME, VERSION, folder_path
 from feedline.catalog.metadata import DatasetInfo
 from feedline.catalog.publishing import publication
-from feedline.catalog.shard_writing import WRITERS, Layout, WrittenShard
+from feedline.catalog.shard_writing import WRITERS, Layout
 from feedline.catalog.shards import DEFAULT_TEMPLATE, shard_names
 from feedline.catalog.split_writing import write_split
 from feedline.catalog.splits import SPLIT_NAME
@@ -41,6 +41,7 @@ def build(
     disable_shuffling: bool = False,
     file_format: str = "tfrecord",
     max_shard_bytes: int | None = None,
+    index: bool = False,
     overwrite: bool = False,
     beam_options: Any = None,
 ) -> DatasetInfo:
@@ -51,7 +52,8 @@ def build(
     examples keep their order, unless they come class after class. `shuffle=True` always shuffles,
     and `shuffle=False` always keeps the order. `disable_shuffling` sorts pairs by key, and marks
     the order as meaningful, so that readers do not interleave the shards. The name and version
-    come from a path like `.../name/1.0.0` unless they are given.
+    come from a path like `.../name/1.0.0` unless they are given. `index` leaves the offset index
+    beside the shards, so that no reader has to scan them.
     """
     folder = folder_path(path)
     features = to_feature(features)
@@ -65,12 +67,8 @@ def build(
     is_ordered = bool(disable_shuffling)
     transforms = _check_splits(splits, shuffle, beam_options)
     info = {
-        **_identity(folder, name, config, version),
-        "description": _text("description", description),
-        "citation": _text("citation", citation),
-        "location": _text("homepage", homepage) and {"urls": [homepage]},
-        "redistributionInfo": _text("license", license) and {"license": license},
-        "supervisedKeys": _supervised_keys(supervised_keys, features),
+        **identity(folder, name, config, version),
+        **info_fields(features, description, citation, homepage, license, supervised_keys),
         "disableShuffling": is_ordered,
         "fileFormat": file_format,
     }
@@ -80,10 +78,10 @@ def build(
         documents.LICENSE_FILE: license,
     }
     with publication(folder, overwrite) as work:
-        files = _write_small_files(work.staging, features, texts)
+        files = write_small_files(work.staging, features, texts)
         prefixes = tuple(f"{info['name']}-{split}.{file_format}-" for split in splits)
         work.check_free(lambda file: file in files or file.startswith(prefixes))
-        layout = Layout(work.staging, file_format, max_shard_bytes)
+        layout = Layout(work.staging, file_format, max_shard_bytes, bool(index))
         written = {}
         if transforms:
             from feedline.catalog.beam import write_splits
@@ -94,11 +92,19 @@ def build(
             if split not in written:
                 written[split] = write_split(split, examples, features, layout, shuffle, is_ordered)
             shards = written[split]
-            info["splits"].append(_split_json(split, shards))
+            size = sum(shard.num_bytes for shard in shards)
+            info["splits"].append(split_json(split, [each.length for each in shards], size))
             names = shard_names(DEFAULT_TEMPLATE, info["name"], split, file_format, len(shards))
             files.update(zip(names, (shard.name for shard in shards), strict=True))
         work.publish(files, info, features)
+        if index:
+            work.publish_indexes(files)
     return DatasetInfo(folder, features)
+
+
+def check_split_name(split: Any) -> None:
+    if not isinstance(split, str) or not SPLIT_NAME.fullmatch(split) or split == "all":
+        raise ValueError(f"a split is named with letters, digits, _ and -, not {split!r}")
 
 
 def _check_splits(
@@ -110,8 +116,7 @@ def _check_splits(
     beam = sys.modules.get("apache_beam")
     transforms = {}
     for split, examples in splits.items():
-        if not isinstance(split, str) or not SPLIT_NAME.fullmatch(split) or split == "all":
-            raise ValueError(f"a split is named with letters, digits, _ and -, not {split!r}")
+        check_split_name(split)
         if beam is not None and isinstance(examples, beam.PTransform):
             transforms[split] = examples
         elif isinstance(examples, str | bytes | Mapping) or not (
@@ -131,7 +136,7 @@ def _check_splits(
     return transforms
 
 
-def _identity(
+def identity(
     folder: str, name: str | None, config: str | None, version: str | None
 ) -> dict[str, Any]:
     grandparent, parent, last = f"//{folder}".split("/")[-3:]
@@ -154,6 +159,18 @@ def _identity(
     return {"name": name, "configName": config, "version": version}
 
 
+def info_fields(
+    features: Any, description: str, citation: str, homepage: str, license: str, keys: Any
+) -> dict[str, Any]:
+    return {
+        "description": _text("description", description),
+        "citation": _text("citation", citation),
+        "location": _text("homepage", homepage) and {"urls": [homepage]},
+        "redistributionInfo": _text("license", license) and {"license": license},
+        "supervisedKeys": _supervised_keys(keys, features),
+    }
+
+
 def _text(what: str, value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{what} must be a str, not {type(value).__name__}")
@@ -169,7 +186,7 @@ def _supervised_keys(keys: tuple[Any, ...] | None, features: Any) -> dict[str, A
     return documents.supervised_keys_json(keys)
 
 
-def _write_small_files(staging: str, features: Any, texts: dict[str, str]) -> dict[str, str]:
+def write_small_files(staging: str, features: Any, texts: dict[str, str]) -> dict[str, str]:
     gfile.makedirs(staging)
     features.save_config(staging)
     for name, text in texts.items():
@@ -179,12 +196,12 @@ def _write_small_files(staging: str, features: Any, texts: dict[str, str]) -> di
     return {name: name for name in gfile.listdir(staging)}
 
 
-def _split_json(split: str, shards: list[WrittenShard]) -> dict[str, Any]:
-    if not shards:
+def split_json(split: str, lengths: list[int], num_bytes: int) -> dict[str, Any]:
+    if not lengths:
         raise ValueError(f"the split {split!r} has no examples; was its generator used up before?")
     return {
         "name": split,
-        "shardLengths": [str(shard.length) for shard in shards],
-        "numBytes": str(sum(shard.num_bytes for shard in shards)),
+        "shardLengths": list(map(str, lengths)),
+        "numBytes": str(num_bytes),
         "filepathTemplate": DEFAULT_TEMPLATE,
     }

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import feedline
+from feedline.cli.build import build
 from feedline.cli.checkpoint import checkpoint
 from feedline.cli.convert.command import convert
 from feedline.cli.ending import ends_cleanly
@@ -32,6 +33,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "index": index,
     "checkpoint": checkpoint,
     "convert": convert,
+    "build": build,
 }
 
 for _name, _command in _COMMANDS.items():
@@ -50,7 +52,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """See, check and convert TFRecord files and TFDS folders."""
+    """See, check, convert and build TFRecord files and TFDS folders."""
 
 
 def main() -> None:

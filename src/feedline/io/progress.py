@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 1.0
 
+is_wanted = True
+"""False hides every bar."""
+
 # A terminal has room for one live display, so the bars of all threads share it.
 _display: Progress | None = None
 _lock = threading.Lock()
@@ -28,7 +31,7 @@ def progress(
 
     `total` is None where it is unknown. `unit` is "bytes" or a plural noun such as "records".
     """
-    if sys.stderr is None or not sys.stderr.isatty():
+    if not is_wanted or sys.stderr is None or not sys.stderr.isatty():
         yield lambda amount: None
         return
     bar = _Bar(description, total, unit)

@@ -68,6 +68,9 @@ def convert(
     float32: Annotated[bool, typer.Option("--float32", help="Round float64 to float32.")] = False,
     encoding: Annotated[str, typer.Option(help="The encoding of a text file.")] = "utf-8",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
+    index: Annotated[
+        bool, typer.Option("--index", help="Leave the offset index beside the records.")
+    ] = False,
     delimiter: Annotated[str | None, _csv(help="One character, or tab.", metavar="CHAR")] = None,
     decimal: Annotated[str | None, _csv(help="The decimal mark: . or ,", metavar="CHAR")] = None,
     header: Annotated[
@@ -108,7 +111,7 @@ def convert(
         *lists,
         bool(quotes),
     )
-    destination = destination_of(output, to, shards, compression, overwrite)
+    destination = destination_of(output, to, shards, compression, overwrite, index)
     inputs, report = find_inputs(sources, kind), Report()
     _check(options, inputs, destination)
     if like:

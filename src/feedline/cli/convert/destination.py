@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from feedline.backports import StrEnum
 from feedline.catalog.documents import INFO_FILE
+from feedline.catalog.shard_writing import index_of, move_index
 from feedline.cli.convert.columns_file import columns_path
 from feedline.cli.convert.inputs import KIND_BY_SUFFIX, Kind, suffix_of
 from feedline.cli.ending import CommandError
@@ -50,6 +51,7 @@ class Destination:
     shards: int | None
     compression: Compression
     overwrite: bool
+    index: bool
 
     @property
     def paths(self) -> list[str]:
@@ -88,11 +90,16 @@ class Destination:
                     gfile.remove(columns_path(self.paths[0]))
             for path in reversed(list(hidden)):  # What was added comes before the last shard.
                 gfile.rename(hidden[path], path, overwrite=True)
+                if self.index:
+                    move_index(hidden[path], path)
                 del hidden[path]
         finally:
             for name in hidden.values():
                 with suppress(OSError):
                     gfile.remove(name)
+                if self.index:
+                    with suppress(OSError):
+                        gfile.remove(index_of(name))
 
     def _replaced(self) -> list[str]:
         """Shards of this name go whatever their number, since a glob would read them too."""
@@ -125,6 +132,7 @@ def destination_of(
     shards: int | None,
     compression: Compression | None,
     overwrite: bool,
+    index: bool,
 ) -> Destination:
     if output == "-":
         raise CommandError("convert writes files; `feedline head` prints records")
@@ -153,4 +161,8 @@ def destination_of(
     allowed = {Format.TFRECORD: list(Compression), Format.JSONL: [Compression.GZIP]}
     if compression not in [Compression.NONE, *allowed.get(format, [])]:
         raise CommandError(f"{format} output cannot be compressed with {compression}")
-    return Destination(format, stem, suffix, shards, compression, overwrite)
+    if index and (format not in (Format.TFRECORD, Format.TFDS) or compression != Compression.NONE):
+        raise CommandError(
+            "--index is for TFRecord files that are not compressed, and TFDS folders"
+        )
+    return Destination(format, stem, suffix, shards, compression, overwrite, index)

@@ -24,7 +24,7 @@ def write_records(
         shards = list(hidden.values())
         for number, shard in enumerate(shards, 1):
             end = None if total is None else -(-total * number // len(shards))
-            with TFRecordWriter(shard, compression) as writer:
+            with TFRecordWriter(shard, compression, index=destination.index) as writer:
                 while written != end and (waiting := waiting or next(remaining, None)):
                     count = len(waiting) if end is None else min(len(waiting), end - written)
                     writer.write_many(waiting[:count])

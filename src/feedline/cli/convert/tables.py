@@ -54,7 +54,7 @@ def convert_table(
     report.rows = sum(table.rows for table in tables.values())
     if destination.format is Format.TFDS:
         splits = {split or options.split or "train": table for split, table in tables.items()}
-        report.files = write_folder(splits, destination.stem, destination.overwrite, report)
+        report.files = write_folder(splits, destination, report)
         _describe(next(iter(tables.values())), report, is_stored=True)
         return
     table = tables[only_split(list(tables), inputs.paths[0])]

@@ -7,6 +7,7 @@ import numpy as np
 
 from feedline import features
 from feedline.catalog import build
+from feedline.cli.convert.destination import Destination
 from feedline.cli.convert.request import Report
 from feedline.cli.convert.table import Path, Table, stored_values
 from feedline.cli.ending import CommandError
@@ -21,7 +22,7 @@ _Gap = tuple[Path, int]
 
 
 def write_folder(
-    tables: Mapping[str, Table], folder: str, overwrite: bool, report: Report
+    tables: Mapping[str, Table], destination: Destination, report: Report
 ) -> list[str]:
     """TFDS reads no missing value back as missing, so a flag beside the column tells it."""
     gaps = {gap for table in tables.values() for batch in table.batches() for gap in _gaps(batch)}
@@ -37,12 +38,13 @@ def write_folder(
         )
     is_labelled = {"image", "label"} <= set(first.features)
     info = build(
-        folder,
+        destination.stem,
         _nested(connectors),
         {split: _examples(table, gaps) for split, table in tables.items()},
         supervised_keys=("image", "label") if is_labelled else None,
         shuffle=False,
-        overwrite=overwrite,
+        index=destination.index,
+        overwrite=destination.overwrite,
     )
     return [shard.path for shard in info.shards]
 

@@ -164,8 +164,12 @@ class _Keys:
         path = self.file.path
         if self.file.is_remote and ("?" in path or "#" in path or path.count("://") > 1):
             return None
-        folder, _, name = path.rpartition("/")
-        return f"{folder}/{_FOLDER_BESIDE_DATA}/{name}.{zlib.crc32(self.kind.name.encode()):08x}"
+        return path_beside_data(self.kind, path)
+
+
+def path_beside_data(kind: IndexKind, path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/{_FOLDER_BESIDE_DATA}/{name}.{zlib.crc32(kind.name.encode()):08x}"
 
 
 def is_index_beside_data(path: str) -> bool:
