@@ -9,6 +9,7 @@ import numpy as np
 from feedline.tf.arrays.creating import constant
 from feedline.tf.arrays.rules import rows_from
 from feedline.tf.arrays.shaping import ensure_shape
+from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
 from feedline.tf.core.blocks import as_uneven, stacked
 from feedline.tf.core.conversion import DTypeError, as_value, convert_to_tensor

@@ -10,7 +10,7 @@ from feedline.tf.linalg.matrices import (
     set_diag,
     trace,
 )
-from feedline.tf.linalg.norms import global_norm, norm, normalize
+from feedline.tf.linalg.norms import norm, normalize
 from feedline.tf.linalg.products import cross, einsum, matmul, matvec, tensordot
 from feedline.tf.linalg.solving import (
     cholesky,
@@ -26,6 +26,7 @@ from feedline.tf.linalg.solving import (
     triangular_solve,
 )
 from feedline.tf.math import l2_normalize
+from feedline.tf.math.clipping import global_norm
 
 __all__ = [
     "adjoint",

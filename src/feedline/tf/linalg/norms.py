@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from feedline.tf import math as ops
-from feedline.tf.arrays import expand_dims, squeeze, stack, transpose
+from feedline.tf.arrays import expand_dims, squeeze, transpose
 from feedline.tf.arrays.shaping import static_axes
 from feedline.tf.core.api import api
 from feedline.tf.core.conversion import convert_to_tensor, require_kind
@@ -55,9 +55,3 @@ def normalize(tensor: Any, ord: Any = "euclidean", axis: Any = None) -> Any:
     tensor = convert_to_tensor(tensor)
     length = norm(tensor, ord, axis, keepdims=True)
     return tensor / length, length
-
-
-@api
-def global_norm(t_list: Any) -> Any:
-    tensors = [convert_to_tensor(each) for each in t_list if each is not None]
-    return ops.sqrt(ops.reduce_sum(stack([ops.reduce_sum(each * each) for each in tensors])))
