@@ -13,6 +13,7 @@ from feedline.image.augment import (
     random_saturation,
     sample_distorted_bounding_box,
 )
+from feedline.image.boxes import draw_bounding_boxes, non_max_suppression
 from feedline.image.colour import (
     adjust_brightness,
     adjust_contrast,
@@ -24,6 +25,14 @@ from feedline.image.colour import (
     per_image_standardization,
     rgb_to_grayscale,
 )
+from feedline.image.colour_spaces import (
+    hsv_to_rgb,
+    rgb_to_hsv,
+    rgb_to_yiq,
+    rgb_to_yuv,
+    yiq_to_rgb,
+    yuv_to_rgb,
+)
 from feedline.image.geometry import (
     central_crop,
     crop_to_bounding_box,
@@ -34,6 +43,8 @@ from feedline.image.geometry import (
     rot90,
     transpose,
 )
+from feedline.image.measures import image_gradients, psnr, sobel_edges, ssim, total_variation
+from feedline.image.patches import extract_patches
 from feedline.image.resizing import ResizeMethod, crop_and_resize, resize, resize_with_pad
 from feedline.image.warping import rotate, transform, translate
 from feedline.io.codecs import (
@@ -67,16 +78,22 @@ __all__ = [
     "decode_images",
     "decode_jpeg",
     "decode_png",
+    "draw_bounding_boxes",
     "encode_jpeg",
     "encode_png",
     "extract_jpeg_shape",
+    "extract_patches",
     "flip_left_right",
     "flip_up_down",
     "grayscale_to_rgb",
+    "hsv_to_rgb",
+    "image_gradients",
     "image_info",
     "inception_crop",
+    "non_max_suppression",
     "pad_to_bounding_box",
     "per_image_standardization",
+    "psnr",
     "random_brightness",
     "random_contrast",
     "random_crop",
@@ -89,10 +106,18 @@ __all__ = [
     "resize_with_crop_or_pad",
     "resize_with_pad",
     "rgb_to_grayscale",
+    "rgb_to_hsv",
+    "rgb_to_yiq",
+    "rgb_to_yuv",
     "rot90",
     "rotate",
     "sample_distorted_bounding_box",
+    "sobel_edges",
+    "ssim",
+    "total_variation",
     "transform",
     "translate",
     "transpose",
+    "yiq_to_rgb",
+    "yuv_to_rgb",
 ]

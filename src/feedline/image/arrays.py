@@ -16,7 +16,7 @@ Size: TypeAlias = Sequence[int] | Array
 def as_images(images: ArrayLike) -> Array:
     """One image, or a batch with any number of leading dimensions."""
     array = np.asarray(images)
-    if array.ndim < 3 or array.dtype.kind not in "biuf" or 0 in array.shape[-3:]:
+    if array.ndim < 3 or not _has_numbers(array) or 0 in array.shape[-3:]:
         hint = "; for one channel, pass image[..., None]" if array.ndim == 2 else ""
         raise ValueError(
             "Expected numbers in a shape of [..., height, width, channels], none of them zero, "
@@ -25,10 +25,26 @@ def as_images(images: ArrayLike) -> Array:
     return array
 
 
+def _has_numbers(array: Array) -> bool:
+    return array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
+
+
+def with_channels(image: ArrayLike, channels: int) -> Array:
+    image = np.asarray(image)
+    if image.shape[-1:] != (channels,):
+        raise ValueError(f"Expected a shape of [..., {channels}], not {image.shape}")
+    return image
+
+
 def for_kernels(images: Array) -> Array:
     """A batch of rank 4, of uint8 or float32, in which each row is contiguous."""
     if images.dtype != np.uint8:
         images = images.astype(np.float32, copy=False)
+    return with_whole_rows(images)
+
+
+def with_whole_rows(images: Array) -> Array:
+    """As `for_kernels`, but of any dtype."""
     item, flags = images.itemsize, images.flags
     if not flags.c_contiguous and images.strides[-2:] != (images.shape[-1] * item, item):
         images = np.ascontiguousarray(images)

@@ -4,7 +4,7 @@ They draw only through `rng.random()`, so NumPy's ways of making other distribut
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike
 
 from feedline.image import colour, geometry
 from feedline.image.arrays import Size, as_images
+from feedline.image.random_windows import sample_window
 from feedline.image.resizing import resize
 from feedline.io.codecs import convert_image_dtype
 from feedline.values.arrays import Array
-
-_Window = tuple[int, int, int, int]  # Top, left, height, width.
 
 
 class Rng(Protocol):
@@ -34,12 +33,12 @@ def random_crop(value: ArrayLike, size: Size, rng: Rng) -> Array:
 
 def random_flip_left_right(image: ArrayLike, rng: Rng) -> Array:
     """Mirrors half of the time, deciding for each image of a batch."""
-    return _sometimes(geometry.flip_left_right, as_images(image), rng)
+    return geometry.flip_left_right(image, _halves(as_images(image), rng))
 
 
 def random_flip_up_down(image: ArrayLike, rng: Rng) -> Array:
     """Turns upside down half of the time, deciding for each image of a batch."""
-    return _sometimes(geometry.flip_up_down, as_images(image), rng)
+    return geometry.flip_up_down(image, _halves(as_images(image), rng))
 
 
 def random_brightness(image: ArrayLike, max_delta: float, rng: Rng) -> Array:
@@ -135,60 +134,35 @@ def sample_distorted_bounding_box(
     Returns `[top, left, 0]`, `[height, width, -1]` and the window as a box of shape `[1, 1, 4]`.
     Boxes are `[top, left, bottom, right]`, as fractions of the image.
     """
-    if len(image_size) != 3 or min(image_size[:2]) <= 0:
-        raise ValueError(f"image_size must be [height, width, channels], not {image_size}")
-    if not 0 < area_range[0] <= area_range[1] <= 1 or min(aspect_ratio_range) <= 0:
-        raise ValueError("area_range must rise within (0, 1], and aspect_ratio_range be positive")
-    height, width = int(image_size[0]), int(image_size[1])
-    extent = np.array([height, width] * 2, np.float32)
-    boxes = np.asarray(bounding_boxes, np.float32).reshape(-1, 4)
-    if not boxes.size and not use_image_if_no_bounding_boxes:
-        raise ValueError("There are no bounding boxes, and use_image_if_no_bounding_boxes is off")
-    if boxes.size and not 0 <= boxes.min() <= boxes.max() <= 1:
-        raise ValueError(f"Box coordinates must be from 0 to 1, not {boxes.tolist()}")
-    objects = (boxes * extent).astype(int).tolist() or [[0, 0, height, width]]
-    for _ in range(max_attempts):
-        window = _random_window(height, width, area_range, _uniform(rng, *aspect_ratio_range), rng)
-        if window and any(_coverage(window, box) >= min_object_covered for box in objects):
-            break
-    else:
-        window = (0, 0, height, width)
-    top, left, rows, columns = window
-    box = np.array([[[top, left, top + rows, left + columns]]], np.float32) / extent
-    return np.array([top, left, 0], np.int32), np.array([rows, columns, -1], np.int32), box
+    return sample_window(
+        image_size,
+        bounding_boxes,
+        _GeneratorDraws(rng),
+        min_object_covered,
+        aspect_ratio_range,
+        area_range,
+        max_attempts,
+        use_image_if_no_bounding_boxes,
+    )
 
 
-def _random_window(
-    height: int, width: int, area_range: Sequence[float], aspect: float, rng: Rng
-) -> _Window | None:
-    """As in TensorFlow, it is the window's height that is uniform, and not its area."""
-    smallest, largest = (fraction * height * width for fraction in area_range)
-    tallest = min(round(math.sqrt(largest / aspect)), math.ceil((width + 0.5) / aspect) - 1, height)
-    rows = _integer(rng, min(round(math.sqrt(smallest / aspect)), tallest), tallest)
-    area = rows * round(rows * aspect)
-    rows += (area < smallest) - (area > largest)
-    columns = round(rows * aspect)
-    if not smallest <= rows * columns <= largest or rows > height or columns > width:
-        return None
-    return _integer(rng, 0, height - rows), _integer(rng, 0, width - columns), rows, columns
+class _GeneratorDraws:
+    def __init__(self, rng: Rng) -> None:
+        self._rng = rng
+
+    def aspect(self, low: float, high: float) -> float:
+        return _uniform(self._rng, low, high)
+
+    def integer(self, lowest: int, highest: int) -> int:
+        return _integer(self._rng, lowest, highest)
+
+    def offset(self, room: int) -> int:
+        return self.integer(0, room)
 
 
-def _coverage(window: _Window, box: list[int]) -> float:
-    (y, x, rows, columns), (top, left, bottom, right) = window, box
-    if bottom <= top or right <= left:
-        return -1
-    shared_rows = max(min(y + rows, bottom) - max(y, top), 0)
-    shared_columns = max(min(x + columns, right) - max(x, left), 0)
-    return shared_rows * shared_columns / ((bottom - top) * (right - left))
-
-
-def _sometimes(change: Callable[[Array], Array], images: Array, rng: Rng) -> Array:
-    if images.ndim == 3:
-        return change(images) if _uniform(rng, 0, 1) < 0.5 else images.copy()
-    out = np.empty(images.shape, images.dtype)
-    for index, image in enumerate(images):
-        out[index] = _sometimes(change, image, rng)
-    return out
+def _halves(images: Array, rng: Rng) -> Array:
+    batch = images.shape[:-3]
+    return np.reshape([_uniform(rng, 0, 1) < 0.5 for _ in range(math.prod(batch))], batch)
 
 
 def _uniform(rng: Rng, low: float, high: float) -> float:

@@ -1,4 +1,7 @@
-"""Colour changes. Integer images are scaled to [0, 1] and back; float images are not clipped."""
+"""Colour changes. Integer images are scaled to [0, 1] and back; float images are not clipped.
+
+The amount of a change of contrast, saturation or hue is one number, or one for each image.
+"""
 
 from collections.abc import Callable
 
@@ -6,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._native import image as native
-from feedline.image.arrays import as_images
+from feedline.image.arrays import as_images, with_channels
 from feedline.io.codecs import convert_image_dtype, decode_jpeg, encode_jpeg
 from feedline.values.arrays import Array
 
 
-def adjust_brightness(image: ArrayLike, delta: float) -> Array:
+def adjust_brightness(image: ArrayLike, delta: ArrayLike) -> Array:
     """Adds `delta`, on the scale of [0, 1]."""
-    image = np.asarray(image)
-    return convert_image_dtype(_floats(image) + float(delta), image.dtype)
+    floats = _floats(image := np.asarray(image))
+    return convert_image_dtype(floats + np.asarray(delta, floats.dtype), image.dtype)
 
 
 def adjust_gamma(image: ArrayLike, gamma: float = 1, gain: float = 1) -> Array:
@@ -25,23 +28,23 @@ def adjust_gamma(image: ArrayLike, gamma: float = 1, gain: float = 1) -> Array:
     return convert_image_dtype(float(gain) * _floats(image) ** float(gamma), image.dtype)
 
 
-def adjust_contrast(images: ArrayLike, contrast_factor: float) -> Array:
+def adjust_contrast(images: ArrayLike, contrast_factor: ArrayLike) -> Array:
     """Scales each channel's distance from its mean over the image."""
     images = as_images(images)
     height, width, channels = images.shape[-3:]
     return _run(native.adjust_contrast, images, (height * width, channels), contrast_factor)
 
 
-def adjust_saturation(image: ArrayLike, saturation_factor: float) -> Array:
+def adjust_saturation(image: ArrayLike, saturation_factor: ArrayLike) -> Array:
     """Multiplies the HSV saturation of RGB pixels."""
-    return _run(native.adjust_saturation, _with_channels(image, 3), (3,), saturation_factor)
+    return _run(native.adjust_saturation, with_channels(image, 3), (3,), saturation_factor)
 
 
-def adjust_hue(image: ArrayLike, delta: float) -> Array:
+def adjust_hue(image: ArrayLike, delta: ArrayLike) -> Array:
     """Turns the hue of RGB pixels by `delta` of the colour wheel, from -1 to 1."""
-    if not -1 <= delta <= 1:
+    if not (np.abs(delta) <= 1).all():
         raise ValueError(f"delta must be from -1 to 1, not {delta}")
-    return _run(native.adjust_hue, _with_channels(image, 3), (3,), delta)
+    return _run(native.adjust_hue, with_channels(image, 3), (3,), delta)
 
 
 def adjust_jpeg_quality(image: ArrayLike, jpeg_quality: int, dct_method: str = "") -> Array:
@@ -53,7 +56,7 @@ def adjust_jpeg_quality(image: ArrayLike, jpeg_quality: int, dct_method: str = "
 
 def rgb_to_grayscale(images: ArrayLike) -> Array:
     """The luma of RGB pixels, as one channel."""
-    images = _with_channels(images, 3)
+    images = with_channels(images, 3)
     rgb = _floats(images)
     grey = rgb[..., 0] * 0.2989 + rgb[..., 1] * 0.587 + rgb[..., 2] * 0.114
     return convert_image_dtype(grey[..., None], images.dtype)
@@ -61,7 +64,7 @@ def rgb_to_grayscale(images: ArrayLike) -> Array:
 
 def grayscale_to_rgb(images: ArrayLike) -> Array:
     """One channel repeated as three."""
-    return np.concatenate([_with_channels(images, 1)] * 3, -1)
+    return np.concatenate([with_channels(images, 1)] * 3, -1)
 
 
 def per_image_standardization(image: ArrayLike) -> Array:
@@ -77,17 +80,19 @@ def _floats(image: Array) -> Array:
     return image if image.dtype.kind == "f" else convert_image_dtype(image, np.float32)
 
 
-def _with_channels(image: ArrayLike, channels: int) -> Array:
-    image = np.asarray(image)
-    if image.shape[-1:] != (channels,):
-        raise ValueError(f"Expected a shape of [..., {channels}], not {image.shape}")
-    return image
-
-
 def _run(
-    kernel: Callable[[Array, float, Array], None], image: Array, row: tuple[int, ...], amount: float
+    kernel: Callable[[Array, float, Array], None],
+    image: Array,
+    row: tuple[int, ...],
+    amount: ArrayLike,
 ) -> Array:
-    pixels = np.require(convert_image_dtype(image, np.float32), None, ["C", "A"]).reshape(-1, *row)
+    amounts = np.asarray(amount, float)
+    if amounts.shape != image.shape[: amounts.ndim]:
+        raise ValueError(f"Images of {image.shape} cannot change by amounts of {amounts.shape}")
+    pixels = np.require(convert_image_dtype(image, np.float32), None, ["C", "A"])
     out = np.empty_like(pixels)
-    kernel(pixels, float(amount), out)
-    return convert_image_dtype(out.reshape(image.shape), image.dtype)
+    if pixels.size:
+        parts = (each.reshape(amounts.size, -1, *row) for each in (pixels, out))
+        for each, source, target in zip(amounts.ravel().tolist(), *parts, strict=True):
+            kernel(source, each, target)
+    return convert_image_dtype(out, image.dtype)

@@ -6,8 +6,10 @@ A crop is a view, like a slice. The rest are new arrays, since PyTorch refuses r
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline.image.arrays import as_images, output_size
+from feedline._native import image as native
+from feedline.image.arrays import as_images, output_size, with_whole_rows
 from feedline.values.arrays import Array
+from feedline.values.memory import recycled_empty
 
 
 def crop_to_bounding_box(
@@ -42,8 +44,12 @@ def central_crop(image: ArrayLike, central_fraction: float) -> Array:
         raise ValueError(f"central_fraction must be above 0 and at most 1, not {central_fraction}")
     image = as_images(image)
     height, width = image.shape[-3:-1]
-    top, left = (int((side - side * central_fraction) / 2) for side in (height, width))
+    top, left = (margin(side, central_fraction) for side in (height, width))
     return image[..., top : height - top, left : width - left, :]
+
+
+def margin(side: int, central_fraction: float) -> int:
+    return int((side - side * central_fraction) / 2)
 
 
 def resize_with_crop_or_pad(image: ArrayLike, target_height: int, target_width: int) -> Array:
@@ -57,14 +63,21 @@ def resize_with_crop_or_pad(image: ArrayLike, target_height: int, target_width: 
     return pad_to_bounding_box(kept, top, left, target_height, target_width)
 
 
-def flip_left_right(image: ArrayLike) -> Array:
-    """The image mirrored along its width."""
-    return _copy(as_images(image)[..., ::-1, :])
+def flip_left_right(image: ArrayLike, where: ArrayLike = True) -> Array:
+    """The image mirrored along its width. `where` may choose among the images of a batch."""
+    batch = with_whole_rows(image := as_images(image))
+    out = recycled_empty(batch.shape, batch.dtype)
+    chosen = np.full(image.shape[:-3], where, bool).ravel()
+    native.mirror(batch.view(np.uint8), chosen, out.view(np.uint8))
+    return out.reshape(image.shape)
 
 
-def flip_up_down(image: ArrayLike) -> Array:
-    """The image mirrored along its height."""
-    return as_images(image)[..., ::-1, :, :].copy()
+def flip_up_down(image: ArrayLike, where: ArrayLike = True) -> Array:
+    """The image mirrored along its height. `where` may choose among the images of a batch."""
+    out = (image := as_images(image))[..., ::-1, :, :].copy()
+    if (kept := ~np.full(image.shape[:-3], where, bool)).any():
+        out[kept] = image[kept]
+    return out
 
 
 def rot90(image: ArrayLike, k: int = 1) -> Array:

@@ -45,9 +45,7 @@ def resize(
     choice("method", method, _METHODS)
     height, width = output_size(size)
     if preserve_aspect_ratio:
-        old = np.array(images.shape[-3:-1], np.float32)
-        scale = (np.array([height, width], np.float32) / old).min()
-        height, width = (max(round(side), 1) for side in (old * scale).tolist())
+        height, width = fitted_size(images.shape[-3:-1], (height, width))
     if method == "nearest":
         rows = images.take(_nearest(images.shape[-3], height), -3)
         return rows.take(_nearest(images.shape[-2], width), -2)
@@ -55,6 +53,12 @@ def resize(
     out = recycled_empty((*images.shape[:-3], height, width, images.shape[-1]), _FLOAT32)
     native.resize(batch, method, bool(antialias), out.reshape(-1, *out.shape[-3:]))
     return out
+
+
+def fitted_size(old: Size, room: Size) -> list[int]:
+    sides = np.array(old, np.float32)
+    scale = (np.array(room, np.float32) / sides).min()
+    return [max(round(side), 1) for side in (sides * scale).tolist()]
 
 
 def _nearest(old: int, new: int) -> Array:

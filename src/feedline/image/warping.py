@@ -7,6 +7,8 @@ from feedline._native import image as native
 from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size
 from feedline.values.arrays import Array, in_range
 
+_FILL_MODES = ("constant", "nearest", "reflect", "wrap")
+
 
 def transform(
     images: ArrayLike,
@@ -14,15 +16,18 @@ def transform(
     interpolation: str = "nearest",
     *,
     output_shape: Size | None = None,
+    fill_mode: str = "constant",
     fill_value: ArrayLike = 0,
 ) -> Array:
     """Warps by `[a, b, c, d, e, f, g, h]`, one for all images or one for each. Keeps the dtype.
 
     Output `(x, y)` is the input at `(ax + by + c, dx + ey + f) / (gx + hy + 1)`. Around the input
-    lies `fill_value`: a number, or one for each channel.
+    lies `fill_value`: a number, or one for each channel. With a `fill_mode` of "nearest",
+    "reflect" or "wrap", the input's own pixels lie there.
     """
     images = as_images(images)
     choice("interpolation", interpolation.lower(), ("nearest", "bilinear"))
+    choice("fill_mode", fill_mode.lower(), _FILL_MODES)
     batch = for_kernels(images)
     if images.itemsize >= 4 and images.dtype.kind in "iu" and (batch != images).any():
         raise ValueError("Pixels are warped as float32, which cannot hold these integers")
@@ -33,7 +38,8 @@ def transform(
     size = images.shape[-3:-1] if output_shape is None else output_size(output_shape)
     out = np.empty((len(batch), *size, images.shape[-1]), batch.dtype)
     fill = np.full(images.shape[-1], in_range(fill_value, batch.dtype), batch.dtype)
-    native.warp(batch, rows, interpolation.lower() == "nearest", fill, out)
+    surround = _FILL_MODES.index(fill_mode.lower())
+    native.warp(batch, rows, interpolation.lower() == "nearest", fill, out, surround)
     return out.reshape(images.shape[:-3] + out.shape[1:]).astype(images.dtype, copy=False)
 
 

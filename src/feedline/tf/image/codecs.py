@@ -16,6 +16,7 @@ from feedline.tf.core.conversion import DTypeError, as_integers, convert_to_tens
 from feedline.tf.core.dtypes import DType, as_dtype
 from feedline.tf.core.op import Op
 from feedline.tf.core.value import Value
+from feedline.tf.image.colour import convert_image_dtype
 
 __all__ = [
     "decode_and_crop_jpeg",
@@ -31,8 +32,13 @@ __all__ = [
     "is_jpeg",
 ]
 
-_JPEG_DEFAULTS = {"ratio": 1, "fancy_upscaling": True, "try_recover_truncated": False}
-_JPEG_DEFAULTS |= {"acceptable_fraction": 1, "dct_method": ""}  # type: ignore[dict-item]
+_JPEG_DEFAULTS = {
+    "ratio": 1,
+    "fancy_upscaling": True,
+    "try_recover_truncated": False,
+    "acceptable_fraction": 1,
+    "dct_method": "",
+}
 
 
 def _file(contents: Any) -> bytes:
@@ -75,7 +81,10 @@ def _declared(*_: Value, dtype: DType, **__: Any) -> DType:
 
 
 def _decode_as(contents: Any, format: str, channels: int, dtype: DType) -> Any:
-    if (found := format_of(file := _file(contents))) != format:
+    found = format_of(file := _file(contents))
+    if format == "gif" and found in ("jpeg", "png"):
+        return codecs.decode_image(file, channels)[None]
+    if found != format:
         raise ValueError(f"this is a {found.upper()} image, and no {format.upper()}")
     return codecs.decode_image(file, channels, dtype.storage)
 
@@ -220,8 +229,6 @@ def decode_image(
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Any:
-    from feedline.tf.image.colour import convert_image_dtype
-
     dtype = as_dtype(dtype)
     decoded = _DECODE_IMAGE(
         _one_file(contents),
