@@ -301,7 +301,7 @@ class RaggedTensor:
         return RaggedTensor(values, splits, self.uniform_row_length)
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> Any:
-        """The dimensions from `outer_axis` to `inner_axis` as one. An array if none stays ragged."""
+        """The dimensions from `outer_axis` to `inner_axis` as one, which may leave an array."""
         outer, inner = axis_number(outer_axis, self.ndim), axis_number(inner_axis, self.ndim)
         if outer > inner:
             raise ValueError(f"outer_axis {outer} comes after inner_axis {inner}")
@@ -401,9 +401,10 @@ class RaggedTensor:
                 raise ValueError("a ragged dimension can be sliced but not indexed")
             return rows.values[rows.row_starts() + range(width)[column]][(slice(None), *rest)]
         if column != slice(None):
-            spans = [range(length)[column] for length in rows.row_lengths().tolist()]
-            starts = rows.row_starts() + np.array([span.start for span in spans], np.int64)
-            lengths = np.array([len(span) for span in spans], np.int64)
+            sizes, which = np.unique(rows.row_lengths(), return_inverse=True)
+            spans = [range(size)[column] for size in sizes.tolist()]
+            starts = rows.row_starts() + np.array([span.start for span in spans], np.int64)[which]
+            lengths = np.array([len(span) for span in spans], np.int64)[which]
             width = None if width is None else len(range(width)[column])
             rows = rows._select(starts, lengths, int(column.step or 1), width)
         return rows.with_values(rows.values[(slice(None), *rest)])

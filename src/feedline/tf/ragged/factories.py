@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from feedline.tf.core import dtypes
 from feedline.tf.core.conversion import DTypeError, as_value, convert_to_tensor, static
 from feedline.tf.core.dtypes import DType
@@ -138,7 +140,7 @@ def from_nested_value_rowids(
 
 def _from_tensor(tensor: Any, *given: Any, cut_by: str, depth: int, splits: DType) -> Any:
     if cut_by == "nested lengths":
-        mask = RaggedTensor.from_nested_row_lengths([True] * int(given[-1].sum()), given)
+        mask = RaggedTensor.from_nested_row_lengths(np.ones(given[-1].sum(), bool), given)
         kept = mask.to_tensor(shape=tensor.shape[: depth + 1])
         return mask.with_flat_values(tensor[kept]).with_row_splits_dtype(splits.storage)
     cut = {cut_by: given[0]} if given else {}

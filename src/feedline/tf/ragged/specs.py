@@ -1,11 +1,16 @@
 """The types of ragged tensors and of their parts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from feedline.tf.core.blocks import Kernel
 from feedline.tf.core.dtypes import DType, as_dtype
+from feedline.tf.core.op import Op
+from feedline.tf.core.shapes import size_of
 from feedline.tf.core.value import Value
+from feedline.values.ragged_arrays import with_ragged_rank
 from feedline.values.spec_types import RaggedTensorSpec, TensorSpec
 
 
@@ -15,9 +20,9 @@ def depth_of(value: Value) -> int:
 
 
 def splits_type(*values: Value) -> DType:
-    """That of the row splits of the first ragged value."""
-    found = (value.spec.row_splits_dtype for value in values if depth_of(value))
-    return as_dtype(next(found, np.int64))
+    """That of the row splits of the ragged values, and int64 if they differ."""
+    found = {value.spec.row_splits_dtype for value in values if depth_of(value)}
+    return as_dtype(found.pop() if len(found) == 1 else np.int64)
 
 
 def spec_with(shape: Any, dtype: DType, depth: int, splits: DType) -> Any:
@@ -32,16 +37,11 @@ def spec_like(model: Value, shape: Any, depth: int | None = None) -> Any:
     return spec_with(shape, model.dtype, depth, splits_type(model))
 
 
-def same_spec(x: Value, *_: Any, **__: Any) -> Any:
-    return x.spec
-
-
 def inner_spec(x: Value, levels: int) -> Any:
     """That of the values, so many ragged dimensions down."""
     shape = x.spec.shape
     if shape is not None:
-        outer = shape[: levels + 1]
-        shape = (None if None in outer else int(np.prod(outer)), *shape[levels + 1 :])
+        shape = (size_of(shape[: levels + 1]), *shape[levels + 1 :])
     return spec_like(x, shape, depth_of(x) - levels)
 
 
@@ -50,3 +50,19 @@ def spec_over(x: Value, values: Value, levels: int) -> Any:
     outer = (None,) * (levels + 1) if x.spec.shape is None else x.dims[: levels + 1]
     shape = None if values.spec.shape is None else (*outer, *values.dims[1:])
     return spec_with(shape, values.dtype, levels + depth_of(values), splits_type(x))
+
+
+def op_with_spec(name: str, kernel: Kernel) -> Op:
+    """An op that is called with `spec=`, which says how ragged its result is."""
+
+    def conforming(*inputs: Any, spec: Any, **attributes: Any) -> Any:
+        depth = getattr(spec, "ragged_rank", 0)
+        result = with_ragged_rank(kernel(*inputs, **attributes), depth)
+        return result.with_row_splits_dtype(spec.row_splits_dtype) if depth else result
+
+    return Op(name, conforming, spec=lambda *_, spec, **__: spec)
+
+
+def made_ragged(shape: Sequence[Any], first: int, last: int) -> list[Any]:
+    """The shape with no sizes from axis `first` to axis `last`."""
+    return [None if first <= axis <= last else size for axis, size in enumerate(shape)]
