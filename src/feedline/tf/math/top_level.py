@@ -1,5 +1,7 @@
 """The maths ops that TensorFlow also has directly under `tf`."""
 
+# These add to `ELEMENTWISE`, which must be whole before the first ragged tensor is made.
+from feedline.tf import bitwise, nn  # noqa: F401
 from feedline.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from feedline.tf.math import (
     abs,
