@@ -151,7 +151,8 @@ def _stacked_shape(*values: Value, axis: int) -> Any:
 
 STACK = Op(
     "stack",
-    lambda *arrays, axis: np.stack(arrays, axis),
+    # A view spares `resize([image], size)` a copy of the image.
+    lambda *xs, axis: np.stack(xs, axis) if len(xs) > 1 else np.expand_dims(xs[0], axis),
     shape=_stacked_shape,
     batch=stacked(lambda *arrays, axis: np.stack(arrays, axis_in(axis, arrays[0].ndim) + 1)),
     moves=-1,

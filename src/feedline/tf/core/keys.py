@@ -20,11 +20,13 @@ _calls: dict[int | None, Any] = {}
 
 def folded(keys: Any, number: int) -> Any:
     """New uint64 keys, unrelated to these and to those for other numbers."""
-    mixed = np.array(keys, np.uint64, ndmin=1) + np.uint64(randomness.fold(0, number))
+    # For one key, Python's integers are several times quicker than NumPy.
+    mixed: Any = np.asarray(keys, np.uint64)
+    mixed = (mixed if mixed.ndim else int(mixed)) + randomness.fold(0, number) & randomness.MASK
     # This is SplitMix64's mixing function.
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed.reshape(np.shape(keys))
+        mixed = (mixed ^ mixed >> shift) * factor & randomness.MASK
+    return np.asarray(mixed, np.uint64)
 
 
 _FOLD = Op("random key", folded, batch=elementwise)
