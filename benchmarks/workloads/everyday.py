@@ -4,6 +4,7 @@ Each case takes a `Library`. TensorFlow gets the fastest of its forms; feedline 
 with `AUTOTUNE` and a `prefetch`. Both must give the same number of rows and the same sum.
 """
 
+import importlib
 import itertools
 import statistics
 import time
@@ -31,14 +32,14 @@ class Library(NamedTuple):
     data: Any
     io: Any
     ops: Any
-    """`tensorflow` or `numpy`."""
+    """`tensorflow`, `feedline.tf` or `numpy`."""
     calls: int | None
 
     def records(self, pattern):
         return self.data.TFRecordDataset(sorted(map(str, self.folder.glob(pattern))))
 
     def cast(self, value, dtype):
-        return self.ops.cast(value, dtype) if self.name == "tensorflow" else value.astype(dtype)
+        return self.ops.cast(value, dtype) if self.ops is not np else value.astype(dtype)
 
     def parsed(self, pattern, features):
         parse = self.io.parse_single_example
@@ -241,8 +242,7 @@ def library(name, folder, calls):
         import feedline as fl
 
         return Library(name, folder, fl, fl.io, np, calls)
-    import tensorflow as tf
-
+    tf = importlib.import_module(name)
     return Library(name, folder, tf.data, tf.io, tf, calls)
 
 
@@ -262,41 +262,49 @@ def rows_a_second(build, longest=float("inf")):
     return rows / (time.perf_counter() - start)
 
 
-def builder(folder, name, library_name, calls, ahead):
+def builder(folder, case, library_name, calls, ahead):
     lib = library(library_name, folder, calls)
-    return lambda: CASES[name](lib).prefetch(ahead)
+    return lambda: case(lib).prefetch(ahead)
 
 
-def survey(folder, library_name):
+def survey(folder, library_name, workload):
     """For each case its fastest form, and the rows and the sum that it gives."""
     found = {}
-    for name in CASES:
-        build, form = partial(builder, folder, name, library_name), (harness.AUTOTUNE,) * 2
+    for name, case in harness.load(workload).CASES.items():
+        build, form = partial(builder, folder, case, library_name), (harness.AUTOTUNE,) * 2
         if library_name == "tensorflow":
             forms = itertools.product(harness.SETTINGS["calls"], harness.SETTINGS["ahead"])
             rates = {each: rows_a_second(build(*each), harness.TRIAL_SECONDS) for each in forms}
             form = max(rates, key=rates.get)
-        leaves = [np.asarray(first_leaf(batch)) for batch in build(*form)()]
-        found[name] = form, sum(map(len, leaves)), sum(leaf.sum(dtype=float) for leaf in leaves)
+        leaves = (np.asarray(first_leaf(batch)) for batch in build(*form)())
+        totals = np.sum([(len(leaf), leaf.sum(dtype=float)) for leaf in leaves], axis=0)
+        found[name] = form, *totals
     return found
 
 
-def rates(folder, library_name, surveyed):
-    builders = {name: builder(folder, name, library_name, *surveyed[name][0]) for name in CASES}
+def rates(folder, library_name, surveyed, workload):
+    cases = harness.load(workload).CASES
+    builders = {name: builder(folder, cases[name], library_name, *surveyed[name][0]) for name in cases}
     return {name: max(map(rows_a_second, [build] * 2)) for name, build in builders.items()}
 
 
-def report(folder):
-    run = partial(harness.in_process, "everyday")
-    surveys = {each: run("survey", str(folder), each) for each in ("feedline", "tensorflow")}
-    runs = [[run("rates", str(folder), *each) for each in surveys.items()] for _ in range(3)]
+def compare(folder, workload, ours):
+    """The lines of figures for the `CASES` of a workload, run by this library and by TensorFlow."""
+    run, settings = partial(harness.in_process, "everyday"), harness.load(workload)
+    surveys = {each: run("survey", str(folder), each, workload) for each in (ours, "tensorflow")}
+    runs = [[run("rates", str(folder), *each, workload) for each in surveys.items()] for _ in "123"]
     lines, ratios = [], []
-    for name in CASES:
+    for name, case in settings.CASES.items():
         ours, theirs = (each[name][1:] for each in surveys.values())
-        if not np.allclose(ours, theirs, 1e-9):
+        if not np.allclose(ours, theirs, getattr(case, "tolerance", 1e-9)):
             raise RuntimeError(f"{name}: the outputs differ: feedline {ours}, TensorFlow {theirs}")
         ratio, ours, theirs = min((a[name] / b[name], a[name], b[name]) for a, b in runs)
-        ratios += [ratio] * (name != pack_against_hand_batched.__name__)
+        ratios += [ratio] * (name != pack_against_hand_batched.__name__ or workload != "everyday")
         lines.append(f"{name}: feedline {ours:,.0f} rows/s; tensorflow {theirs:,.0f}: {ratio:.1f}x")
-    lines.append(f"geometric mean {statistics.geometric_mean(ratios):.1f}x (target {TARGET_MEAN}x)")
-    return [*lines, f"lowest {min(ratios):.1f}x (target {TARGET_LEAST}x)"]
+    mean = statistics.geometric_mean(ratios)
+    lines.append(f"geometric mean {mean:.1f}x (target {settings.TARGET_MEAN}x)")
+    return [*lines, f"lowest {min(ratios):.1f}x (target {settings.TARGET_LEAST}x)"]
+
+
+def report(folder):
+    return compare(folder, "everyday", "feedline")

@@ -17,6 +17,7 @@ CASES = [
     case("python-numbers", lambda tf, x: (2 * x + 1, 1 - x / 2), array(2), by_block=True),
     case("strings", lambda tf, x: (x == "a", x != b"b", x + "s"), array(4, dtype="string")),
     case("one-string", lambda tf, x: (x == "a", "s" + x), array(dtype="string")),
+    case("wrapping-number", lambda tf, x: (x < 256, x + 300), array(3, dtype="uint8")),
     case("mixed-types", lambda tf, x, y: x + y, array(2), array(2, dtype="int32"), fails=True),
     case("float-with-integers", lambda tf, x: x * 0.5, array(2, dtype="int32"), fails=True),
     case("division-by-zero", lambda tf, x: x // 0, array(2, dtype="int32"), fails=True),

@@ -81,10 +81,12 @@ def _as_array(value: Any, types: set[type], wanted: DType | None, is_required: b
         if not array.size or is_cast or _kind(target) in _MAY_BECOME[kind]:
             with np.errstate(all="ignore"):
                 converted = array.astype(target)
-            if is_required or target.kind not in "iu" or (converted == array).all():
-                if is_python and target.kind in "iu" and (converted != array).any():
-                    raise DTypeError(f"{value!r} does not fit in {wanted.name}")
+            # As in TensorFlow, a number wraps around in a type of 8 or 16 bits.
+            is_wide = target.kind in "iu" and target.itemsize > 2
+            if not is_wide or (converted == array).all() or is_cast:
                 return converted
+            if is_required:
+                raise DTypeError(f"{value!r} does not fit in {wanted.name}")
         elif is_required:
             raise DTypeError(f"{as_dtype(array.dtype).name} values cannot become {wanted.name}")
     if not is_python or kind not in _DEFAULTS:

@@ -302,6 +302,15 @@ class Dataset(own.Dataset, Composite):
     def element_spec(self) -> Nest:
         return outer_specs(self._stage.spec)
 
+    @property
+    def output_shapes(self) -> Nest:
+        """As in version 1."""
+        return nest.map_structure(lambda spec: spec.shape, self.element_spec)
+
+    @property
+    def output_types(self) -> Nest:
+        return nest.map_structure(lambda spec: spec.dtype, self.element_spec)
+
 
 def _first_of_pair(result: Nest) -> Nest:
     if type(result) is not tuple or len(result) != 2:
