@@ -60,6 +60,7 @@ __all__ = [
 ]
 
 _SUBPACKAGES = [
+    "audio",
     "catalog",
     "decode",
     "experimental",
@@ -92,6 +93,7 @@ _FROM_CATALOG = [
 _TABLE_SOURCES = dict.fromkeys(["CsvDataset", "ParquetDataset"], f"{__name__}.dataset.tables")
 
 if TYPE_CHECKING:
+    from feedline import audio as audio
     from feedline import catalog as catalog
     from feedline import decode as decode
     from feedline import experimental as experimental

@@ -1,6 +1,6 @@
 """`tf.nest`. Unlike `fl.nest`, it goes into lists."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MappingView
 from typing import Any
 
 from feedline.tf.core import structures
@@ -10,6 +10,10 @@ from feedline.tf.core.value import Composite, Value
 from feedline.values.nest import opened
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
+
+
+def _listed(structure: Any) -> Any:
+    return list(structure) if isinstance(structure, MappingView | range) else structure
 
 
 def _components(leaf: Any) -> list[Any]:
@@ -35,12 +39,12 @@ def _with_components(leaf: Any, parts: list[Any]) -> Any:
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
-    found = list(structures.leaves(structure))
+    found = list(structures.leaves(_listed(structure)))
     return [part for leaf in found for part in _components(leaf)] if expand_composites else found
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool = False) -> Any:
-    if not is_nested(flat_sequence):
+    if not is_nested(_listed(flat_sequence)):
         raise TypeError(f"flat_sequence must be a sequence, not {type(flat_sequence).__name__}")
     if (count := len(flatten(structure, expand_composites))) != len(flat_sequence):
         raise ValueError(f"the structure has {count} leaves, but {len(flat_sequence)} were given")
@@ -51,7 +55,7 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
             return _with_components(leaf, [next(remaining) for _ in _components(leaf)])
         return next(remaining)
 
-    return structures.mapped(fill, structure)
+    return structures.mapped(fill, _listed(structure))
 
 
 def _kind(container: Any) -> Any:
@@ -91,7 +95,7 @@ def _compare(first: Any, second: Any, check_types: bool, path: str) -> None:
 def assert_same_structure(
     nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
 ) -> None:
-    _compare(nest1, nest2, check_types, "")
+    _compare(_listed(nest1), _listed(nest2), check_types, "")
     if expand_composites:
         for first, second in zip(flatten(nest1), flatten(nest2), strict=True):
             if len(_components(first)) != len(_components(second)):

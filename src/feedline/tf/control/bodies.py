@@ -94,6 +94,8 @@ def outline(structure: Any) -> Any:
 
 def joined_spec(first: Any, second: Any, role: str) -> Any:
     """The type of a value that has either."""
+    if first == second:
+        return first
     if type(first) is type(second) is DatasetSpec:
         pair = first.element_spec, second.element_spec
         return DatasetSpec(nest.map_structure(lambda a, b: joined_spec(a, b, role), *pair))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from feedline.tf.control.bodies import (
     one_per_row,
     specs_in,
 )
-from feedline.tf.core import dtypes, tracing
+from feedline.tf.core import dtypes, structures, tracing
 from feedline.tf.core.api import api
 from feedline.tf.core.blocks import elementwise, taken
 from feedline.tf.core.conversion import DTypeError, convert_to_tensor
@@ -59,11 +60,18 @@ def traced_branch(function: Any) -> Body:
 
 def one_of(index: Any, bodies: Sequence[Body], model: Any, outputs: Sequence[Any]) -> Any:
     """The `outputs` of the branch that the index names, in the structure and types of `model`."""
-    compiled = [body.compiled(own) for body, own in zip(bodies, outputs, strict=True)]
+    # What all branches only pass on need not go through them.
+    places = list(zip(*outputs, strict=True))
+    differ = [any(leaf is not leaves[0] for leaf in leaves) for leaves in places]
+    pairs = zip(bodies, outputs, strict=True)
+    compiled = [body.compiled(list(compress(own, differ))) for body, own in pairs]
     extras = [value for _, own in compiled for value in own]
     programs = [program for program, _ in compiled]
-    results = _BRANCH(index, *extras, programs=programs, specs=specs_in(model))
-    return tracing.with_values(model, results)
+    types = list(compress(structures.leaves(model), differ))
+    results = _BRANCH(index, *extras, programs=programs, specs=specs_in(types))
+    chosen = iter(tracing.with_values(types, results))
+    leaves = iter([next(chosen) if d else own[0] for d, own in zip(differ, places, strict=True)])
+    return structures.mapped(lambda _: next(leaves), model)
 
 
 def _chosen(index: Any, functions: Sequence[Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.tf.control.functions import init_scope
+from feedline.tf.control.functions import executing_eagerly, init_scope
 from feedline.tf.core import dtypes, structures
 from feedline.tf.core.blocks import as_leaf
 from feedline.tf.core.conversion import DTypeError, as_value, convert_to_tensor
@@ -20,8 +20,8 @@ from feedline.values.spec_types import TensorSpec
 def _each(result: Any, specs: Any, op: str) -> Any:
     """Pairs what the function returned with the types that it must have."""
     results = list(result) if isinstance(result, list | tuple) else [result]
-    if not specs:
-        return []
+    if not specs or op == "py_function":
+        results = results[: len(specs)]  # TensorFlow drops any further ones.
     if len(results) != len(specs):
         raise InvalidArgumentError(f"{op} returned {len(results)} values, but Tout has {len(specs)}")
     return zip(results, specs, strict=True)
@@ -46,15 +46,15 @@ def _call_with_tensors(*inputs: Any, function: Any, specs: Any) -> Any:
     return found
 
 
-def _call_with_arrays(*inputs: Any, function: Any, specs: Any) -> Any:
+def _call_with_arrays(*inputs: Any, function: Any, specs: Any, is_eager: bool) -> Any:
     arrays = [each.copy() if each.ndim else each[()] for each in inputs]
     with init_scope():
         result = function(*arrays)
         found = []
         for each, spec in _each(result, specs, "numpy_function"):
-            # Python's numbers get NumPy's types here, and strings keep their trailing zeros.
-            value = convert_to_tensor(each)
-            if value.dtype is not dtypes.string:
+            value = convert_to_tensor(each, dtype_hint=spec.dtype if is_eager else None)
+            # In a graph, Python's numbers get NumPy's types.
+            if not is_eager and value.dtype is not dtypes.string:
                 value = convert_to_tensor(np.asarray(each))
             found.append(_checked(value, spec, "numpy_function"))
     return found
@@ -121,4 +121,5 @@ def numpy_function(
     if func is None or inp is None:
         return _as_decorator(numpy_function, func, Tout)
     inputs = map(convert_to_tensor, inp)
-    return _returned(_NUMPY_FUNCTION(*inputs, function=func, specs=_declared(Tout)), Tout)
+    results = _NUMPY_FUNCTION(*inputs, function=func, specs=_declared(Tout), is_eager=executing_eagerly())
+    return _returned(results, Tout)

@@ -77,21 +77,24 @@ def eager(values: Sequence[Value]) -> Iterator[list[Any]]:
     return (list(map(value_of, row, specs)) for row in rows([each.data for each in values]))
 
 
-def _empty(spec: Any) -> Any:
-    sizes, dtype = [size or 0 for size in spec.shape or [0]], storage_dtype(spec.dtype)
+def blank(spec: Any) -> Any:
+    """Zeros of this spec, with 0 for each unknown size."""
+    shape = (0,) if spec.shape is None else spec.shape
+    sizes, dtype = [size or 0 for size in shape], storage_dtype(spec.dtype)
     if type(spec) is SparseTensorSpec:
         return SparseTensor(np.zeros((0, len(sizes)), np.int64), np.zeros(0, dtype), sizes)
-    depth = getattr(spec, "ragged_rank", 0)
-    result: Any = np.zeros((0, *sizes[depth + 1 :]), dtype)
-    for _ in range(depth):
-        result = RaggedTensor(result, np.zeros(1, spec.row_splits_dtype))
+    if type(spec) is not RaggedTensorSpec:
+        return np.full(sizes, b"" if dtype.hasobject else 0, dtype)
+    result: Any = np.zeros((0, *sizes[spec.ragged_rank + 1 :]), dtype)
+    for count in [0] * (spec.ragged_rank - 1) + [sizes[0]]:
+        result = RaggedTensor(result, np.zeros(count + 1, spec.row_splits_dtype))
     return result
 
 
 def stack(items: Any, count: int, spec: Any) -> Any:
     """A tensor of this spec, from a column of its items."""
     if not count:
-        return _empty(spec)
+        return blank(spec)
     if type(spec) is TensorSpec and (whole := as_stacked(items, count)) is not None:
         return whole
     found = rows_of(items, count)

@@ -16,7 +16,6 @@ from feedline.tf.control.bodies import (
     settled,
     specs_in,
 )
-from feedline.tf.control.functions import is_in_function
 from feedline.tf.core import structures, tracing
 from feedline.tf.core.api import api
 from feedline.tf.core.blocks import as_leaf, rows_of, taken
@@ -103,15 +102,15 @@ def widened(state: Any, invariants: Any) -> Any:
     return state
 
 
+def _stepped(function: Any, state: Any, _: Any = None) -> Any:
+    result = function(*state)
+    return [result] if len(state) == 1 and not isinstance(result, list | tuple) else result
+
+
 def traced_loop(test: Any, step: Any, state: Any, model: Any, limit: Any) -> Any:
     """Records a loop. The functions take the entries of `state`, whose types `model` may widen."""
 
-    def run(function: Any, state: Any, _: Any) -> Any:
-        result = function(*state)
-        is_bare = len(state) == 1 and not isinstance(result, list | tuple)
-        return [result] if is_bare else result
-
-    body, model, outputs = settled(step, model, [], run)
+    body, model, outputs = settled(step, model, [], _stepped)
     specs = specs_in(model)
     check = Body(test, specs, lambda f, values: as_predicate(f(*tracing.with_values(model, values))))
     (first, of_test), (second, of_body) = check.compiled(check.result), body.compiled(outputs)
@@ -145,10 +144,7 @@ def while_loop(
     state = tracing.as_values(loop_vars)
     if current_graph() is not None:
         return traced_loop(cond, body, state, widened(state, shape_invariants), maximum_iterations)
-    step, is_bare = 0, False
+    step = 0
     while (maximum_iterations is None or step < int(maximum_iterations)) and cond(*state):
-        result = body(*state)
-        is_bare = len(state) == 1 and not isinstance(result, list | tuple)
-        state, step = next_state(state, [result] if is_bare else result), step + 1
-    # TensorFlow does this only outside a graph.
-    return state[0] if is_bare and not is_in_function() else state
+        state, step = next_state(state, _stepped(body, state)), step + 1
+    return state

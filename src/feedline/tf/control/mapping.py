@@ -13,6 +13,8 @@ from feedline.tf.core.api import api
 from feedline.tf.core.blocks import Shared, as_leaf, as_stacked, as_uneven, taken, uneven
 from feedline.tf.core.conversion import DTypeError, as_value
 from feedline.tf.core.graph import current_graph
+from feedline.tf.core.op import Op
+from feedline.tf.core.shapes import broadcast
 from feedline.tf.core.specs import TypeSpec, outer_specs
 from feedline.tf.core.value import value_of
 from feedline.values.arrays import Array
@@ -151,14 +153,24 @@ def map_fn(
     return _mapped(fn, elems, signature)
 
 
+def _broadcast(*arrays: Array) -> list[Array]:
+    """A tensor of one item goes with every item of the others."""
+    (count,) = np.broadcast_shapes(*[each.shape[:1] for each in arrays])
+    return [np.broadcast_to(each, (count, *each.shape[1:])) for each in arrays]
+
+
+def _broadcast_specs(*values: Any) -> list[Any]:
+    (count,) = broadcast(*[each.dims[:1] for each in values])
+    return [each.spec.with_shape((count, *each.dims[1:])) for each in values]
+
+
+_BROADCAST = Op("vectorized_map", _broadcast, spec=_broadcast_specs)
+
+
 @api
 def vectorized_map(fn: Any, elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:
-    from feedline.tf import arrays
-
-    elems = tracing.as_values(elems)
-    inputs = tracing.values_in(elems)
-    longer = next((each for each in inputs if each.shape[0] != 1), None)
-    if longer is not None:  # A tensor of one item goes with every item of the others.
-        count = arrays.shape(longer)[0] if type(longer.spec) is TensorSpec else longer.nrows()
-        inputs = [arrays.repeat(v, count, axis=0) if v.shape[0] == 1 else v for v in inputs]
+    inputs = tracing.values_in(elems := tracing.as_values(elems))
+    if len(inputs) > 1 and all(type(v.spec) is TensorSpec and v.shape for v in inputs):
+        if len(counts := {each.shape[0] for each in inputs}) > 1 or None in counts:
+            inputs = _BROADCAST(*inputs)
     return _mapped(fn, tracing.with_values(elems, inputs), None)

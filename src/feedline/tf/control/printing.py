@@ -27,7 +27,7 @@ def _shown(array: Any, edge: int, depth: int = 0) -> str:
         if isinstance(item, bytes):
             text = item.decode(errors="backslashreplace")
             return f'"{text}"' if depth else text
-        return f"{item:.9g}" if isinstance(item, float) else str(+item)
+        return f"{item:.{17 if array.itemsize == 8 else 9}g}" if isinstance(item, float) else str(+item)
     count = len(array)
     places = [*range(edge), None, *range(count - edge, count)] if 0 <= 2 * edge < count else range(count)
     gap = " " if array.ndim == 1 else "\n" * (array.ndim - 1) + " " * (depth + 1)
