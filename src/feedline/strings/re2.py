@@ -35,6 +35,8 @@ def translated(pattern: bytes) -> Regex:
     whole = reader.alternatives()
     if reader.take(r"\)"):
         reader.refuse("a ) closes nothing")
+    if whole.may_be_empty and _PLACES["B"] in whole.text:
+        reader.refuse(r"with an empty match at \B, RE2 would cut characters apart")
     return Regex(re.compile(whole.text), whole.may_be_empty)
 
 

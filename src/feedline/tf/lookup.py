@@ -7,14 +7,14 @@ import numpy as np
 
 from feedline import io, strings
 from feedline.tf.core import dtypes
-from feedline.tf.core.blocks import elementwise
 from feedline.tf.core.conversion import as_value, convert_to_tensor, static
 from feedline.tf.core.dtypes import DType, as_dtype
-from feedline.tf.core.op import Op
 from feedline.tf.core.value import value_of
 from feedline.tf.errors import FailedPreconditionError, InvalidArgumentError
-from feedline.tf.strings.elementwise import on_values, with_shared_rest
+from feedline.tf.strings.elementwise import each_string, on_values
+from feedline.tf.strings.splitting import splitter
 from feedline.values.arrays import Array, as_bytes, bytes_array
+from feedline.values.ragged import RaggedTensor
 
 __all__ = [
     "KeyValueTensorInitializer",
@@ -115,27 +115,27 @@ def _distinct(keys: Array, values: Array) -> tuple[Array, Array]:
     return keys[places], values[places]
 
 
-def _look_up(keys: Any, values: Array, vocabulary: strings.Vocabulary) -> Any:
-    """`values` ends with the default, which is where -1 points."""
-    return values[vocabulary.lookup(keys), ...]
-
-
-def _look_up_or_hash(keys: Any, values: Array, vocabulary: strings.Vocabulary) -> Any:
-    """The numbers past the words' are their buckets'."""
-    numbers = vocabulary.lookup(keys)
+def _values_at(numbers: Any, values: Array, vocabulary: strings.Vocabulary) -> Any:
+    """`values` either ends with the default, where -1 points, or lacks the numbers of buckets."""
+    if isinstance(numbers, RaggedTensor):
+        return numbers.with_flat_values(_values_at(numbers.flat_values, values, vocabulary))
+    if len(values) > len(vocabulary):
+        return values[numbers, ...]
     if not len(values):
         return numbers
     return np.where(numbers < len(values), values.take(numbers, mode="clip"), numbers)
 
 
-_LOOK_UP, _LOOK_UP_OR_HASH = (
-    Op(
-        name,
-        kernel,
-        dtype=lambda keys, values, vocabulary: values.dtype,
-        batch=with_shared_rest(elementwise),
-    )
-    for name, kernel in [("lookup", _look_up), ("lookup_or_hash", _look_up_or_hash)]
+_LOOK_UP = each_string(
+    "lookup",
+    lambda keys, values, vocabulary: _values_at(vocabulary.lookup(keys), values, vocabulary),
+    lambda keys, values, vocabulary: values.dtype,
+)
+_LOOK_UP_SPLIT = splitter(
+    "split_and_lookup",
+    lambda text, values, vocabulary, separator: _values_at(
+        vocabulary.lookup_split(text, separator), values, vocabulary
+    ),
 )
 
 
@@ -143,7 +143,6 @@ class _Table:
     key_dtype: DType
     value_dtype: DType
     name: str
-    _op: Op
     _values: Array
     _vocabulary: strings.Vocabulary
 
@@ -155,7 +154,13 @@ class _Table:
         keys = as_value(keys, dtype_hint=self.key_dtype)
         if keys.dtype is not self.key_dtype:
             raise TypeError(f"the table's keys are {self.key_dtype.name}, not {keys.dtype.name}")
-        return on_values(self._op, keys, value_of(self._values), vocabulary=self._vocabulary)
+        values, vocabulary = value_of(self._values), self._vocabulary
+        if not hasattr(keys, "split_from"):
+            return on_values(_LOOK_UP, keys, values, vocabulary=vocabulary)
+        text, separator = keys.split_from
+        found = _LOOK_UP_SPLIT(text, values, vocabulary=vocabulary, separator=separator)
+        found.set_shape(keys.shape)
+        return found
 
     def __getitem__(self, keys: Any) -> Any:
         return self.lookup(keys)
@@ -163,8 +168,6 @@ class _Table:
 
 class StaticHashTable(_Table):
     """`export` gives the entries in the order in which they came."""
-
-    _op = _LOOK_UP
 
     def __init__(
         self,
@@ -192,8 +195,6 @@ class StaticHashTable(_Table):
 
 
 class StaticVocabularyTable(_Table):
-    _op = _LOOK_UP_OR_HASH
-
     def __init__(
         self,
         initializer: Any,

@@ -166,6 +166,9 @@ class CsvParser:
     def __reduce__(self) -> tuple[Any, ...]:
         return parser_for, (self.layout,)
 
+    def __repr__(self) -> str:
+        return f"CsvParser({self.layout})"
+
     def __call__(self, records: Any) -> tuple[Any, ...]:
         """The columns of one record, or of an array of any shape."""
         if type(records) is bytes:

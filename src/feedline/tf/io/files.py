@@ -1,6 +1,7 @@
 """Ops on whole files, and the writer of TFRecord files."""
 
 import os
+import weakref
 from typing import Any
 
 from feedline import io
@@ -58,11 +59,18 @@ def matching_files(pattern: Any) -> Any:
     return _MATCHING_FILES(_path(pattern))
 
 
+def _complete(output: Any, owner: int) -> None:
+    if os.getpid() == owner and not output.ended:
+        output.commit()
+
+
 class TFRecordWriter(io.TFRecordWriter):
-    """The file appears when the writer is closed."""
+    """The file appears when the writer is closed or, as in TensorFlow, dropped."""
 
     def __init__(self, path: Any, options: Any = None) -> None:
         super().__init__(gfile.plain(path), options)
+        self._rescue.detach()
+        self._rescue = weakref.finalize(self, _complete, self._output, os.getpid())
 
     def write(self, record: Any) -> None:
         super().write(record if type(record) is bytes else gfile.plain(record))

@@ -13,6 +13,7 @@ from feedline.tf.core.blocks import as_stacked, uneven
 from feedline.tf.core.conversion import convert_to_tensor, static
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.op import Op
+from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Value
 from feedline.tf.strings.elementwise import as_text, on_values, one_string, with_shared_rest
 from feedline.values.arrays import bytes_array
@@ -29,11 +30,12 @@ def _split_rows(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any)
     return uneven(parts.values, parts.row_splits)
 
 
-def splitter(name: str, kernel: Callable[..., Any], dtype: DType) -> Op:
-    def spec(x: Value, *_: Any, **__: Any) -> Any:
-        if not x.dims:
-            return TensorSpec([None], dtype.in_specs)
-        return RaggedTensorSpec((*x.dims, None), dtype.in_specs)
+def splitter(name: str, kernel: Callable[..., Any], dtype: DType | None = None) -> Op:
+    """Without a `dtype`, the parts have that of the last input."""
+
+    def spec(*inputs: Value, **_: Any) -> Any:
+        shape, kind = (*inputs[0].dims, None), (dtype or inputs[-1].dtype).in_specs
+        return RaggedTensorSpec(shape, kind) if inputs[0].dims else TensorSpec(shape, kind)
 
     return Op(name, kernel, spec=spec, batch=with_shared_rest(_split_rows))
 
@@ -64,7 +66,12 @@ def split(input: Any, sep: Any = None, maxsplit: Any = -1) -> Any:
     if text.shape.rank is None:
         text = ensure_shape(text, [None])  # As TensorFlow assumes.
     separator = convert_to_tensor("" if sep is None else sep, dtypes.string)
-    return on_values(_SPLIT, text, separator, maxsplit=static(maxsplit, "maxsplit"))
+    parts = on_values(_SPLIT, text, separator, maxsplit=(maxsplit := static(maxsplit, "maxsplit")))
+    is_plain = maxsplit < 0 and separator.data is not None and isinstance(text, Tensor)
+    if is_plain and parts.data is None:
+        # With this, a table finds the words without their being split off.
+        parts.split_from = text, one_string(separator.data)
+    return parts
 
 
 @api
