@@ -43,7 +43,7 @@ def adjust_saturation(image: ArrayLike, saturation_factor: ArrayLike) -> Array:
 def adjust_hue(image: ArrayLike, delta: ArrayLike) -> Array:
     """Turns the hue of RGB pixels by `delta` of the colour wheel, from -1 to 1."""
     if not (np.abs(delta) <= 1).all():
-        raise ValueError(f"delta must be from -1 to 1, not {delta}")
+        raise ValueError(f"delta must be from -1 to 1, not {delta!s}")
     return _run(native.adjust_hue, with_channels(image, 3), (3,), delta)
 
 

@@ -1,5 +1,7 @@
 """Edges of images, and how alike two images are."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -74,5 +76,5 @@ def _comparable(a: ArrayLike, b: ArrayLike, max_val: float) -> tuple[Array, Arra
 def _filtered(images: Array, down: Array, across: Array) -> Array:
     """The weighted sum over each window that lies wholly inside."""
     height, width = images.shape[-3] - len(down) + 1, images.shape[-2] - len(across) + 1
-    rows = sum(weight * images[..., y : y + height, :, :] for y, weight in enumerate(down))
-    return sum(weight * rows[..., x : x + width, :] for x, weight in enumerate(across))  # type: ignore[no-any-return,index]
+    rows: Any = sum(weight * images[..., y : y + height, :, :] for y, weight in enumerate(down))
+    return np.asarray(sum(weight * rows[..., x : x + width, :] for x, weight in enumerate(across)))

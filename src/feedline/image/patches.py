@@ -12,7 +12,7 @@ from feedline.values.arrays import Array
 
 def windows(values: Array, starts: Array, size: Sequence[int]) -> Array:
     """From each `values[i]`, the window of `size` whose first index is `starts[i]`."""
-    every = sliding_window_view(values, tuple(size), tuple(range(1, values.ndim)))  # type: ignore[call-overload]
+    every = sliding_window_view(values, tuple(size), tuple(range(1, values.ndim)))
     return np.ascontiguousarray(every[(np.arange(len(values)), *starts.T)])
 
 
@@ -44,6 +44,6 @@ def extract_patches(
         return np.empty(shape, images.dtype)
     if any(map(any, pads)):
         images = np.pad(images, [(0, 0)] * (images.ndim - 3) + pads + [(0, 0)])
-    every = sliding_window_view(images, tuple(reaches), (-3, -2))  # type: ignore[call-overload]
+    every = sliding_window_view(images, tuple(reaches), (-3, -2))
     taken = every[..., :: strides[0], :: strides[1], :, :: rates[0], :: rates[1]]
     return np.moveaxis(taken, -3, -1).copy().reshape(shape)

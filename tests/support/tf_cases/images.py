@@ -1,8 +1,11 @@
+import importlib
 import io
 
 import numpy as np
 from PIL import Image
 from support.tf_ops import array, case, rows
+
+import feedline.tf as ours
 
 SEED = array(2, dtype="int32", high=1000)
 BYTES = array(7, 9, 3, dtype="uint8", high=256)
@@ -58,6 +61,22 @@ def warps(tf, images, noise):
             for how in ("NEAREST", "BILINEAR")
             for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
         ],
+    ]
+
+
+def old_resizes(tf, x):
+    image = importlib.import_module("feedline.tf.image.v1") if tf is ours else tf.compat.v1.image
+    return [
+        *[
+            image.resize_images(x, size, method, aligned)
+            for size in ([4, 13], [1, 5])
+            for method in range(3)
+            for aligned in (False, True)
+        ],
+        image.resize(x, [5, 20], "area"),
+        image.resize(x, [5, 20], preserve_aspect_ratio=True),
+        image.resize_bicubic([x], [9, 4]),
+        image.resize_bilinear([x], [9, 4], half_pixel_centers=True),
     ]
 
 
@@ -312,6 +331,7 @@ CASES = [
         array(20, 20, low=0, high=1),
         by_block=False,
     ),
+    case("old-resizes", old_resizes, BYTES, by_block=True, tolerance=1e-4),
     case("warps", warps, BATCH, array(2, 8, low=-1, high=1), by_block=True, tolerance=1e-5),
     refused("flat-image", lambda i, x: i.flip_left_right(x), array(3, 3)),
     refused("crop-outside", lambda i, x: i.crop_to_bounding_box(x, 5, 0, 3, 3), BYTES),

@@ -1,5 +1,4 @@
 import numpy as np
-
 from support.tf_ops import array, case, rows
 
 SEED = array(2, dtype="int32", low=-(2**31), high=2**31)
@@ -38,6 +37,7 @@ CASES = [
             lambda r, s, dtype=dtype: [
                 r.stateless_uniform([], s, -3, 1000, dtype),
                 r.stateless_uniform([7], s, np.iinfo(dtype).min, np.iinfo(dtype).max, dtype),
+                r.stateless_uniform([], s, np.iinfo(dtype).min, np.iinfo(dtype).max, dtype),
                 r.stateless_uniform([0], s, 0, 0, dtype),
                 r.stateless_uniform([5], s, None, None, dtype),
                 r.stateless_uniform([], s, None, None, f"u{dtype}"),

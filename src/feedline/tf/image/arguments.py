@@ -39,7 +39,7 @@ def as_images(image: Any, ranks: Sequence[int] | None = (3, 4)) -> Tensor:
     """With None, any rank from 3 on will do."""
     tensor = convert_to_tensor(image)
     if (rank := tensor.shape.rank) is not None and (rank < 3 or rank not in (ranks or [rank])):
-        wanted = " or ".join(map(str, ranks or ["at least 3"]))
+        wanted = " or ".join(map(str, ranks)) if ranks else "at least 3"
         raise ValueError(f"images must have {wanted} dimensions, not the shape {tensor.shape}")
     return tensor
 
@@ -49,7 +49,7 @@ def of_known_rank(image: Any, rank: int = 3) -> Tensor:
     from feedline.tf.arrays import ensure_shape
 
     tensor = as_images(image, (3, 4) if rank == 3 else (rank,))
-    return ensure_shape(tensor, [None] * rank) if tensor.shape.rank is None else tensor  # type: ignore[no-any-return]
+    return ensure_shape(tensor, [None] * rank) if tensor.shape.rank is None else tensor
 
 
 def integer(value: Any, role: str) -> Tensor:

@@ -62,8 +62,8 @@ def _turn_each(images: Any, turns: Any) -> Any:
 def _patches_shape(images: Value, sizes: Any, strides: Any, rates: Any, padding: str) -> Any:
     count, height, width, channels = images.dims
     sides = [
-        None if side is None else patches.patch_count(side, *settings, padding)
-        for side, *settings in zip((height, width), sizes, strides, rates, strict=True)
+        None if side is None else patches.patch_count(side, size, stride, rate, padding)
+        for side, size, stride, rate in zip((height, width), sizes, strides, rates, strict=True)
     ]
     return count, *sides, channels and channels * sizes[0] * sizes[1]
 

@@ -36,11 +36,11 @@ class ResizeMethod:
     MITCHELLCUBIC = "mitchellcubic"
 
 
-def _resized_type(images: Value, *_: Value, method: str, **__: Any) -> dtypes.DType:
+def resized_type(images: Value, *_: Value, method: str, **__: Any) -> dtypes.DType:
     return images.dtype if method == "nearest" else dtypes.float32
 
 
-def _resized_shape(images: Value, size: Value, preserve_aspect_ratio: bool, **_: Any) -> Any:
+def resized_shape(images: Value, size: Value, preserve_aspect_ratio: bool, **_: Any) -> Any:
     new: Any = known_sizes(size)
     if preserve_aspect_ratio:
         old: Any = images.dims[-3:-1]
@@ -66,9 +66,9 @@ def _crops_shape(image: Value, boxes: Value, indices: Value, size: Value, **_: A
     return count, *with_size(image, known_sizes(size))[1:]
 
 
-_RESIZE = image_op("resize", resizing.resize, shape=_resized_shape, dtype=_resized_type)
+_RESIZE = image_op("resize", resizing.resize, shape=resized_shape, dtype=resized_type)
 _RESIZE_WITH_PAD = image_op(
-    "resize_with_pad", resizing.resize_with_pad, shape=sized_by_last_two, dtype=_resized_type
+    "resize_with_pad", resizing.resize_with_pad, shape=sized_by_last_two, dtype=resized_type
 )
 _CROP_AND_RESIZE = Op(
     "CropAndResize",

@@ -46,7 +46,7 @@ def algorithm_number(alg: Any) -> int:
 def with_shape(value: Tensor, shape: Sequence[int], role: str) -> Tensor:
     if not value.shape.is_compatible_with(shape):
         raise ValueError(f"{role} must have the shape {list(shape)}, not {value.shape}")
-    return value if value.shape.is_fully_defined() else reshape(value, shape)  # type: ignore[no-any-return]
+    return value if value.shape.is_fully_defined() else reshape(value, shape)
 
 
 def seeded(seed: Any, alg: Any = None) -> Tensor:
