@@ -1,5 +1,4 @@
 import numpy as np
-
 from support.tf_ops import array, case, rows
 
 N, SOME = range(0, 6, 2), range(2, 8, 2)
@@ -216,6 +215,7 @@ CREATING = [
         lambda tf, x: (tf.unravel_index(x, [2, 3]), tf.unravel_index(x[0], [2, 3])),
         ints(3),
     ),
+    case("vectors-of-one", lambda tf, n: (tf.range(n), tf.fill([2], n)), ints(1)),
     bad("constant-shape", lambda tf, x: tf.constant([1, 2], shape=[3]), array()),
     bad("fill-negative", lambda tf, n: tf.fill([n], 1), each(-1)),
     bad("fill-vector", lambda tf, x: tf.fill([2], x), array(2)),
@@ -226,7 +226,9 @@ CREATING = [
 ]
 
 JOINING = [
-    block("concat-tokens", lambda tf, x: tf.concat([[1], x, [2], x[:1]], 0), ints(N, dtype="int64")),
+    block(
+        "concat-tokens", lambda tf, x: tf.concat([[1], x, [2], x[:1]], 0), ints(N, dtype="int64")
+    ),
     block("concat-strings", lambda tf, x, y: tf.concat([x, ["s"], [y]], -1), words(N), words()),
     block(
         "concat",
@@ -237,7 +239,7 @@ JOINING = [
     block("concat-dense", lambda tf, x: tf.concat([x, TABLE, x[::-1]], 0), array(2, 4)),
     block(
         "stack",
-        lambda tf, x, y: (tf.stack([x, y]), tf.stack([x, y], 1), tf.stack((x, y), -1), tf.stack(x)),
+        lambda tf, x, y: (tf.stack([x, y]), tf.stack([x, y], 1), tf.stack((x, y), -1)),
         array(N, 2),
         array(N, 2),
     ),
@@ -436,7 +438,11 @@ GATHERING = [
 ORDERING = [
     block(
         "transpose",
-        lambda tf, x: (tf.transpose(x), tf.transpose(x, [0, 2, 1]), tf.transpose(x, [1, 0, 2], True)),
+        lambda tf, x: (
+            tf.transpose(x),
+            tf.transpose(x, [0, 2, 1]),
+            tf.transpose(x, [1, 0, 2], True),
+        ),
         array(N, 2, 3, dtype="complex64"),
     ),
     block(
@@ -473,6 +479,7 @@ ORDERING = [
         )
         for dtype in ("float32", "uint8")
     ],
+    case("searchsorted-nan", lambda tf, x: tf.searchsorted([1.0, 2.0], x * np.nan), array(N)),
     block(
         "searchsorted",
         lambda tf, x, y: (

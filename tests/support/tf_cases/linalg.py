@@ -1,5 +1,4 @@
 import numpy as np
-
 from support.tf_ops import array, case
 
 N = range(1, 4)
@@ -44,7 +43,9 @@ CASES = [
     ],
     case(
         "tensordot",
-        lambda tf, a, b: [tf.linalg.tensordot(a, b, axes) for axes in (0, 1, [[2, 1], [0, 1]], [1, 1])],
+        lambda tf, a, b: [
+            tf.linalg.tensordot(a, b, axes) for axes in (0, 1, [[2, 1], [0, 1]], [1, 1])
+        ],
         array(N, 2, 3),
         array(3, 2),
         tolerance=1e-5,

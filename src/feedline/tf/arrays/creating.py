@@ -42,16 +42,16 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: Any = "Cons
 
 
 def full(shape: Sequence[int], value: Array) -> Array:
-    """Quicker than `np.full`, and it keeps the type of the 0-d value."""
+    """Quicker than `np.full`, and it keeps the value's type."""
     result = np.empty(shape, value.dtype)
     result[...] = value
     return result
 
 
 def _fill(dims: Any, value: Any) -> Any:
-    if value.ndim or dims.ndim > 1:
+    if value.shape not in ((), (1,)) or dims.ndim > 1:
         raise ValueError("a shape and one value are needed")
-    return full(dims.ravel().tolist(), value)
+    return full(dims.ravel().tolist(), value.reshape(()))
 
 
 def _fill_rows(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
@@ -156,9 +156,9 @@ def _range_lengths(start: Any, limit: Any, delta: Any) -> Any:
 
 def _range(start: Any, limit: Any, delta: Any) -> Any:
     if start.ndim or limit.ndim or delta.ndim:
-        raise ValueError("start, limit and delta must be scalars")
+        start, limit, delta = (each.reshape(()) for each in (start, limit, delta))
     if start.dtype.kind == "i" and (step := int(delta)) > 0 and int(start) <= int(limit):
-        return np.arange(int(start), int(limit), step, start.dtype)
+        return np.arange(int(start), int(limit), step, dtype=start.dtype)
     return start + np.arange(_range_lengths(start, limit, delta)).astype(start.dtype) * delta
 
 

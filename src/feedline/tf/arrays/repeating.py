@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.tf.arrays.creating import full, given_shape
+from feedline.tf.arrays.creating import given_shape
 from feedline.tf.arrays.joining import resized
 from feedline.tf.arrays.rules import (
     as_flat,
@@ -70,7 +70,7 @@ def _broadcast_rows(x: Array, sizes: list[int]) -> Array:
     """Each row of `x`, broadcast to these sizes."""
     if (missing := len(sizes) + 1 - x.ndim) < 0:
         raise ValueError(f"the shape {x.shape[1:]} cannot be broadcast to {sizes}")
-    return full([len(x), *sizes], x[(slice(None), *[None] * missing)])
+    return np.broadcast_to(x[(slice(None), *[None] * missing)], [len(x), *sizes])
 
 
 def _broadcast_uneven(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:

@@ -22,10 +22,8 @@ _COMBINE = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maxi
 
 def _as_list_of_places(shape: Any, indices: Array, updates: Array) -> Array:
     """The indices as a matrix, once they are known to fit a tensor of this shape."""
-    if not indices.ndim or not shape:
-        raise ValueError("neither the tensor nor the indices can be a scalar")
-    if indices.ndim == 1:
-        indices = indices[:, None]
+    if indices.ndim < 2:
+        raise ValueError(f"the indices must have rank 2 or more, not the shape {indices.shape}")
     depth = indices.shape[-1]
     if not 0 < depth <= len(shape) or updates.shape != indices.shape[:-1] + shape[depth:]:
         raise ValueError(

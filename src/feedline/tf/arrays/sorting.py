@@ -1,5 +1,6 @@
 """Ops that sort, search and count."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -58,21 +59,27 @@ def _index_type(dtype: Any) -> DType:
     return found
 
 
+def _places(table: Any, values: Any, side: Any) -> Any:
+    found = table.searchsorted(values, side)
+    # TensorFlow counts what is less than the value, and nothing is less than NaN.
+    return found * (values == values) if side == "left" and values.dtype.kind == "f" else found
+
+
 def _searchsorted(sequences: Any, values: Any, side: Any, dtype: DType) -> Any:
     if not sequences.ndim or not values.ndim:
         raise ValueError("the sequence and the values cannot be scalars")
-    tables, wanted = (x.reshape(-1 if x.size else 1, x.shape[-1]) for x in (sequences, values))
+    tables, wanted = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (sequences, values))
     if len(tables) != len(wanted):
         raise ValueError(f"the shapes {sequences.shape} and {values.shape} must begin alike")
-    found = [table.searchsorted(row, side) for table, row in zip(tables, wanted, strict=True)]
-    return np.concatenate(found).reshape(values.shape)
+    found = [_places(table, row, side) for table, row in zip(tables, wanted, strict=True)]
+    return np.array(found).reshape(values.shape)
 
 
 def _search_one_table(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
     table, flat = inputs[0], as_uneven(inputs[1])
     if type(table) is not Shared or table.data.ndim != 1 or flat is None or flat[0].ndim != 1:
         return None
-    return rows_from(table.data.searchsorted(flat[0], attributes["side"]), np.diff(flat[1]))
+    return rows_from(_places(table.data, flat[0], attributes["side"]), np.diff(flat[1]))
 
 
 _SEARCHSORTED = Op(
@@ -102,7 +109,7 @@ class Unique(NamedTuple):
 class UniqueWithCounts(NamedTuple):
     y: Any
     idx: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 def _unique(x: Any, dtype: DType) -> Any:

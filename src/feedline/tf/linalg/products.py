@@ -108,11 +108,12 @@ def _tensordot_shape(a: Value, b: Value, axes: Any) -> Any:
     return [size for sizes, gone in pairs for axis, size in enumerate(sizes) if axis not in gone]
 
 
-_TENSORDOT = Op(
-    "tensordot",
-    lambda a, b, axes: np.tensordot(*_in_order(a, b), _contracted(a.shape, b.shape, axes)),
-    shape=_tensordot_shape,
-)
+def _tensordot(a: Any, b: Any, axes: Any) -> Any:
+    a, b = _in_order(a, b)
+    return np.tensordot(a, b, _contracted(a.shape, b.shape, axes))
+
+
+_TENSORDOT = Op("tensordot", _tensordot, shape=_tensordot_shape)
 
 
 @api
@@ -124,7 +125,7 @@ def tensordot(a: Any, b: Any, axes: Any) -> Any:
     return _TENSORDOT(a, b, axes=axes)
 
 
-def _einsum_sizes(equation: str, shapes: Sequence[Dims]) -> tuple[dict[str, Any], Dims]:
+def _einsum_sizes(equation: str, shapes: Sequence[Dims]) -> tuple[dict[str, Any], Any]:
     """The size for each letter, and the result's shape."""
     given, arrow, result = equation.partition("->")
     letters: dict[str, Any] = {}
@@ -147,7 +148,7 @@ def _einsum_sizes(equation: str, shapes: Sequence[Dims]) -> tuple[dict[str, Any]
 
 def _einsum(*arrays: Any, equation: str) -> Any:
     letters, shape = _einsum_sizes(equation, [each.shape for each in arrays])
-    is_large = max(math.prod(letters.values()), math.prod(map(int, shape))) >= _WORTH_PLANNING  # type: ignore[arg-type]
+    is_large = max(math.prod(letters.values()), math.prod(shape)) >= _WORTH_PLANNING
     return np.einsum(equation, *_in_order(*arrays), optimize=is_large)
 
 
