@@ -19,7 +19,7 @@ from feedline.values.spec_types import Shape, TensorSpec
 UNKNOWN = -(2**31)
 """In `Value.known`, a number that only the running function will have."""
 _MOST_KNOWN = 32
-BAD_VALUES = (ValueError, IndexError, ArithmeticError)
+BAD_VALUES = (ValueError, IndexError, ArithmeticError, np.linalg.LinAlgError)
 
 _OPS: dict[str, "Op"] = {}
 
