@@ -139,3 +139,8 @@ def test_arguments_that_would_change_a_value_are_refused():
         tf.gather_nd([1], [[1]], bad_indices_policy="IGNORE")
     with pytest.raises(NotImplementedError, match="k"):
         tf.linalg.diag([[1], [2]], k=(0, 1))
+
+
+def test_a_vector_of_one_serves_as_a_scalar_as_in_eager_tensorflow():
+    assert tf.range(tf.constant([2])).numpy().tolist() == [0, 1]
+    assert tf.fill([2], [7]).numpy().tolist() == [7, 7]

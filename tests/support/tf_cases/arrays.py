@@ -215,7 +215,6 @@ CREATING = [
         lambda tf, x: (tf.unravel_index(x, [2, 3]), tf.unravel_index(x[0], [2, 3])),
         ints(3),
     ),
-    case("vectors-of-one", lambda tf, n: (tf.range(n), tf.fill([2], n)), ints(1)),
     bad("constant-shape", lambda tf, x: tf.constant([1, 2], shape=[3]), array()),
     bad("fill-negative", lambda tf, n: tf.fill([n], 1), each(-1)),
     bad("fill-vector", lambda tf, x: tf.fill([2], x), array(2)),

@@ -56,7 +56,7 @@ _TILE = Op(
     "tile",
     _tile,
     shape=_tiled_shape,
-    batch=first_of(dense(lambda x, times: _tile(x, np.append(1, times)), 1), _tile_uneven),
+    batch=first_of(dense(lambda x, times: _tile(x, np.insert(times, 0, 1)), 1), _tile_uneven),
     moves=1,
 )
 
