@@ -54,8 +54,10 @@ def test_effects_run_once_for_each_element_even_if_all_inputs_are_constant():
     calls = []
 
     def note(n):
-        tf.map_fn(lambda x: tf.py_function(lambda x: calls.append(int(x)) or x, [x], x.dtype), tf.range(2))
-        tf.cond(n > 2, lambda: tf.py_function(lambda: calls.append("big"), [], []), lambda: [])
+        tf.map_fn(
+            lambda x: tf.py_function(lambda x: calls.append(int(x)) or x, [x], x.dtype), tf.range(2)
+        )
+        tf.cond(n > 2, lambda: tf.py_function(lambda: calls.append("big"), [], []), list)
         return n
 
     results(note, [3, 0])
@@ -75,7 +77,12 @@ def test_slots_are_values_and_a_chain_of_writes_copies_nothing():
         versions.append(versions[-1].written(index, np.array(index)))
     assert versions[-1]._table is versions[1]._table
     other = versions[10].written(3, np.array(-1))
-    assert (other.get(3), other.get(10), versions[10].get(3), versions[10].get(10)) == (-1, None, 3, None)
+    assert (other.get(3), other.get(10), versions[10].get(3), versions[10].get(10)) == (
+        -1,
+        None,
+        3,
+        None,
+    )
     assert pickle.loads(pickle.dumps(versions[2])).values() == {0: 0, 1: 1}
     for _ in range(500):
         other = other.written(0, np.array(7))
@@ -156,13 +163,41 @@ def test_a_branch_that_changes_a_dict_leaves_the_other_its_own():
     assert results(choose, [3, 0]) == [103, 200]
 
 
+def test_converted_code_keeps_the_meaning_of_other_syntax():
+    calls = 0
+
+    def varied(n: tf.Tensor, *rest: int, scale: float = 2, **named: int) -> dict[str, tf.Tensor]:
+        """A docstring."""
+        nonlocal calls
+        import math
+
+        calls += 1
+        first, *others = [k * scale for k in range(3) if k != 1]
+        result: dict = {f"{key!s:>2}": n for key in ("a", "b")}
+        try:
+            del result["c"]
+        except KeyError:
+            first += math.floor(1.5)
+        finally:
+            first += len(locals()) > 0
+        for key in result:
+            with tf.name_scope(key):
+                if n > 2:
+                    result[key] = result[key][...] + first + sum(each for each in others)
+        assert not rest + tuple(named), "no more arguments"
+        return {**result, "c": (lambda m=1: n if n > m else -n)()}
+
+    assert results(varied, [3, 1]) == [{" a": 9, " b": 9, "c": 3}, {" a": 1, " b": 1, "c": -1}]
+    assert calls == 2
+
+
 def unset(n):
     if n > 2:
         value = n
     return value
 
 
-def no_return(n):
+def no_return(n):  # noqa: RET503
     if n > 2:
         return n
 

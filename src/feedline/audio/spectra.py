@@ -11,7 +11,9 @@ from feedline.values.arrays import Array
 def frame_count(length: int, frame_length: int, frame_step: int, pad_end: bool) -> int:
     if frame_length < 0 or frame_step < 1:
         raise ValueError(f"frames cannot have length {frame_length} and step {frame_step}")
-    return -(-length // frame_step) if pad_end else max(0, 1 + (length - frame_length) // frame_step)
+    return (
+        -(-length // frame_step) if pad_end else max(0, 1 + (length - frame_length) // frame_step)
+    )
 
 
 def frames(signals: Array, length: int, step: int, pad_end: bool = False, fill: Any = 0) -> Array:

@@ -41,7 +41,9 @@ def _chunks(contents: bytes) -> tuple[memoryview, memoryview]:
     raise _refusal("it lacks its format or its samples")
 
 
-def decode_wav(contents: bytes, desired_channels: int = -1, desired_samples: int = -1) -> DecodedWav:
+def decode_wav(
+    contents: bytes, desired_channels: int = -1, desired_samples: int = -1
+) -> DecodedWav:
     """The float32 `[samples, channels]` from -1 to 1 in a 16-bit PCM file, and their rate.
 
     Missing channels repeat the last, and missing samples are zeros. Any beyond those desired are

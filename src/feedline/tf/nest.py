@@ -1,6 +1,6 @@
 """`tf.nest`. Unlike `fl.nest`, it goes into lists."""
 
-from collections.abc import Callable, Mapping, MappingView
+from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
 from typing import Any
 
 from feedline.tf.core import structures
@@ -13,7 +13,11 @@ __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pa
 
 
 def _listed(structure: Any) -> Any:
-    return list(structure) if isinstance(structure, MappingView | range) else structure
+    return (
+        list(structure)
+        if isinstance(structure, KeysView | ValuesView | ItemsView | range)
+        else structure
+    )
 
 
 def _components(leaf: Any) -> list[Any]:

@@ -1,9 +1,8 @@
-"""Python's control flow on tensors. Eagerly it is plain Python, so that is what tracing must give."""
+"""Python's control flow on tensors. Tracing must give what plain Python gives eagerly."""
 
 import functools
 
 import numpy as np
-
 from support.tf_ops import array, case, rows
 
 BEYOND_TENSORFLOW = {"same_static_shapes": False}

@@ -1,7 +1,7 @@
 import numpy as np
+from support.tf_ops import array, case, rows
 
 import feedline as fl
-from support.tf_ops import array, case, rows
 
 FLAGS = rows(np.array(True), np.array(False), np.array(True))
 COUNTS = rows(np.int32(4), np.int32(0), np.int32(2))
@@ -103,7 +103,9 @@ CASES = [
     case(
         "while_loop-limit",
         lambda tf, n, x: tf.while_loop(
-            lambda i, d: i < 3, lambda i, d: [i + 1, {"x": d["x"] * 2}], [0, {"x": x}],
+            lambda i, d: i < 3,
+            lambda i, d: [i + 1, {"x": d["x"] * 2}],
+            [0, {"x": x}],
             maximum_iterations=n,
         ),
         COUNTS,
@@ -187,7 +189,9 @@ CASES = [
     case(
         "numpy_function",
         lambda tf, x, s: tf.numpy_function(
-            lambda x, s: (np.sort(x), np.asarray(s, object).item() + b"!", len(x)), [x, s], [tf.float32, tf.string, tf.int64]
+            lambda x, s: (np.sort(x), np.asarray(s, object).item() + b"!", np.int64(len(x))),
+            [x, s],
+            [tf.float32, tf.string, tf.int64],
         ),
         UNEVEN,
         array(dtype="string"),

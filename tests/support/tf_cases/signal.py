@@ -1,7 +1,7 @@
 import numpy as np
+from support.tf_ops import array, case, rows
 
 import feedline as fl
-from support.tf_ops import array, case, rows
 
 CLOSE = {"tolerance": 1e-4}
 SIZES = rows(np.int32(4), np.int32(7), np.int32(1))
@@ -51,7 +51,12 @@ CASES = [
     case("shifts", transforms("fftshift ifftshift"), array(3, 4), by_block=True),
     case("shifts-axes", transforms("fftshift ifftshift", -1), array(2, 5, dtype="int32")),
     *[
-        case(f"dct-{kind}-{n}-{norm}", transforms("dct idct", kind, n, -1, norm), array(2, 5), **CLOSE)
+        case(
+            f"dct-{kind}-{n}-{norm}",
+            transforms("dct idct", kind, n, -1, norm),
+            array(2, 5),
+            **CLOSE,
+        )
         for kind, n, norm in [
             (1, None, None),
             (2, 7, None),

@@ -14,7 +14,9 @@ def converted(function: Any) -> Any:
     return converted(function)
 
 
-def to_graph(entity: Any, recursive: bool = True, experimental_optional_features: Any = None) -> Any:
+def to_graph(
+    entity: Any, recursive: bool = True, experimental_optional_features: Any = None
+) -> Any:
     return converted(entity)
 
 

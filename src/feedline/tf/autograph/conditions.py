@@ -52,7 +52,7 @@ def traced_if(
 ) -> list[str]:
     """Records the blocks for false and true. The first `used` variables are read afterwards.
 
-    With `fills`, variables that only the true block sets get stand-ins, and are named in the result.
+    With `fills`, variables that only the true block sets get stand-ins. It returns their names.
     """
     before = get_state()
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from feedline.tf.autograph.conditions import Block, and_, if_stmt, is_unset, traced_if
 from feedline.tf.autograph.overloads import Items, as_items
-from feedline.tf.control.bodies import as_predicate, is_traced, joined, specs_in
+from feedline.tf.control.bodies import as_predicate, is_traced, joined
 from feedline.tf.control.branches import REQUIRE
 from feedline.tf.control.loops import traced_loop, widened
 from feedline.tf.core import tracing
@@ -13,7 +13,6 @@ from feedline.tf.core.conversion import convert_to_tensor
 from feedline.tf.core.graph import current_graph
 from feedline.tf.core.value import Value
 from feedline.tf.data import Dataset
-from feedline.tf.errors import OperatorNotAllowedInGraphError
 
 
 class _Variables(NamedTuple):
@@ -82,7 +81,7 @@ def while_stmt(
         body()
 
 
-def _over_items(items: Items, going: Block, body: Any, variables: _Variables, options: Any) -> None:
+def _over_items(items: Items, going: Any, body: Any, variables: _Variables, options: Any) -> None:
     index = convert_to_tensor(0)
 
     def load(state: Any) -> None:
@@ -95,8 +94,11 @@ def _over_items(items: Items, going: Block, body: Any, variables: _Variables, op
         body(items.at(index))
         index += 1
 
+    def test() -> Any:
+        return index < items.count if going is None else and_(lambda: index < items.count, going)
+
     counted = _Variables(lambda: (index, *variables.get()), load, ("index", *variables.names))
-    _staged(lambda: and_(lambda: index < items.count, going), step, counted, options)
+    _staged(test, step, counted, options)
 
 
 def _over_dataset(dataset: Any, going: Any, body: Any, variables: _Variables, options: Any) -> None:
@@ -133,7 +135,7 @@ def for_stmt(
     if current_graph() is not None and isinstance(iterable, Dataset):
         _over_dataset(iterable, going, body, variables, options)
     elif current_graph() is not None and (items := as_items(iterable)) is not None:
-        _over_items(items, going or (lambda: True), body, variables, options)
+        _over_items(items, going, body, variables, options)
     else:
         _over_python(iterable, going or (lambda: True), body)
 

@@ -118,5 +118,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 
 
 @_overload(print, _holds_traced)
-def _print(*values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False) -> None:
+def _print(
+    *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
+) -> None:
     control.print(*values, sep=sep, end=end, output_stream=file or sys.stdout)

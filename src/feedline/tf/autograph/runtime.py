@@ -18,7 +18,26 @@ from feedline.tf.control.bodies import is_traced
 from feedline.tf.control.branches import REQUIRE
 from feedline.tf.core.graph import current_graph
 
-__all__ = ["STD", "ConversionOptions", "Feature", "FunctionScope", "Undefined", "UndefinedReturnValue", "and_", "autograph_artifact", "converted_call", "for_stmt", "if_exp", "if_stmt", "ld", "ldu", "not_", "or_", "while_stmt", "with_function_scope",]
+__all__ = [
+    "STD",
+    "ConversionOptions",
+    "Feature",
+    "FunctionScope",
+    "Undefined",
+    "UndefinedReturnValue",
+    "and_",
+    "autograph_artifact",
+    "converted_call",
+    "for_stmt",
+    "if_exp",
+    "if_stmt",
+    "ld",
+    "ldu",
+    "not_",
+    "or_",
+    "while_stmt",
+    "with_function_scope",
+]
 
 
 class FunctionScope:

@@ -19,4 +19,27 @@ from feedline.tf.control.scanning import foldl, foldr, scan
 from feedline.tf.control.tensor_array import TensorArray
 from feedline.tf.control.variable import Variable
 
-__all__ = ["TensorArray", "Variable", "case", "cond", "control_dependencies", "device", "executing_eagerly", "foldl", "foldr", "function", "group", "init_scope", "map_fn", "name_scope", "no_op", "numpy_function", "print", "py_function", "scan", "switch_case", "vectorized_map", "while_loop",]
+__all__ = [
+    "TensorArray",
+    "Variable",
+    "case",
+    "cond",
+    "control_dependencies",
+    "device",
+    "executing_eagerly",
+    "foldl",
+    "foldr",
+    "function",
+    "group",
+    "init_scope",
+    "map_fn",
+    "name_scope",
+    "no_op",
+    "numpy_function",
+    "print",
+    "py_function",
+    "scan",
+    "switch_case",
+    "vectorized_map",
+    "while_loop",
+]

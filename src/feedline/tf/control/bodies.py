@@ -33,7 +33,7 @@ class Body:
         self.draws = self._graph.key is not None
 
     def compiled(self, outputs: Any) -> tuple[Program, list[Value]]:
-        """Its program, and what that takes after the arguments: captures, then a key if it draws."""
+        """Its program, and what that takes after the arguments: captures, then any key."""
         graph = self._graph
         slots = list(map(graph.slot_of, tracing.values_in(outputs)))
         inputs, extras = [*self._arguments, *graph.captures], list(graph.captures.values())
@@ -165,7 +165,9 @@ def settled(
         specs = specs_in(state)
 
         def step(function: Any, values: list[Any], state: Any = state) -> Any:
-            return run(function, tracing.with_values(state, values[len(more) :]), values[: len(more)])
+            return run(
+                function, tracing.with_values(state, values[len(more) :]), values[: len(more)]
+            )
 
         body = Body(function, [*more, *specs], step)
         state, (_, outputs) = joined([state, body.result], "a loop's variables")

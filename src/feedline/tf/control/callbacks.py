@@ -1,18 +1,16 @@
 """Ops that run Python for each element: `py_function` and `numpy_function`."""
 
 import functools
-import sys
 from typing import Any
 
 import numpy as np
 
 from feedline.tf.control.functions import executing_eagerly, init_scope
-from feedline.tf.core import dtypes, structures
-from feedline.tf.core.blocks import as_leaf
+from feedline.tf.core import dtypes
 from feedline.tf.core.conversion import DTypeError, as_value, convert_to_tensor
 from feedline.tf.core.op import Op
 from feedline.tf.core.specs import TypeSpec
-from feedline.tf.core.value import Value, value_of
+from feedline.tf.core.value import value_of
 from feedline.tf.errors import InvalidArgumentError
 from feedline.values.spec_types import TensorSpec
 
@@ -23,7 +21,9 @@ def _each(result: Any, specs: Any, op: str) -> Any:
     if not specs or op == "py_function":
         results = results[: len(specs)]  # TensorFlow drops any further ones.
     if len(results) != len(specs):
-        raise InvalidArgumentError(f"{op} returned {len(results)} values, but Tout has {len(specs)}")
+        raise InvalidArgumentError(
+            f"{op} returned {len(results)} values, but Tout has {len(specs)}"
+        )
     return zip(results, specs, strict=True)
 
 
@@ -41,7 +41,9 @@ def _call_with_tensors(*inputs: Any, function: Any, specs: Any) -> Any:
             try:
                 value = as_value(each, dtypes.dtype_of_spec(spec))
             except DTypeError as error:
-                raise InvalidArgumentError(f"py_function's result does not fit Tout: {error}") from None
+                raise InvalidArgumentError(
+                    f"py_function's result does not fit Tout: {error}"
+                ) from None
             found.append(_checked(value, spec, "py_function"))
     return found
 
@@ -72,7 +74,9 @@ def _declared(types: Any) -> tuple[Any, ...]:
     if types is None:
         return ()
     return tuple(
-        each.inner if isinstance(each, TypeSpec) else TensorSpec(None, dtypes.as_dtype(each).in_specs)
+        each.inner
+        if isinstance(each, TypeSpec)
+        else TensorSpec(None, dtypes.as_dtype(each).in_specs)
         for each in (types if isinstance(types, list | tuple) else [types])
     )
 
@@ -103,7 +107,7 @@ def _as_decorator(op: Any, func: Any, types: Any) -> Any:
     return decorate if func is None else decorate(func)
 
 
-def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: Any = None) -> Any:  # noqa: N803
+def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: Any = None) -> Any:
     if func is None or inp is None:
         return _as_decorator(py_function, func, Tout)
     inputs = map(as_value, inp)
@@ -114,12 +118,14 @@ def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: Any =
 def numpy_function(
     func: Any = None,
     inp: Any = None,
-    Tout: Any = None,  # noqa: N803
+    Tout: Any = None,
     stateful: bool = True,
     name: Any = None,
 ) -> Any:
     if func is None or inp is None:
         return _as_decorator(numpy_function, func, Tout)
     inputs = map(convert_to_tensor, inp)
-    results = _NUMPY_FUNCTION(*inputs, function=func, specs=_declared(Tout), is_eager=executing_eagerly())
+    results = _NUMPY_FUNCTION(
+        *inputs, function=func, specs=_declared(Tout), is_eager=executing_eagerly()
+    )
     return _returned(results, Tout)

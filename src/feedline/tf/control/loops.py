@@ -112,7 +112,9 @@ def traced_loop(test: Any, step: Any, state: Any, model: Any, limit: Any) -> Any
 
     body, model, outputs = settled(step, model, [], _stepped)
     specs = specs_in(model)
-    check = Body(test, specs, lambda f, values: as_predicate(f(*tracing.with_values(model, values))))
+    check = Body(
+        test, specs, lambda f, values: as_predicate(f(*tracing.with_values(model, values)))
+    )
     (first, of_test), (second, of_body) = check.compiled(check.result), body.compiled(outputs)
     limit = as_integers(-1 if limit is None else _not_negative(limit), "maximum_iterations")
     inputs = [limit, *tracing.values_in(state), *of_test, *of_body]

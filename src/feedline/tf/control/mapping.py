@@ -10,13 +10,12 @@ from feedline.tf.control import items
 from feedline.tf.control.bodies import Body, for_step, layout, nesting_op, outline
 from feedline.tf.core import dtypes, keys, structures, tracing
 from feedline.tf.core.api import api
-from feedline.tf.core.blocks import Shared, as_leaf, as_stacked, as_uneven, taken, uneven
+from feedline.tf.core.blocks import Shared, as_leaf, as_stacked, taken
 from feedline.tf.core.conversion import DTypeError, as_value
 from feedline.tf.core.graph import current_graph
 from feedline.tf.core.op import Op
 from feedline.tf.core.shapes import broadcast
 from feedline.tf.core.specs import TypeSpec, outer_specs
-from feedline.tf.core.value import value_of
 from feedline.values.arrays import Array
 from feedline.values.spec_types import RaggedTensorSpec, TensorSpec
 
@@ -47,11 +46,12 @@ def _map(*inputs: Any, programs: Any, specs: Any, size: int, draws: bool) -> Any
 def _map_by_block(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
     """The items of all the rows make one block."""
     size, (body,) = attributes["size"], attributes["programs"]
-    extras = [each if type(each) is Shared else as_stacked(each, count) for each in inputs[size:]]
+    extras: Any = [x if type(x) is Shared else as_stacked(x, count) for x in inputs[size:]]
     flat = items.laid_out(inputs[:size], count)
     if flat is None or any(type(spec) is not TensorSpec for spec in attributes["specs"]):
         return None
-    if any(type(e) is not Shared and (e is None or e.nbytes > _MOST_REPEATED_BYTES * count) for e in extras):
+    own = [each for each in extras if type(each) is not Shared]
+    if any(each is None or each.nbytes > _MOST_REPEATED_BYTES * count for each in own):
         return None
     values, splits = flat
     lengths, total = np.diff(splits), int(splits[-1])
@@ -122,7 +122,9 @@ def _mapped(fn: Any, elems: Any, signature: Any) -> Any:
         ends = [run(fn, values) for values in items.eager(inputs)]
         model, _, specs = ends[0]
         specs = [items.stacked_spec(spec, length) for spec in specs]
-        columns = zip(*[[as_leaf(each.data) for each in values] for _, values, _ in ends], strict=True)
+        columns = zip(
+            *[[as_leaf(each.data) for each in values] for _, values, _ in ends], strict=True
+        )
         pairs = zip(columns, specs, strict=True)
         results = [items.eager_stack(list(column), spec) for column, spec in pairs]
         return nest.pack_sequence_as(model, results)
@@ -130,7 +132,9 @@ def _mapped(fn: Any, elems: Any, signature: Any) -> Any:
     model, values, specs = body.result
     program, extras = body.compiled(values)
     specs = [items.stacked_spec(spec, length) for spec in specs]
-    results = _MAP(*inputs, *extras, programs=[program], specs=specs, size=len(inputs), draws=body.draws)
+    results = _MAP(
+        *inputs, *extras, programs=[program], specs=specs, size=len(inputs), draws=body.draws
+    )
     return nest.pack_sequence_as(model, results)
 
 
@@ -168,9 +172,12 @@ _BROADCAST = Op("vectorized_map", _broadcast, spec=_broadcast_specs)
 
 
 @api
-def vectorized_map(fn: Any, elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:
+def vectorized_map(
+    fn: Any, elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
+) -> Any:
     inputs = tracing.values_in(elems := tracing.as_values(elems))
-    if len(inputs) > 1 and all(type(v.spec) is TensorSpec and v.shape for v in inputs):
-        if len(counts := {each.shape[0] for each in inputs}) > 1 or None in counts:
-            inputs = _BROADCAST(*inputs)
+    counts = {each.shape[0] for each in inputs if each.spec.shape}
+    is_dense = all(type(each.spec) is TensorSpec and each.spec.shape for each in inputs)
+    if len(inputs) > 1 and is_dense and (len(counts) > 1 or None in counts):
+        inputs = _BROADCAST(*inputs)
     return _mapped(fn, tracing.with_values(elems, inputs), None)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.tf.control.functions import init_scope
 from feedline.tf.core import structures
 from feedline.tf.core.op import Op
 from feedline.tf.core.value import Value
@@ -27,11 +26,18 @@ def _shown(array: Any, edge: int, depth: int = 0) -> str:
         if isinstance(item, bytes):
             text = item.decode(errors="backslashreplace")
             return f'"{text}"' if depth else text
-        return f"{item:.{17 if array.itemsize == 8 else 9}g}" if isinstance(item, float) else str(+item)
+        return (
+            f"{item:.{17 if array.itemsize == 8 else 9}g}"
+            if isinstance(item, float)
+            else str(+item)
+        )
     count = len(array)
-    places = [*range(edge), None, *range(count - edge, count)] if 0 <= 2 * edge < count else range(count)
+    places = (
+        [*range(edge), None, *range(count - edge, count)] if 0 <= 2 * edge < count else range(count)
+    )
     gap = " " if array.ndim == 1 else "\n" * (array.ndim - 1) + " " * (depth + 1)
-    return f"[{gap.join('...' if i is None else _shown(array[i, ...], edge, depth + 1) for i in places)}]"
+    parts = ["..." if i is None else _shown(array[i, ...], edge, depth + 1) for i in places]
+    return f"[{gap.join(parts)}]"
 
 
 def _text(data: Any, edge: int) -> str:

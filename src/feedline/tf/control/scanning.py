@@ -17,7 +17,14 @@ from feedline.values.spec_types import TensorSpec
 
 
 def _scan(
-    *inputs: Any, programs: Any, specs: Any, size: int, draws: bool, reverse: bool, keeps: bool, skips: bool
+    *inputs: Any,
+    programs: Any,
+    specs: Any,
+    size: int,
+    draws: bool,
+    reverse: bool,
+    keeps: bool,
+    skips: bool,
 ) -> Any:
     """The inputs are `size` tensors of items, the first state, and the body's extra inputs.
 
@@ -45,7 +52,9 @@ def _scan_by_block(kernel: Any, count: int, inputs: Sequence[Any], attributes: A
     """Each step runs on the rows that are long enough for it."""
     (body,), specs, size = attributes["programs"], attributes["specs"], attributes["size"]
     kept = specs if attributes["keeps"] else ()
-    if not all(type(s) is TensorSpec and s.shape and size_of(s.shape[1:]) is not None for s in kept):
+    if not all(
+        type(s) is TensorSpec and s.shape and size_of(s.shape[1:]) is not None for s in kept
+    ):
         return None
     if count < 3 or (flat := items.laid_out(inputs[:size], count)) is None:
         return None
@@ -57,7 +66,11 @@ def _scan_by_block(kernel: Any, count: int, inputs: Sequence[Any], attributes: A
         if step in ends:
             ended, rest = np.flatnonzero(lengths == step), np.flatnonzero(lengths > step)
             pieces.append((places[ended], [taken(each, ended) for each in live[:width]]))
-            live, lengths, places = [taken(each, rest) for each in live], lengths[rest], places[rest]
+            live, lengths, places = (
+                [taken(each, rest) for each in live],
+                lengths[rest],
+                places[rest],
+            )
         here = splits[places + 1] - 1 - step if attributes["reverse"] else splits[places] + step
         if step or not attributes["skips"]:
             row = [items.column(each[here]) for each in values]
@@ -95,15 +108,27 @@ def _accumulated(fn: Any, elems: Any, initializer: Any, reverse: bool, keeps: bo
         if not keeps:
             return state
         results = [
-            items.eager_stack([as_leaf(v.data) for v in each], items.stacked_spec(each[0].spec, length))
-            for each in zip(*map(tracing.values_in, states[::-1] if reverse else states), strict=True)
+            items.eager_stack(
+                [as_leaf(v.data) for v in each], items.stacked_spec(each[0].spec, length)
+            )
+            for each in zip(
+                *map(tracing.values_in, states[::-1] if reverse else states), strict=True
+            )
         ]
         return tracing.with_values(state, results)
     body, model, outputs = settled(fn, state, [items.item_spec(v.spec) for v in inputs], run)
     program, extras = body.compiled(outputs)
     specs = [items.stacked_spec(spec, length) if keeps else spec for spec in specs_in(model)]
-    how = {"size": len(inputs), "draws": body.draws, "reverse": reverse, "keeps": keeps, "skips": skips}
-    results = _SCAN(*inputs, *tracing.values_in(state), *extras, programs=[program], specs=specs, **how)
+    how = {
+        "size": len(inputs),
+        "draws": body.draws,
+        "reverse": reverse,
+        "keeps": keeps,
+        "skips": skips,
+    }
+    results = _SCAN(
+        *inputs, *tracing.values_in(state), *extras, programs=[program], specs=specs, **how
+    )
     return tracing.with_values(model, results)
 
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from feedline.values.spec_types import Shape, fits
 
 
 def _slots(flow: Any) -> Slots:
-    return flow if type(flow) is Slots else flow[()]  # type: ignore[no-any-return]
+    return flow if type(flow) is Slots else flow[()]
 
 
 def _new(size: Any) -> Slots:
@@ -67,7 +66,9 @@ def _read_all(slots: Slots, indices: Iterable[int], dtype: DType, shape: Shape) 
     blank = None
     for index in indices:
         if not 0 <= index < slots.size:
-            raise IndexError(f"index {index} is out of range for a TensorArray of size {slots.size}")
+            raise IndexError(
+                f"index {index} is out of range for a TensorArray of size {slots.size}"
+            )
         if (value := slots.get(index)) is None:
             if blank is None:
                 for other in () if size_of(shape) is not None else slots.values().values():
@@ -109,7 +110,9 @@ def _reading(name: str, kernel: Any, shape: Any) -> Op:
     return Op(f"TensorArray{name}", kernel, shape=shape, dtype=lambda *_, dtype, shape: dtype)
 
 
-def _gathered_shape(flow: Value, indices: Value | None = None, *, dtype: DType, shape: Shape) -> Any:
+def _gathered_shape(
+    flow: Value, indices: Value | None = None, *, dtype: DType, shape: Shape
+) -> Any:
     return None if shape is None else (None if indices is None else indices.shape[0], *shape)
 
 
@@ -166,8 +169,8 @@ class TensorArray(Composite):
         if not isinstance(other, TensorArray) or other.dtype is not self.dtype:
             raise TypeError(f"{self!r} and {other!r} must have one type")
         either = self._with_parts([self.flow])
-        shapes = [each for each in (self._shape, other._shape) if each is not None] or [None]
-        either._shape = common(shapes[0], shapes[-1])
+        shapes = [each for each in (self._shape, other._shape) if each is not None]
+        either._shape = common(shapes[0], shapes[-1]) if shapes else None
         either._size = self._size if self._size == other._size else None
         return either
 
@@ -200,7 +203,9 @@ class TensorArray(Composite):
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> Self:
         value, lengths = convert_to_tensor(value, self.dtype), as_integers(lengths, "lengths")
-        changed = self._changed(_SPLIT(value, lengths), ([None] + value.shape[1:]).sizes)
+        changed = self._changed(
+            _SPLIT(value, lengths), value.spec.shape and (None, *value.dims[1:])
+        )
         changed._size = None if self.dynamic_size else lengths.shape[0]
         return changed
 

@@ -58,7 +58,7 @@ def _real_shape(x: Value, lengths: Value | None = None, **how: Any) -> Any:
 
 
 def on_last_axes(least: Any = 1) -> Any:
-    """The batch rule of a kernel whose first input needs `least` axes, or `rank` if it takes that."""
+    """The batch rule of a kernel whose first input needs `least` axes, or else its `rank`."""
 
     def rule(kernel: Any, count: int, inputs: Any, attributes: Any) -> Any:
         def call(x: Any, *others: Any, **attributes: Any) -> Any:

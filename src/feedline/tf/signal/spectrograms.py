@@ -1,5 +1,6 @@
 """Signals as frames and spectrograms, and back."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from feedline.audio import spectra
 from feedline.tf import arrays
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
-from feedline.tf.core.blocks import elementwise, stacked
-from feedline.tf.core.conversion import as_integers, convert_to_tensor, require_kind, static
+from feedline.tf.core.blocks import stacked
+from feedline.tf.core.conversion import as_integers, convert_to_tensor, static
 from feedline.tf.core.op import Op, known_sizes
 from feedline.tf.core.shapes import axis_in
 from feedline.tf.core.value import Value
@@ -18,13 +19,17 @@ from feedline.tf.signal.fourier import dct, irfft, on_last_axes, rfft
 from feedline.tf.signal.windows import hann_window
 
 
-def _frame(x: Any, length: Any, step: Any, fill: Any, pad_end: bool, axis: int, leading: int = 0) -> Any:
+def _frame(
+    x: Any, length: Any, step: Any, fill: Any, pad_end: bool, axis: int, leading: int = 0
+) -> Any:
     axis = axis_in(axis, x.ndim - leading) + leading
     frames = spectra.frames(np.moveaxis(x, axis, -1), length.item(), step.item(), pad_end, fill)
     return np.moveaxis(frames, (-2, -1), (axis, axis + 1))
 
 
-def _framed_shape(x: Value, length: Value, step: Value, fill: Value, pad_end: bool, axis: int) -> Any:
+def _framed_shape(
+    x: Value, length: Value, step: Value, fill: Value, pad_end: bool, axis: int
+) -> Any:
     axis = axis_in(axis, len(x.dims))
     sizes: Any = x.dims[axis], *known_sizes(length), *known_sizes(step)
     count = None if None in sizes else spectra.frame_count(sizes[0], sizes[1], sizes[2], pad_end)
@@ -35,7 +40,7 @@ _FRAME = Op(
     "frame",
     _frame,
     shape=_framed_shape,
-    batch=stacked(lambda *inputs, **how: _frame(*inputs, **how, leading=1), 1),
+    batch=stacked(functools.partial(_frame, leading=1), 1),
 )
 
 
@@ -86,7 +91,11 @@ _POWER_OF_TWO = Op("fft_length", lambda length: spectra.enclosing_power_of_two(l
 
 
 def _fft_length(fft_length: Any, frame_length: Any) -> Any:
-    return [_POWER_OF_TWO(as_integers(frame_length, "frame_length")) if fft_length is None else fft_length]
+    return [
+        _POWER_OF_TWO(as_integers(frame_length, "frame_length"))
+        if fft_length is None
+        else fft_length
+    ]
 
 
 @api
@@ -151,11 +160,14 @@ def inverse_stft_window_fn(frame_step: Any, forward_window_fn: Any = hann_window
     return window_fn
 
 
+def _mel_weights(*numbers: Any, dtype: dtypes.DType) -> Any:
+    mels, bins, rate, lower, upper = (each.item() for each in numbers)
+    return spectra.linear_to_mel_weight_matrix(mels, bins, rate, lower, upper, dtype.storage)
+
+
 _MEL_WEIGHTS = Op(
     "linear_to_mel_weight_matrix",
-    lambda *numbers, dtype: spectra.linear_to_mel_weight_matrix(
-        *[each.item() for each in numbers], dtype=dtype.storage
-    ),
+    _mel_weights,
     shape=lambda mels, bins, *_, dtype: (*known_sizes(bins), *known_sizes(mels)),
     dtype=lambda *_, dtype: dtype,
 )
