@@ -28,7 +28,7 @@ def test_packed_records_are_parsed_as_they_are():
 
 
 def test_a_parse_error_keeps_its_message():
-    with pytest.raises(tf.errors.InvalidArgumentError, match="Feature 'm'.*The record has 'n'"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Feature 'm'.*The record has 'n'"):
         tf.io.parse_single_example(RECORDS[0], {"m": FEATURES["n"]})
 
 

@@ -6,7 +6,13 @@ from feedline.strings.hashing import to_hash_bucket, to_hash_bucket_fast, to_has
 from feedline.strings.joining import join, reduce_join, unsorted_segment_join
 from feedline.strings.regex import regex_full_match, regex_replace
 from feedline.strings.splitting import bytes_split, split
-from feedline.strings.unicode import unicode_decode, unicode_encode, unicode_offsets, unicode_split, unicode_transcode
+from feedline.strings.unicode import (
+    unicode_decode,
+    unicode_encode,
+    unicode_offsets,
+    unicode_split,
+    unicode_transcode,
+)
 from feedline.strings.vocabulary import Vocabulary
 from feedline.strings.windows import ngrams, substr
 

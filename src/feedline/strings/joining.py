@@ -54,7 +54,7 @@ def reduce_join(
 def unsorted_segment_join(
     inputs: Any, segment_ids: Any, num_segments: int, separator: bytes | str = b""
 ) -> Any:
-    """Joins, in order, the entries that have the same id. Their axes give way to one of segments."""
+    """Joins the entries that have the same id, in order. One axis of segments replaces the ids'."""
     strings, ids = as_strings(inputs), integers(segment_ids, "segment_ids")
     if strings.shape[: ids.ndim] != ids.shape:
         raise ValueError(f"The shape {strings.shape} does not start with the ids' {ids.shape}")

@@ -76,7 +76,9 @@ class _Reader:
 
     def repeated(self, part: _Part, repeat: re.Match[str]) -> _Part:
         sign, least, most, lazy = repeat.groups()
-        if max(int(least or 0), int(most or 0)) > _MOST_REPEATS or (most and int(most) < int(least)):
+        if max(int(least or 0), int(most or 0)) > _MOST_REPEATS or (
+            most and int(most) < int(least)
+        ):
             self.refuse(f"{sign} is not a possible count")
         if part.may_be_empty and sign != "?":
             self.refuse(f"feedline cannot repeat with {sign} what may match the empty string")
@@ -156,7 +158,9 @@ class _Reader:
         if octal := self.take(r"\\(0[0-7]{0,2}|[1-7][0-7]{1,2})"):
             return int(octal[1], 8)
         digits = self.take(r"\\x(?:([0-9a-fA-F]{2})|\{([0-9a-fA-F]+)\})")
-        if digits and (point := int(digits[1] or digits[2], 16)) <= sets.LAST:
-            return point
-        rest = self.pattern[self.at : self.at + 2]
-        self.refuse(f"the escape {rest} is not supported" if rest else "a [ is never closed")
+        if not digits:
+            rest = self.pattern[self.at : self.at + 2]
+            self.refuse(f"the escape {rest} is not supported" if rest else "a [ is never closed")
+        if (point := int(digits[1] or digits[2], 16)) > sets.LAST:
+            self.refuse(f"{digits[0]} is no character")
+        return point

@@ -26,7 +26,7 @@ def regex_full_match(input: Any, pattern: bytes | str) -> Any:
 def regex_replace(
     input: Any, pattern: bytes | str, rewrite: bytes | str, replace_global: bool = True
 ) -> Any:
-    r"""Replaces every match, or the first. In `rewrite`, `\1` to `\9` are groups and `\0` is all."""
+    r"""Replaces every match, or the first. In `rewrite`, `\1` to `\9` are groups, `\0` is all."""
     regex = translated(as_bytes(pattern))
     replace = _replacer(regex, _template(as_bytes(rewrite), regex.compiled.groups), replace_global)
     return edit_strings(lambda text: replace(text.decode(*_CODEC)).encode(*_CODEC), input)

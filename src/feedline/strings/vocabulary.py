@@ -13,7 +13,14 @@ from feedline.strings.arrays import as_strings
 from feedline.strings.formatting import as_string
 from feedline.strings.hashing import to_hash_bucket_fast
 from feedline.strings.splitting import packed_split, split, split_with
-from feedline.values.arrays import Array, as_bytes, bytes_array, integers, splits_from_lengths, to_array
+from feedline.values.arrays import (
+    Array,
+    as_bytes,
+    bytes_array,
+    integers,
+    splits_from_lengths,
+    to_array,
+)
 from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -42,7 +49,9 @@ class Vocabulary:
         if operator.index(num_oov_buckets) < 0:
             raise ValueError(f"num_oov_buckets must not be negative, but is {num_oov_buckets}")
         self._has_integers = array.dtype.kind in "iu"
-        self._words = array.astype(np.int64) if self._has_integers else as_strings(array).astype(object)
+        self._words = (
+            array.astype(np.int64) if self._has_integers else as_strings(array).astype(object)
+        )
         self._settings = operator.index(default_value), operator.index(num_oov_buckets)
         # With its prefetching, this index is several times faster than a dict.
         self._index = native.KeyIndex(not self._has_integers, int.from_bytes(os.urandom(8), "big"))

@@ -61,7 +61,7 @@ def ngrams(
     """Joins each run of `ngram_width` strings along the last axis, for one width after another.
 
     `pad_values`, one string or a left and a right one, go at the ends: one fewer than the width, or
-    at most `padding_width`. With `preserve_short_sequences`, a row too short for any is joined whole.
+    at most `padding_width`. With `preserve_short_sequences`, a shorter row is joined whole.
     """
     widths: list[int] = np.ravel(ngram_width).tolist()
     if min(widths, default=0) < 1 or (padding_width is not None and padding_width < 1):

@@ -34,7 +34,12 @@ def _constant(value: Any, dtype: Any, role: str) -> Array:
 
 class KeyValueTensorInitializer:
     def __init__(
-        self, keys: Any, values: Any, key_dtype: Any = None, value_dtype: Any = None, name: Any = None
+        self,
+        keys: Any,
+        values: Any,
+        key_dtype: Any = None,
+        value_dtype: Any = None,
+        name: Any = None,
     ) -> None:
         self._keys = _constant(keys, key_dtype, "a table's keys")
         self._values = _constant(values, value_dtype, "a table's values")

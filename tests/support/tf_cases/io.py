@@ -1,9 +1,9 @@
 import gzip
 
 import numpy as np
+from support.tf_ops import array, case, rows
 
 import feedline as fl
-from support.tf_ops import array, case, rows
 
 
 def texts(*items):
@@ -117,6 +117,12 @@ CASES = [
         for name, x in one_and_many(sequence).items()
         for kind in (None, "VarLenFeature", "RaggedFeature")
     ],
+    case(
+        "json",
+        lambda tf, x: tf.io.parse_example(tf.io.decode_json_example(x), varying(tf)),
+        rows(b'{"features": {"feature": {"label": {"int64List": {"value": ["7"]}}}}}'),
+    ),
+    case("not-json", lambda tf, x: tf.io.decode_json_example(x), rows(b"{"), fails=True),
     case("raw-alike", raw, rows(b"\1\0\0\1", b"\0\1\1\0"), by_block=True),
     case("raw-uneven", raw, rows(b"\1\0\0\1", b"", b"\0\1\1\0" * 2)),
     case("raw-empty", raw, rows(b"")),

@@ -1,7 +1,7 @@
 import numpy as np
+from support.tf_ops import array, case, rows
 
 import feedline as fl
-from support.tf_ops import array, case, rows
 
 
 def texts(*items):

@@ -23,6 +23,7 @@ from feedline.tf.io.features import (
 )
 from feedline.tf.io.files import TFRecordWriter, matching_files, read_file, write_file
 from feedline.tf.io.parsing import (
+    decode_json_example,
     parse_example,
     parse_sequence_example,
     parse_single_example,
@@ -54,6 +55,7 @@ __all__ = [
     "decode_base64",
     "decode_compressed",
     "decode_csv",
+    "decode_json_example",
     "decode_raw",
     "encode_base64",
     "gfile",

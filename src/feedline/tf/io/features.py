@@ -83,7 +83,9 @@ def _own(feature: Any) -> Any:
     for kind, make in _OWN.items():
         if isinstance(feature, kind):
             fields = feature._asdict().items()  # type: ignore[attr-defined]
-            return make(*[_FIELDS[name](each) if name in _FIELDS else each for name, each in fields])
+            return make(
+                *[_FIELDS[name](each) if name in _FIELDS else each for name, each in fields]
+            )
     return feature
 
 
@@ -91,7 +93,8 @@ def _place(entry: tuple[str, Any]) -> tuple[int, str]:
     name, feature = entry
     if isinstance(feature, own.RaggedFeature):
         return 2 if feature.value_key in (None, name) else 3, name
-    return {own.VarLenFeature: 0, own.SparseFeature: 3}.get(type(feature), 1), name
+    places: dict[type, int] = {own.VarLenFeature: 0, own.SparseFeature: 3}
+    return places.get(type(feature), 1), name
 
 
 def own_features(features: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from functools import partial
 from typing import Any
 
 from feedline import io
@@ -70,7 +71,7 @@ class TFRecordWriter(io.TFRecordWriter):
     def __init__(self, path: Any, options: Any = None) -> None:
         super().__init__(gfile.plain(path), options)
         self._rescue.detach()
-        self._rescue = weakref.finalize(self, _complete, self._output, os.getpid())
+        self._rescue = weakref.finalize(self, partial(_complete, self._output), os.getpid())
 
     def write(self, record: Any) -> None:
         super().write(record if type(record) is bytes else gfile.plain(record))

@@ -7,9 +7,11 @@ import numpy as np
 
 from feedline.io.examples import ExampleParser, FixedLenFeature, SequenceExampleParser
 from feedline.io.examples.parsing import parser_for, sequence_parser_for
+from feedline.io.examples.protos import message_classes
+from feedline.strings.arrays import edit_strings
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
-from feedline.tf.core.blocks import as_leaf
+from feedline.tf.core.blocks import as_leaf, elementwise
 from feedline.tf.core.conversion import convert_to_tensor
 from feedline.tf.core.op import Op
 from feedline.tf.core.value import Value
@@ -81,6 +83,24 @@ _PARSE_ONE_SEQUENCE = Op(
     batch=lambda kernel, count, inputs, attributes: attributes["parser"]._parse_columns(inputs[0]),
 )
 _PARSE_SEQUENCES = Op("parse_sequence_example", _parse_sequences, spec=_result_specs)
+
+
+def _from_json(text: bytes) -> bytes:
+    from google.protobuf import json_format
+
+    try:
+        example = json_format.Parse(text, message_classes()["Example"]())
+    except json_format.ParseError as error:
+        raise ValueError(str(error)) from None
+    return bytes(example.SerializeToString(deterministic=True))
+
+
+_FROM_JSON = Op("decode_json_example", lambda x: edit_strings(_from_json, x), batch=elementwise)
+
+
+@api
+def decode_json_example(json_examples: Any) -> Any:
+    return _FROM_JSON(convert_to_tensor(json_examples, dtypes.string))
 
 
 def _one_record(serialized: Any) -> Value:
