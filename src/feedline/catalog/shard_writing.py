@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     folder: str
     file_format: str
     max_bytes: int | None
-    index: bool = False
+    has_index: bool = False
     """Whether a TFRecord shard gets its offset index. The other formats hold their own."""
     sharding: Sharding = DEFAULT_SHARDING
 
@@ -52,7 +52,7 @@ def write_shards(
         return len(sizes) - 1
 
     shards, write = [], WRITERS[layout.file_format]
-    if layout.index and write is _write_tfrecord:
+    if layout.has_index and write is _write_tfrecord:
         write = partial(_write_tfrecord, index=True)
     for index, members in itertools.groupby(records, shard_of):
         name = f"{prefix}.{index}"

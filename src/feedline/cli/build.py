@@ -4,6 +4,7 @@ import importlib
 import inspect
 import json
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,14 @@ from feedline.cli.ending import CommandError, explain
 from feedline.cli.output import say
 from feedline.errors import FeedlineError
 from feedline.wording import counted
+
+_STAND_IN = """
+import sys
+import feedline.tf
+del sys.modules[__name__]
+feedline.tf.install()
+__import__(__name__)
+"""
 
 
 def _option(name: str, help: str, **settings: Any) -> Any:
@@ -66,7 +75,7 @@ def build(
         num_shards=num_shards,
         index=index,
     )
-    with _naming_the_line(script.parent):
+    with _installed_in_children(), _naming_the_line(script.parent):
         cls = _builder_class(_imported(script), tfds.core.DatasetBuilder)
         for each in _configs(cls, config):
             arguments = {"file_format": file_format} if file_format else {}
@@ -129,8 +138,18 @@ def _configs(cls: Any, given: str | None) -> list[Any]:
 
 
 @contextmanager
+def _installed_in_children() -> Iterator[None]:
+    """A process that the script spawns gets this one's `sys.path`, but not what is installed."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in "tensorflow", "tensorflow_datasets":
+            Path(folder, f"{name}.py").write_text(_STAND_IN)
+        sys.path.insert(0, folder)
+        yield
+
+
+@contextmanager
 def _naming_the_line(folder: Path) -> Iterator[None]:
-    """A command shows these errors without a traceback, so it says where in the script they came."""
+    """These errors are shown without a traceback, so they get their place in the script."""
     try:
         yield
     except (FeedlineError, OSError, ValueError, ImportError) as error:

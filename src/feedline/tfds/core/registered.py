@@ -17,7 +17,7 @@ class DatasetNotFoundError(ValueError):
     """No builder class has the name, and no data folder holds such a dataset."""
 
 
-class RegisteredDataset(abc.ABC):  # noqa: B024
+class RegisteredDataset(abc.ABC):
     """A class of a name that is taken replaces the earlier one, as a notebook needs."""
 
     name: str

@@ -37,7 +37,7 @@ def name_shards(
         raise ValueError(f"the split {template.split!r} has no examples")
     for shard, path in zip(shards, template.sharded_filepaths(len(shards)), strict=True):
         gfile.rename(written := gfile.join(layout.folder, shard.name), path)
-        if layout.index:
+        if layout.has_index:
             move_index(written, str(path))
     return [shard.length for shard in shards], sum(shard.num_bytes for shard in shards)
 

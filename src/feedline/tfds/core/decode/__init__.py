@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline import tf
+from feedline.tfds.core.decode.calling import called
 from feedline.tfds.missing import refusing
 from feedline.values import nest
 
@@ -68,7 +69,7 @@ class DecoderFn(Decoder):
         return super().dtype if self._output_dtype is None else self._output_dtype
 
     def decode_example(self, serialized_example: Any) -> Any:
-        return self._function(serialized_example, self.feature, *self._args, **self._kwargs)
+        return called(self._function, serialized_example, self.feature, *self._args, **self._kwargs)
 
 
 def make_decoder(

@@ -1,4 +1,4 @@
-"""`FeatureConnector`, which holds one of feedline's connectors or, if it is a user's, poses as one."""
+"""`FeatureConnector`. It holds one of feedline's connectors or, if it is a user's, poses as one."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -7,13 +7,19 @@ from feedline import features, tf
 from feedline.features import Documentation, json_form
 from feedline.features.connector import Doc
 from feedline.features.decoding import is_library_code
-from feedline.tf.core.specs import outer_specs
 from feedline.tfds.core.features import ops
 from feedline.tfds.core.features.tensor_info import TensorInfo, inner_infos, outer_infos
 from feedline.values import nest
 
+
+class _OwnConnectors(dict[str, Any]):
+    def __reduce__(self) -> str:
+        """An info holds it, and is pickled. Each process has the classes that it imported."""
+        return "OWN_CONNECTORS"
+
+
 _WRAPPERS: dict[type, type["FeatureConnector"]] = {}
-OWN_CONNECTORS: dict[str, Any] = {}
+OWN_CONNECTORS = _OwnConnectors()
 """For feedline's `connectors=`: users' classes, by the names that features.json has for them."""
 
 
@@ -66,8 +72,6 @@ class FeatureConnector:
         )
 
     def get_tensor_spec(self) -> Any:
-        if is_library_code(self, "get_tensor_info"):
-            return outer_specs(self._inner.get_tensor_spec())
         return nest.map_structure(TensorInfo.to_tensor_spec, self.get_tensor_info())
 
     @property
@@ -151,8 +155,10 @@ class FeatureConnector:
         if not isinstance(info, TensorInfo):
             return f"{type(self).__name__}({info})"
         has_classes = isinstance(self._inner, features.ClassLabel | features.LabeledImage)
-        classes = f", num_classes={self.num_classes}" if has_classes else ""
-        return f"{type(self).__name__}(shape={info.shape}, dtype={info.dtype.name}{classes})"
+        more = f", num_classes={self.num_classes}" if has_classes else ""
+        if self.doc.desc and not has_classes and not isinstance(self._inner, features.Text):
+            more = f", description={self.doc.desc}"
+        return f"{type(self).__name__}(shape={info.shape}, dtype={info.dtype.name}{more})"
 
 
 class _Own(features.FeatureConnector):

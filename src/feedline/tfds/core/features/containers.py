@@ -9,7 +9,9 @@ from feedline import features, tf
 from feedline.features.connector import Doc
 from feedline.features.decoding import is_library_code
 from feedline.features.places import subject
+from feedline.tf.core.specs import DatasetSpec
 from feedline.tfds.core.decode import Decoder, PartialDecoding, SkipDecoding
+from feedline.tfds.core.decode.calling import called
 from feedline.tfds.core.features import ops
 from feedline.tfds.core.features.connector import FeatureConnector, Leaf, connector_of, wrapped
 from feedline.tfds.core.features.leaves import Tensor
@@ -116,6 +118,9 @@ class Sequence(Container, wraps=features.Sequence):
 
 
 class Dataset(Sequence, wraps=features.Dataset):
+    def get_tensor_spec(self) -> Any:
+        return DatasetSpec(self.feature.get_tensor_spec())
+
     def _decode_parts(self, stored: Any, decoders: Any, depth: int) -> Any:
         items = tf.data.Dataset.from_tensor_slices(stored)
         return items.map(lambda item: decoded(self.feature, item, decoders, depth))
@@ -168,4 +173,4 @@ def decoded(feature: Any, stored: Any, decoders: Any, depth: int) -> Any:
     else:
         worker = feature
     methods = worker.decode_example, worker.decode_batch_example, worker.decode_ragged_example
-    return methods[min(depth, 2)](stored)
+    return called(methods[min(depth, 2)], stored)
