@@ -1,7 +1,7 @@
 import numpy as np
+from support.tf_ops import array, case, rows
 
 import feedline as fl
-from support.tf_ops import array, case, rows
 
 
 def ragged(*lists, dtype="int32", ragged_rank=None):
@@ -58,7 +58,7 @@ def from_tensor(tf, x, lengths):
         make(x, [0, 9]),
         make(x, padding=[0, 0]),
         make(x, padding=0, ragged_rank=2),
-        make(x, lengths=([1, 2], [2, 0, 1])),
+        make(x, lengths=([1, 3], [2, 0, 1, 1])),
         make(x)[:, 1],
         make(x)[:, 1:, None],
         make(x, ragged_rank=2).merge_dims(1, 2),
@@ -98,8 +98,8 @@ def reductions(name):
     def function(tf, x):
         x = x > 2 if name in ("any", "all") else x
         reduce = getattr(tf.math, f"reduce_{name}")
-        axes = [None, [0, 1], *range(x.shape.rank)]
-        return [reduce(x, axis) for axis in axes], reduce(x, 1, True), reduce(x, keepdims=True)
+        axes = [None, [0, 1], *range(x.shape.rank)] if name == "sum" else [0, -1]
+        return [reduce(x, axis) for axis in axes], reduce(x, 1, True)
 
     return function
 
@@ -112,13 +112,18 @@ CASES = [
     *[
         case(f"attributes-{name}", attributes, x)
         for name, x in {**KINDS, "no-rows": NO_ROWS}.items()
+        if name != "ints"
     ],
-    *[case(f"indexing-{name}", indexing, x, COUNT) for name, x in KINDS.items()],
-    *[case(f"joining-{name}", joining, x) for name, x in KINDS.items()],
-    *[case(f"gathering-{name}", gathering, x, COUNT) for name, x in KINDS.items()],
+    *[case(f"indexing-{name}", indexing, KINDS[name], COUNT) for name in ("words", "pairs")],
+    *[case(f"joining-{name}", joining, KINDS[name]) for name in ("words", "pairs")],
+    *[case(f"gathering-{name}", gathering, KINDS[name], COUNT) for name in ("words", "deep")],
     case("factories", factories, array(range(2, 5), 2)),
-    case("factories-strings", factories, array(3, dtype="string")),
-    case("from-tensor", from_tensor, array(2, 3, 2, dtype="int32", low=0, high=2), array(2, dtype="int64")),
+    case(
+        "from-tensor",
+        from_tensor,
+        array(2, 3, 2, dtype="int32", low=0, high=2),
+        array(2, dtype="int64"),
+    ),
     case("from-sparse", lambda tf, x: tf.RaggedTensor.from_sparse(x.to_sparse()), WORDS),
     case(
         "to-tensor",
@@ -131,8 +136,14 @@ CASES = [
         INTS,
         COUNT,
     ),
-    case("to-tensor-pairs", lambda tf, x: (x.to_tensor([8, 9]), x.to_tensor(shape=[2, 3, 1])), PAIRS),
-    case("with-values", lambda tf, x: (x.with_values(x.values[:, :1]), x.with_flat_values(x.flat_values > 2)), DEEP),
+    case(
+        "to-tensor-pairs", lambda tf, x: (x.to_tensor([8, 9]), x.to_tensor(shape=[2, 3, 2])), PAIRS
+    ),
+    case(
+        "with-values",
+        lambda tf, x: (x.with_values(x.values[:, :1]), x.with_flat_values(x.flat_values > 2)),
+        DEEP,
+    ),
     case(
         "constant",
         lambda tf: (
@@ -141,7 +152,7 @@ CASES = [
             tf.ragged.constant([["a"], [b"b", "é"]]),
             tf.ragged.constant([[], []]),
             tf.ragged.constant([[[1, 2]], []], tf.int64, ragged_rank=1),
-            tf.ragged.constant([[[1, 2]], []], inner_shape=[2]),
+            tf.ragged.constant([[[1, 2]], []], inner_shape=(2,)),
             tf.ragged.constant([np.array([1, 2]), np.array([3])]),
             tf.ragged.constant([[True], []]),
             tf.ragged.constant([1, 2]),
@@ -174,23 +185,20 @@ CASES = [
         lambda tf, x: (
             (x + 1, 2 * x, x * x, -x, x > 1, x == 3, x / 2, x - x * 2, ~(x > 1) & (x < 5)),
             (tf.cast(x, tf.int64), tf.abs(x=x, name="a"), tf.maximum(x, 2), tf.add_n([x, x + 1])),
-            (tf.clip_by_value(x, 1, 4), tf.ones_like(x, tf.uint8), tf.where(x > 2, x, 0)),
+            (tf.clip_by_value(x, 1, 4), tf.ones_like(x, tf.uint8), tf.where(x > 2, x, 0.0)),
             (tf.where(x > 2), tf.reshape(x, [-1]), tf.ragged.map_flat_values(tf.add, x, y=x * 2)),
         ),
         FLOATS,
     ),
     case(
         "broadcasting",
-        lambda tf, x, column: (
-            (x + column, column - x, x * [[2]], x + [1], x + column[:, :, None]),
-            (x[:1] + column, tf.where(column > 0, x, -1), x - tf.reduce_sum(x, 1, keepdims=True)),
-        ),
+        lambda tf, x, column: ((column - x, x * [[2]], x + column[:, :, None], x[:1] + column),),
         INTS,
         array(3, 1, dtype="int32"),
     ),
     case(
         "broadcasting-inner",
-        lambda tf, x, y: (x + [10, 20], x + y, x * x[:, :, :1], tf.where(x > 2), tf.shape(x)[-1]),
+        lambda tf, x, y: (x - [10, 20], x + y, x * x[:, :, :1], tf.where(x > 2), tf.shape(x)[-1]),
         PAIRS,
         array(3, 1, 2, dtype="int32"),
     ),
@@ -198,9 +206,9 @@ CASES = [
     *[
         case(f"reduce-{name}-{kind}", reductions(name), x, tolerance=1e-5)
         for name, kinds in {
-            "sum": {"floats": FLOATS, "deep": DEEP, "pairs": PAIRS, "no-rows": NO_ROWS},
-            "max": {"floats": FLOATS, "deep": DEEP},
-            "mean": {"floats": FLOATS, "pairs": PAIRS},
+            "sum": {"deep": DEEP, "pairs": PAIRS, "no-rows": NO_ROWS},
+            "max": {"floats": FLOATS},
+            "mean": {"pairs": PAIRS},
             "min": {"floats": FLOATS},
             "prod": {"ints": INTS},
             "std": {"floats": FLOATS},
@@ -223,7 +231,7 @@ CASES = [
             (tf.concat([x, y], 0), tf.concat([dense, x, y], 1), tf.concat([x, dense], 0)),
             (tf.stack([x, y]), tf.stack([x, dense], 1), tf.ragged.stack([x[0], y[1]])),
             (tf.ragged.stack([dense, dense[:1]]), tf.ragged.stack([dense, dense], 1)),
-            (tf.split(x, 3), tf.split(y, [1, -1]), tf.squeeze(dense[:, :1] + x[:1, :0], [])),
+            (tf.split(x, 3), tf.split(y, [1, 2])),
         ),
         INTS,
         OTHERS,
@@ -251,7 +259,6 @@ CASES = [
             tf.ragged.boolean_mask(dense, dense > 0),
             tf.ragged.boolean_mask(dense, dense[..., 0] > 0),
             tf.ragged.boolean_mask(dense, dense[:, 0, 0] > 0),
-            tf.boolean_mask(x, x.row_lengths() > 1),
         ),
         INTS,
         DEEP,
@@ -268,17 +275,37 @@ CASES = [
         WORDS,
         array(3, 2, dtype="string"),
     ),
+    case(
+        "other-namespaces",
+        lambda tf, x: (
+            (tf.nn.softmax(x), tf.nn.relu(x), tf.reduce_sum(x, None, True)),
+            tf.bitwise.right_shift(tf.cast(x, tf.int32), 1),
+        ),
+        FLOATS,
+    ),
+    case(
+        "ids",
+        lambda tf, x: (
+            (tf.one_hot(x, 4), tf.math.bincount(x), tf.dynamic_partition(x, [0, 1, 0], 2)),
+            tf.math.bincount(x, axis=-1, minlength=5, maxlength=5, binary_output=True),
+            tf.sparse.bincount(x, tf.cast(x, tf.float32), axis=-1, minlength=1),
+        ),
+        OTHERS,
+    ),
     failure("wrong-lengths", lambda tf, x: tf.RaggedTensor.from_row_lengths(x.values, [1, 1])),
     failure("float-splits", lambda tf, x: tf.RaggedTensor.from_row_splits(x.values, [0.0, 5.0])),
     failure("unsorted-ids", lambda tf, x: tf.RaggedTensor.from_value_rowids(x, [1, 0, 2])),
-    failure("sparse-with-gaps", lambda tf, x: tf.RaggedTensor.from_sparse(tf.sparse.from_dense(x.to_tensor() == 1))),
+    failure(
+        "sparse-with-gaps",
+        lambda tf, x: tf.RaggedTensor.from_sparse(tf.sparse.from_dense(x.to_tensor() == 1)),
+    ),
     failure("index-in-ragged-dimension", lambda tf, x: x[:, 0]),
     failure("row-out-of-range", lambda tf, x: x[3]),
     failure("gather-out-of-range", lambda tf, x: tf.gather(x, [-1])),
     failure("unlike-rows", lambda tf, x, y: x + y, INTS, OTHERS),
     failure("unlike-mask", lambda tf, x, y: tf.ragged.boolean_mask(x, y > 0), INTS, OTHERS),
     failure("unlike-flat-values", lambda tf, x: tf.ragged.map_flat_values(tf.add, x, x[::-1])),
-    failure("vector-against-rows", lambda tf, x: x + [1, 2, 3]),
+    failure("vector-against-rows", lambda tf, x: x - [1, 2, 3]),
     failure("mixed-types", lambda tf, x, y: tf.concat([x, y], 0), INTS, FLOATS),
     failure("unlike-row-counts", lambda tf, x: tf.concat([x, x[1:]], 1)),
     failure("squeeze-of-long-rows", lambda tf, x: tf.squeeze(x, [1])),

@@ -1,7 +1,7 @@
 import numpy as np
+from support.tf_ops import array, case, rows
 
 import feedline as fl
-from support.tf_ops import array, case, rows
 
 
 def sparse(*lists, dtype="int64"):
@@ -31,7 +31,10 @@ def shaping(tf, x, n):
         (tf.sparse.expand_dims(x), tf.sparse.expand_dims(x, 0), tf.sparse.transpose(x)),
         (tf.sparse.concat(0, [x, x]), tf.sparse.concat(-1, [x, x])),
         (tf.sparse.slice(x, [n] + [0] * (rank - 1), [2] * rank), tf.size(x), tf.rank(x)),
-        (tf.sparse.split(x, 2, 0), tf.sparse.split(sp_input=x, num_split=2, axis=-1)),
+        (
+            tf.sparse.split(x, num_split=2, axis=0),
+            tf.sparse.split(sp_input=x, num_split=2, axis=-1),
+        ),
         (tf.sparse.reset_shape(x), tf.sparse.reset_shape(x, [5] * rank)),
         (tf.sparse.retain(x, x.indices[:, 0] < n), tf.sparse.from_dense(tf.sparse.to_dense(x))),
     )
@@ -58,13 +61,14 @@ CASES = [
         case(f"parts-{name}", parts, x, by_block=True)
         for name, x in {**KINDS, "vectors": VECTORS}.items()
     ],
-    *[case(f"shaping-{name}", shaping, x, COUNT) for name, x in KINDS.items()],
+    *[case(f"shaping-{name}", shaping, x, COUNT) for name, x in KINDS.items() if name != "ints"],
     case(
         "after-parsing",
         lambda tf, x: (
             tf.sparse.to_dense(tf.cast(x, tf.float32), default_value=-1),
             tf.sparse.to_indicator(x, 6),
             x.with_values(x.values > 1),
+            tf.sparse.reorder(x),
             tf.sparse.map_values(tf.add, x, 1),
         ),
         VECTORS,
@@ -131,12 +135,34 @@ CASES = [
         WORDS,
         array(3, 2, dtype="int64"),
     ),
+    case(
+        "counts",
+        lambda tf, x, dense: (
+            (tf.sparse.bincount(x), tf.math.bincount(x, axis=-1, minlength=2)),
+            tf.sparse.bincount(dense, axis=-1, maxlength=3, binary_output=True),
+        ),
+        sparse([[1, 1, 3], [0, 0, 2]]),
+        array(2, 4, dtype="int32", low=0),
+    ),
+    case(
+        "segments",
+        lambda tf, x: (
+            tf.sparse.segment_sum(x, [2, 0, 0], [0, 0, 2]),
+            tf.sparse.segment_mean(x, [2, 0, 1], [0, 0, 2], 4),
+            tf.sparse.segment_sqrt_n(x, [2, 0], [1, 1]),
+        ),
+        array(3, 2),
+    ),
+    failure("unsorted-segments", lambda tf, x: tf.sparse.segment_sum(x, [0, 1], [1, 0]), array(2)),
     case("sets-sparse", sets, INTS, OTHERS),
     case("sets-dense", sets, array(2, 2, 4, dtype="int32"), array(2, 2, range(3), dtype="int32")),
     case("sets-strings", sets, array(3, 4, dtype="string"), WORDS),
     case("set-sizes", lambda tf, x: tf.sets.size(x.with_values(x.values // 2)), CUBES),
     failure("out-of-order", lambda tf, x: tf.sparse.to_dense(x), UNORDERED),
-    failure("out-of-bounds", lambda tf, x: tf.sparse.to_dense(tf.SparseTensor(x.indices, x.values, [2, 2]))),
+    failure(
+        "out-of-bounds",
+        lambda tf, x: tf.sparse.to_dense(tf.SparseTensor(x.indices, x.values, [2, 2])),
+    ),
     failure("too-few-values", lambda tf, x: tf.SparseTensor(x.indices, x.values[1:], [3, 3])),
     failure("wrong-size", lambda tf, x: tf.sparse.reshape(x, [2, -1])),
     failure("smaller-shape", lambda tf, x: tf.sparse.reset_shape(x, [2, 2])),

@@ -20,7 +20,9 @@ from feedline.values.ragged import RaggedTensor
 def as_positions(value: Any, role: str, hint: DType = dtypes.int64) -> Any:
     """An argument such as row splits. Plain integers become int64."""
     tensor = convert_to_tensor(value, dtype_hint=hint)
-    if getattr(value, "dtype", None) == "int32":
+    if isinstance(value, list | tuple) and tensor.dtype.is_integer:
+        tensor = cast(tensor, hint)
+    elif getattr(value, "dtype", None) == "int32":
         tensor = cast(tensor, dtypes.int32)
     if tensor.dtype not in (dtypes.int32, dtypes.int64):
         raise DTypeError(f"{role} must be int32 or int64, not {tensor.dtype.name}")

@@ -117,7 +117,7 @@ def gather(
     elif depth_of(indices) >= max(batch, 1):
         depth = axis - batch + depth_of(indices)
     else:
-        depth = max(min(depth_of(x), axis - 1), batch - 1)
+        depth = max(min(depth_of(x), axis - 1), depth_of(indices))
     shape = [*x.dims[:axis], *indices.dims[batch:], *x.dims[axis + 1 :]]
     if batch and shape[0] is None:
         shape[0] = indices.dims[0]

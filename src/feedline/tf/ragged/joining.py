@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
 from feedline.tf.core.conversion import DTypeError, as_integers, as_value, static
 from feedline.tf.core.op import Op, known_sizes
@@ -99,7 +100,9 @@ def _joined(values: Any, axis: Any, is_stack: bool) -> Any:
     for shape in shapes:
         others = merged(others, tuple(made_ragged(shape, min(axis, 1), depth - (axis <= depth))))
     shape = [*others[:axis], None if None in lengths else sum(lengths), *others[axis:]]
-    spec = spec_with(made_ragged(shape, 1, depth), parts[0].dtype, depth, splits_type(*parts))
+    # TensorFlow takes the lengths of vectors from tf.shape, which gives int32.
+    splits = dtypes.int32 if rank == 1 else splits_type(*parts)
+    spec = spec_with(made_ragged(shape, 1, depth), parts[0].dtype, depth, splits)
     return _JOIN(*parts, axis=axis, depth=depth, is_stack=is_stack, spec=spec)
 
 

@@ -46,6 +46,8 @@ def constant(
         items = list(chain.from_iterable(items))
     # The items are converted again, since Python's numbers get TensorFlow's types.
     flat = convert_to_tensor(items, dtype).data
+    if dtype is None and depth and flat.size and flat.dtype.kind in "iu":
+        flat = convert_to_tensor(flat.tolist()).data  # So do NumPy's integers.
     if inner is not None:
         if items and flat.shape[1:] != inner:
             raise ValueError(f"the values have shape {flat.shape[1:]}, not {inner}")

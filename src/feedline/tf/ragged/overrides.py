@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from feedline.tf import arrays, math
+from feedline.tf import arrays, bitwise, debugging, math, nn  # noqa: F401  # All add to ELEMENTWISE.
 from feedline.tf.core.api import Public, overrides
 from feedline.tf.core.conversion import static
 from feedline.tf.core.shapes import axis_in
@@ -10,6 +10,7 @@ from feedline.tf.math.operators import ELEMENTWISE
 from feedline.tf.ragged import indexing, joining, reductions, shapes
 from feedline.tf.ragged.elementwise import on_flat_values
 from feedline.tf.ragged.tensor import RaggedTensor
+from feedline.tf.sparse.counting import dense_bincount
 
 
 def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -39,10 +40,15 @@ def _without_name(function: Public) -> Public:
     return lambda *args, name=None, **kwargs: function(*args, **kwargs)
 
 
-_FORMS = {
+def _dynamic_partition(data: Any, partitions: Any, num_partitions: Any) -> list[Any]:
+    return list(joining.stack_dynamic_partitions(data, partitions, num_partitions))
+
+
+_FORMS: dict[Public, Public] = {
     **{dense: on_flat_values(dense) for dense in [*ELEMENTWISE, arrays.bitcast]},
     arrays.boolean_mask: indexing.masked_rows,
     arrays.concat: joining.concat,
+    arrays.dynamic_partition: _dynamic_partition,
     arrays.expand_dims: indexing.expand_dims,
     arrays.gather: indexing.gather,
     arrays.gather_nd: indexing.gather_nd,
@@ -57,6 +63,7 @@ _FORMS = {
     arrays.stack: joining.stack,
     arrays.tile: joining.tile,
     arrays.where: _where,
+    math.bincount: dense_bincount,
     math.cumsum: reductions.cumsum,
     math.reduce_all: reductions.reduce_all,
     math.reduce_any: reductions.reduce_any,
@@ -67,6 +74,7 @@ _FORMS = {
     math.reduce_std: reductions.reduce_std,
     math.reduce_sum: reductions.reduce_sum,
     math.reduce_variance: reductions.reduce_variance,
+    math.softmax: reductions.softmax,
 }
 
 

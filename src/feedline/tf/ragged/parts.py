@@ -6,9 +6,10 @@ import numpy as np
 
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.op import Op, known_integers, known_sizes
-from feedline.tf.core.shapes import merged, size_of
+from feedline.tf.core.shapes import merged
 from feedline.tf.core.value import Value
 from feedline.tf.ragged.specs import (
+    count_of,
     depth_of,
     inner_spec,
     spec_like,
@@ -102,7 +103,7 @@ WITH_SPLITS_TYPE = Op(
 
 
 def _merged_spec(x: Value, outer: int, inner: int) -> Any:
-    shape = (*x.dims[:outer], size_of(x.dims[outer : inner + 1]), *x.dims[inner + 1 :])
+    shape = (*x.dims[:outer], count_of(x.dims[outer : inner + 1]), *x.dims[inner + 1 :])
     return spec_like(x, shape, depth_of(x) - max(min(inner, depth_of(x)) - outer, 0))
 
 

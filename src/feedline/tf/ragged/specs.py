@@ -8,7 +8,7 @@ import numpy as np
 from feedline.tf.core.blocks import Kernel
 from feedline.tf.core.dtypes import DType, as_dtype
 from feedline.tf.core.op import Op
-from feedline.tf.core.shapes import size_of
+from feedline.tf.core.shapes import Dims, size_of
 from feedline.tf.core.value import Value
 from feedline.values.ragged_arrays import with_ragged_rank
 from feedline.values.spec_types import RaggedTensorSpec, TensorSpec
@@ -37,11 +37,15 @@ def spec_like(model: Value, shape: Any, depth: int | None = None) -> Any:
     return spec_with(shape, model.dtype, depth, splits_type(model))
 
 
+def count_of(sizes: Dims) -> int | None:
+    return 0 if 0 in sizes else size_of(sizes)
+
+
 def inner_spec(x: Value, levels: int) -> Any:
     """That of the values, so many ragged dimensions down."""
     shape = x.spec.shape
     if shape is not None:
-        shape = (size_of(shape[: levels + 1]), *shape[levels + 1 :])
+        shape = (count_of(shape[: levels + 1]), *shape[levels + 1 :])
     return spec_like(x, shape, depth_of(x) - levels)
 
 

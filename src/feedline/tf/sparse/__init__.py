@@ -11,6 +11,7 @@ from feedline.tf.sparse.arithmetic import (
     softmax,
     sparse_dense_matmul,
 )
+from feedline.tf.sparse.counting import bincount, segment_mean, segment_sqrt_n, segment_sum
 from feedline.tf.sparse.crosses import cross, cross_hashed
 from feedline.tf.sparse.dense import eye, from_dense, to_dense, to_indicator
 from feedline.tf.sparse.shaping import (
@@ -30,6 +31,7 @@ from feedline.tf.sparse.tensor import SparseTensor
 __all__ = [
     "SparseTensor",
     "add",
+    "bincount",
     "concat",
     "cross",
     "cross_hashed",
@@ -46,6 +48,9 @@ __all__ = [
     "reset_shape",
     "reshape",
     "retain",
+    "segment_mean",
+    "segment_sqrt_n",
+    "segment_sum",
     "slice",
     "softmax",
     "sparse_dense_matmul",

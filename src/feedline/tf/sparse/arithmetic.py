@@ -103,7 +103,7 @@ def add(a: Any, b: Any, threshold: Any = 0) -> Any:
     if not isinstance(as_value(b), SparseTensor):
         return _PLUS_DENSE(a, convert_to_tensor(b, a.dtype))
     # The threshold applies only where both have an entry.
-    marks = _aligned(*[x.with_values(arrays.ones_like(x.values, "int32")) for x in (a, b)], "add")
+    marks = _ALIGNED(*[map_values(arrays.ones_like, as_sparse(x), "int32") for x in (a, b)])
     first, second = _aligned(a, b, "add")
     total = first.values + second.values
     is_kept = (marks[0].values * marks[1].values == 0) | (abs(total) >= threshold)

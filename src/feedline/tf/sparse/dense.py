@@ -81,7 +81,9 @@ def from_dense(tensor: Any) -> Any:
 
 def _to_indicator(x: sparse.SparseTensor, size: Any) -> Any:
     indices = np.column_stack([x.indices[:, :-1], x.values])
-    marks = sparse.SparseTensor(indices, np.ones(len(indices), bool), np.append(x.dense_shape[:-1], size))
+    marks = sparse.SparseTensor(
+        indices, np.ones(len(indices), bool), np.append(x.dense_shape[:-1], size)
+    )
     return _to_dense(marks, np.asarray(False), in_order=False)
 
 

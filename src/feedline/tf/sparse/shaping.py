@@ -7,11 +7,13 @@ import numpy as np
 
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
+from feedline.tf.core.blocks import as_uneven
 from feedline.tf.core.conversion import DTypeError, as_integers, convert_to_tensor, static
 from feedline.tf.core.op import Op
 from feedline.tf.core.shapes import axis_in, common, merged, size_of
 from feedline.tf.core.value import Value
 from feedline.tf.math.casting import cast
+from feedline.tf.sparse.columns import part_of
 from feedline.tf.sparse.tensor import as_sparse, sizes_in
 from feedline.values import sparse_arrays
 from feedline.values.spec_types import TensorSpec
@@ -56,7 +58,16 @@ def _unknown_sizes(x: Value, *_: Value) -> Any:
     return x.spec.shape and [None] * len(x.dims)
 
 
-_REORDER = Op("sparse_reorder", sparse_arrays.reorder, spec=_same_spec)
+def _reordered_in_block(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
+    """Parsed rows are in order already, so that is the case worth a rule."""
+    if (flat := as_uneven(part_of(inputs[0], "indices"))) is None or flat[0].shape[1] != 1:
+        return None
+    indices, splits = flat
+    falls = np.flatnonzero(np.diff(indices[:, 0]) < 0) + 1
+    return inputs[0] if (splits[splits.searchsorted(falls)] == falls).all() else None
+
+
+_REORDER = Op("sparse_reorder", sparse_arrays.reorder, spec=_same_spec, batch=_reordered_in_block)
 _RETAIN = Op("sparse_retain", sparse_arrays.retain, spec=_same_spec)
 _SPLIT = Op("sparse_split", sparse_arrays.split, spec=_split_specs)
 _FILL_EMPTY_ROWS = Op(
