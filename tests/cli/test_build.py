@@ -70,7 +70,8 @@ def test_a_script_builds_each_config_until_one_fails(tmp_path, no_scans):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.stdout.count("  train: 7 examples in 1 shard") == 2, done.stderr
     (line,) = done.stderr.splitlines()
-    assert done.returncode == 1 and "builder.py:21: " in line and "downloads nothing" in line
+    assert done.returncode == 1
+    assert "builder.py:21: the builder asks for" in line
     assert fl.info(tmp_path / "data/counts").description == "Few."
     pooled = list(fl.load(tmp_path / "data/counts/pooled", split="train"))
     no_scans()

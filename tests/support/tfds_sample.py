@@ -32,6 +32,7 @@ def define(tf, tfds):
                 builder=self,
                 description="""
                     Runs of a robot.
+
                     They are made up.
                 """,
                 features=f.FeaturesDict(features),

@@ -59,7 +59,8 @@ def test_load_finds_a_folder_by_its_name(sample, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(sample.data_dir_root))
     splits, info = tfds.load("SampleRuns:1.*.*", with_info=True, try_gcs=True)
     assert {name: len(each) for name, each in splits.items()} == {"train": 11, "test": 3}
-    assert info.metadata == {"rate": 5, "last_count": 3} and info.version == "1.2.0"
+    assert info.metadata == {"rate": 5, "last_count": 3}
+    assert info.version == "1.2.0"
     assert info.features["label"].int2str(tf.constant(1)) == "right"
     assert str(pickle.loads(pickle.dumps(info))) == str(sample.info)
     names = tfds.decode.PartialDecoding({"score"})
@@ -74,7 +75,8 @@ def test_a_data_source_gives_arrays_in_shard_order(sample):
     source = sample.as_data_source("train", decoders={"cover": first()})
     in_order = sample.as_dataset("train", read_config=tfds.ReadConfig(interleave_cycle_length=1))
     assert [source[n]["label"] for n in range(len(source))] == column(in_order, "label")
-    assert type(source[0]["cover"]) is np.ndarray and source[0]["cover"].shape == (6, 3)
+    assert type(source[0]["cover"]) is np.ndarray
+    assert source[0]["cover"].shape == (6, 3)
     raw = sample.as_data_source("train", deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
     assert sample.info.features.deserialize_example_np(raw[4])["label"] == source[4]["label"]
 
@@ -127,14 +129,16 @@ def test_connectors_of_ones_own(tmp_path):
     builder = tfds.builder_from_directory(folder)
     assert type(builder.info.features["path"].feature) is Point
     (found,) = tfds.as_numpy(builder.as_dataset("train"))
-    assert found["one"] == 0.25 and found["rows"].to_list() == example["rows"]
+    assert found["one"] == 0.25
+    assert found["rows"].to_list() == example["rows"]
     assert list(found["path"]) == [{"x": 1, "share": 0.5}, {"x": 2, "share": 0.75}]
 
 
 def test_features_decode_tensors_at_once():
     image, pixels = tfds.features.Image(shape=(None, 2, 3)), np.ones((1, 2, 3), np.uint8)
     decoded = image.decode_example(tf.constant(image.encode_example(pixels)))
-    assert decoded.dtype is image.dtype is tf.uint8 and (decoded.numpy() == pixels).all()
+    assert decoded.dtype is image.dtype is tf.uint8
+    assert (decoded.numpy() == pixels).all()
     with pytest.raises(tf.errors.InvalidArgumentError):
         image.decode_example(b"no image")
     with pytest.raises(ValueError, match="is stored as"):
@@ -206,7 +210,8 @@ def test_sources_come_from_this_machine(tmp_path):
 def test_a_path_may_be_a_url():
     path = tfds.core.Path("memory://tfds-path") / "a" / "b.txt"
     path.write_text("é")
-    assert list(path.parent.glob("*.txt")) == [path] and path.read_text() == "é"
+    assert list(path.parent.glob("*.txt")) == [path]
+    assert path.read_text() == "é"
     assert str(path.with_suffix(".md")) == "memory://tfds-path/a/b.md"
     path.unlink()
 

@@ -1,7 +1,5 @@
 """The top-level names. Builders in TFDS's own style import this module as `tfds`."""
 
-from typing import Any
-
 from feedline.catalog import Split, even_splits, split_for_jax_process
 from feedline.tfds import core, typing
 from feedline.tfds.core import decode, download, features
@@ -44,6 +42,4 @@ __all__ = [
     "typing",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    return core.lazy_imports.apache_beam if name == "beam" else refusing(__name__)(name)
+__getattr__ = refusing(__name__)

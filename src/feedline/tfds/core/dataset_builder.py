@@ -152,9 +152,10 @@ class DatasetBuilder(registered.RegisteredDataset):
 
     def dataset_info_from_configs(self, **kwargs: Any) -> DatasetInfo:
         """Takes the description and the citation from the files beside the builder's code."""
-        folder = Path(self.pkg_dir_path or Path(inspect.getfile(type(self))).parent)
+        code = getattr(inspect.getmodule(type(self)), "__file__", None)  # A notebook has none.
+        folder = self.pkg_dir_path or (code and Path(code).parent)
         for key, name in ("description", "README.md"), ("citation", "CITATIONS.bib"):
-            if (folder / name).exists() and (text := (folder / name).read_text()):
+            if folder and (file := Path(folder, name)).exists() and (text := file.read_text()):
                 kwargs[key] = text
         return DatasetInfo(builder=self, **kwargs)
 

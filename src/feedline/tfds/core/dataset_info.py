@@ -205,7 +205,7 @@ class DatasetInfo:
             "redistribution_info": license and f"license: {json.dumps(license)}",
         }
         body = "\n".join(f"{key}={text}," for key, text in rows.items() if text)
-        return f"tfds.core.DatasetInfo(\n{textwrap.indent(body, '    ')}\n)"
+        return f"tfds.core.DatasetInfo(\n{body}".replace("\n", "\n    ") + "\n)"
 
 
 __getattr__ = refusing(__name__)

@@ -10,6 +10,7 @@ from typing import Any
 from feedline.catalog.ordering import Keyed, KeyOrder
 from feedline.catalog.shard_writing import Layout, WrittenShard
 from feedline.catalog.split_writing import write_split
+from feedline.io import gfile
 from feedline.tfds.core.features.connector import connector_of
 from feedline.tfds.core.naming import ShardedFileTemplate
 from feedline.tfds.core.splits import SplitInfo
@@ -99,6 +100,9 @@ class SplitBuilder:
             if getattr(self, f"_{name}"):
                 raise ValueError(f"feedline.tfds does not support {name} for a split made by Beam")
         layout, features = self._shard_config.layout(template), connector_of(self._features)
+        # All that is not hidden gets published, and Beam leaves lists and retried shards behind.
+        layout = layout._replace(folder=gfile.join(layout.folder, ".beam"))
+        gfile.makedirs(layout.folder)
         written = write_splits({split: transform}, features, layout, is_ordered, self._beam_options)
         return _finished(written[split], template, layout)
 

@@ -112,7 +112,7 @@ class FeatureConnector:
     def serialize_example(self, example_data: Any) -> bytes:
         return connector_of(self).serialize_example(example_data)
 
-    def _selected(self, selection: Any) -> "FeatureConnector":
+    def _selected(self, selection: Any) -> Any:
         return wrapped(connector_of(self)._selected(with_connectors(selection), ()))
 
     # Metadata
@@ -134,14 +134,14 @@ class FeatureConnector:
         return connector_of(self).to_json()
 
     @staticmethod
-    def from_json(value: Any) -> "FeatureConnector":
+    def from_json(value: Any) -> Any:
         return wrapped(features.FeatureConnector.from_json(value, OWN_CONNECTORS))
 
     def save_config(self, root_dir: Any) -> None:
         connector_of(self).save_config(root_dir)
 
     @staticmethod
-    def from_config(root_dir: Any) -> "FeatureConnector":
+    def from_config(root_dir: Any) -> Any:
         return wrapped(features.FeatureConnector.from_config(root_dir, OWN_CONNECTORS))
 
     def save_metadata(self, data_dir: Any, feature_name: str | None = None) -> None:

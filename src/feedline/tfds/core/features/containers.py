@@ -70,7 +70,7 @@ class FeaturesDict(Container, wraps=features.FeaturesDict):
         return key in self._inner
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._inner)
+        return iter(self._feature_dict)
 
     def __len__(self) -> int:
         return len(self._inner)
