@@ -284,7 +284,9 @@ def survey(folder, library_name, workload):
 
 def rates(folder, library_name, surveyed, workload):
     cases = harness.load(workload).CASES
-    builders = {name: builder(folder, cases[name], library_name, *surveyed[name][0]) for name in cases}
+    builders = {
+        name: builder(folder, cases[name], library_name, *surveyed[name][0]) for name in cases
+    }
     return {name: max(map(rows_a_second, [build] * 2)) for name, build in builders.items()}
 
 

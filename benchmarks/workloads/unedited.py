@@ -44,10 +44,14 @@ def prepare(folder):
     write("photos", ({"data": jpegs[n % 16]} for n in range(768 * SCALE)))
     pngs = [fl.io.encode_png(each[:28, :28, :1]) for each in pictures]
     write("digits", ({"data": pngs[n % 16]} for n in range(20_000 * SCALE)))
-    sounds = [tf.audio.encode_wav(rng.uniform(-1, 1, (16_000, 1)).astype("f"), 16_000) for _ in "ab"]
+    sounds = [
+        tf.audio.encode_wav(rng.uniform(-1, 1, (16_000, 1)).astype("f"), 16_000) for _ in "ab"
+    ]
     write("sounds", ({"data": sounds[n % 2].numpy()} for n in range(1000 * SCALE)))
     frames = [fl.io.encode_jpeg(each[:128, :128]) for each in pictures]
-    steps = [{"image": frames * 2, "action": rng.normal(size=32 * 7)} for _ in range(60 * SCALE)]
+    steps = [
+        {"image": frames * 2, "action": rng.random(32 * 7, np.float32)} for _ in range(60 * SCALE)
+    ]
     write("episodes", steps)
 
 
@@ -164,7 +168,10 @@ def robot_steps(lib):
 
     def chunk(episode):
         steps = tf.range(tf.shape(episode["action"])[0])[:, None]
-        history, future = tf.maximum(steps + [-1, 0], 0), tf.minimum(steps + tf.range(4), steps[-1])
+        history, future = (
+            tf.maximum(steps + tf.range(-1, 1), 0),
+            tf.minimum(steps + tf.range(4), steps[-1]),
+        )
         return tf.gather(episode["image"], history), tf.gather(episode["action"], future)
 
     def decode(frames, actions):

@@ -102,7 +102,9 @@ def frames_of_trajectories(tf, folder):
 def nested_function_captures(tf, folder):
     def inner(n):
         scale = n * 10
-        return tf.data.Dataset.range(n).map(lambda m: m + scale).filter(lambda m: m != n).take(n - 1)
+        return (
+            tf.data.Dataset.range(n).map(lambda m: m + scale).filter(lambda m: m != n).take(n - 1)
+        )
 
     return tf.data.Dataset.range(1, 6).interleave(inner, cycle_length=2, block_length=2)
 
@@ -173,7 +175,9 @@ def generator(tf, folder):
 
     signature = tf.TensorSpec((), tf.int32), tf.TensorSpec([None], tf.string)
     make = tf.data.Dataset.from_generator
-    return tf.data.Dataset.range(4).flat_map(lambda n: make(rows, args=[n], output_signature=signature))
+    return tf.data.Dataset.range(4).flat_map(
+        lambda n: make(rows, args=[n], output_signature=signature)
+    )
 
 
 @fixed
@@ -196,9 +200,18 @@ def padded_evaluation(tf, folder):
 
 
 @fixed
+def batched_features(tf, folder):
+    features = {"id": tf.io.FixedLenFeature([], tf.int64), "tokens": tf.io.RaggedFeature(tf.int64)}
+    make = tf.data.experimental.make_batched_features_dataset
+    return make(f"{folder}/records-*", 4, features, label_key="id", num_epochs=2, shuffle=False)
+
+
+@fixed
 def chosen(tf, folder):
     parts = [tf.data.Dataset.from_tensors(name).repeat() for name in "ab"]
-    return tf.data.Dataset.choose_from_datasets(parts, tf.data.Dataset.range(6).map(lambda n: n % 2))
+    return tf.data.Dataset.choose_from_datasets(
+        parts, tf.data.Dataset.range(6).map(lambda n: n % 2)
+    )
 
 
 @random

@@ -66,7 +66,9 @@ def test_python_functions_run_once_for_each_element_despite_errors():
         tf.numpy_function(lambda m: seen.append(int(m)), [n], [])
         return 12 // (n - 3)
 
-    assert len(list(tf.data.Dataset.range(8).map(note).ignore_errors().batch(8))[0]) == 7
+    assert (
+        len(tf.data.Dataset.range(8).map(note).ignore_errors().batch(8).get_single_element()) == 7
+    )
     assert seen == list(range(8))
 
 

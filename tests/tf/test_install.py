@@ -60,5 +60,5 @@ def test_missing_names_say_why():
         _ = tf.keras
     with pytest.raises(AttributeError, match=r"does not have tf\.data\.experimental\.service"):
         _ = tf.data.experimental.service
-    with pytest.raises(AttributeError, match=r"v1\.image\.resize_images, which differs"):
-        _ = tf.compat.v1.image.resize_images
+    with pytest.raises(AttributeError, match=r"v1\.image\.extract_glimpse, which differs"):
+        _ = tf.compat.v1.image.extract_glimpse

@@ -149,7 +149,7 @@ def _runs(planned: Planned, is_finisher_shown: bool) -> str:
     is_by_row = traits.takes == "objects" and not traits.splits
     is_by_row = traits.takes != "columns" if traits.runs_user_code else is_by_row
     how = "for each element" if is_by_row else "on blocks"
-    if traits.runs_user_code and traits.takes_records:
+    if traits.runs_user_code and traits.takes_records and node.advice is None:
         how = "as a batch parse"
     if getattr(node, "remote", None):
         how += ", in processes"

@@ -147,6 +147,8 @@ def sample_distorted_bounding_box(
 
 
 class _GeneratorDraws:
+    is_single = False
+
     def __init__(self, rng: Rng) -> None:
         self._rng = rng
 

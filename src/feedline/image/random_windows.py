@@ -14,13 +14,15 @@ _Window = tuple[int, int, int, int]  # Top, left, height, width.
 
 
 class Draws(Protocol):
+    is_single: bool
+    """Whether to compute in float32, so that TensorFlow's draws give TensorFlow's window."""
+
     def aspect(self, low: float, high: float) -> float: ...
     def integer(self, lowest: int, highest: int) -> int: ...
     def offset(self, room: int) -> int: ...
 
 
 def single(number: float) -> float:
-    """Rounded to float32, so that the same draws give the same window as in TensorFlow."""
     return float(np.float32(number))
 
 
@@ -47,11 +49,13 @@ def sample_window(
     if not all(0 <= each <= 1 for each in boxes.ravel().tolist()):
         raise ValueError(f"Box coordinates must be from 0 to 1, not {boxes.tolist()}")
     objects = (boxes * extent).astype(int).tolist() or [[0, 0, height, width]]
-    areas = [single(single(single(fraction) * width) * height) for fraction in area_range]
-    least = single(min_object_covered)
+    rounded = single if draws.is_single else float
+    first, second = (width, height) if draws.is_single else (height, width)
+    areas = [rounded(rounded(rounded(fraction) * first) * second) for fraction in area_range]
+    least = rounded(min_object_covered)
     for _ in range(max_attempts):
         window = _random_window(height, width, areas, draws.aspect(*aspect_ratio_range), draws)
-        if window and any(_coverage(window, box) >= least for box in objects):
+        if window and any(rounded(_coverage(window, box)) >= least for box in objects):
             break
     else:
         window = (0, 0, height, width)
@@ -64,14 +68,15 @@ def _random_window(
     height: int, width: int, areas: Sequence[float], aspect: float, draws: Draws
 ) -> _Window | None:
     """As in TensorFlow, it is the window's height that is uniform, and not its area."""
+    rounded = single if draws.is_single else float
 
     def columns_for(rows: int) -> int:
-        return round(single(rows * aspect))
+        return round(rounded(rows * aspect))
 
     smallest, largest = areas
-    shortest, tallest = (round(single(math.sqrt(single(area / aspect)))) for area in areas)
-    if columns_for(tallest) > width:
-        tallest = math.ceil((width + 0.5) / aspect) - 1
+    shortest, tallest = (round(rounded(math.sqrt(rounded(area / aspect)))) for area in areas)
+    if not draws.is_single or columns_for(tallest) > width:
+        tallest = min(tallest, math.ceil((width + 0.5) / aspect) - 1)
         tallest -= columns_for(tallest) > width
     tallest = min(tallest, height)
     rows = draws.integer(min(shortest, tallest), tallest)
@@ -89,4 +94,4 @@ def _coverage(window: _Window, box: list[int]) -> float:
         return -1
     shared_rows = max(min(y + rows, bottom) - max(y, top), 0)
     shared_columns = max(min(x + columns, right) - max(x, left), 0)
-    return single(shared_rows * shared_columns / ((bottom - top) * (right - left)))
+    return shared_rows * shared_columns / ((bottom - top) * (right - left))

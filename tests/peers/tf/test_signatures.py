@@ -11,6 +11,8 @@ import feedline.tf as ours
 from feedline.tf.compat.v1 import tables
 
 NAMESPACES = ["", *sorted(set(ours._NAMESPACES) - {"compat", "raw_ops", "errors", "train"})]
+NEVER_CALLED = {"DType", "Dataset", "NumpyIterator"}
+"""Only TensorFlow itself calls these classes, with objects of its own."""
 BY_POSITION = inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 
@@ -27,7 +29,7 @@ def shared_functions(real, own, namespace):
         real, own = getattr(real, namespace), getattr(own, namespace)
     for name in dir(real):
         mine = None if name[0] == "_" else getattr(own, name, None)
-        if callable(mine) and not isinstance(mine, ModuleType):
+        if callable(mine) and not isinstance(mine, ModuleType) and name not in NEVER_CALLED:
             yield f"{namespace}.{name}".lstrip("."), getattr(real, name), mine
 
 

@@ -18,7 +18,7 @@ def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:
 
 def as_text(bytes_or_text: Any, encoding: str = "utf-8") -> str:
     is_text = isinstance(bytes_or_text, str)
-    return bytes_or_text if is_text else as_bytes(bytes_or_text).decode(encoding)  # type: ignore[no-any-return]
+    return bytes_or_text if is_text else as_bytes(bytes_or_text).decode(encoding)
 
 
 as_str = as_text

@@ -72,6 +72,8 @@ def _as_array(value: Any, types: set[type], wanted: DType | None, is_required: b
     is_python = all(issubclass(kind, tuple(_PYTHON_KINDS)) for kind in types)
     is_python = is_python and not any(issubclass(kind, np.generic) for kind in types)
     kind = _kind(array.dtype)
+    if array.ndim and all(issubclass(each, int | np.signedinteger) for each in types):
+        is_python = True  # TensorFlow takes a list of NumPy's integers as Python's.
     if kind == "O" and not all(type(item) is bytes for item in array.flat):
         found = next(item for item in array.flat if type(item) is not bytes)
         raise DTypeError(f"a tensor cannot hold {found!r}, of type {type(found).__name__}")

@@ -46,6 +46,7 @@ class Op:
       or changes the world, so that it must also run once for each element, and not while tracing.
     - `moves` is the number of leading inputs whose values it only rearranges; -1 is all of them.
       What is known of a traced shape then passes through it.
+    - `takes_packed` says that a vector of records may come to the kernel as `PackedRecords`.
     """
 
     def __init__(
@@ -59,10 +60,12 @@ class Op:
         batch: BatchRule | None = None,
         effect: Literal["checks", "outside"] | None = None,
         moves: int = 0,
+        takes_packed: bool = False,
     ) -> None:
         if _OPS.setdefault(name, self) is not self:
             raise ValueError(f"two ops are called {name}")
         self.name, self.kernel, self.batch, self.effect = name, kernel, batch, effect
+        self.takes_packed = takes_packed
         self._shape, self._dtype, self._spec, self._moves = shape, dtype, spec, moves
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,7 +78,10 @@ class Op:
             if not is_concrete:
                 raise TypeError("a tensor was made in a traced function, and has no value outside")
             return self._run_now(inputs, attributes)
-        if is_concrete and self.effect != "outside":
+        runs_effects = any(
+            getattr(each, "has_effects", False) is True for each in attributes.values()
+        )
+        if is_concrete and self.effect != "outside" and not runs_effects:
             # If it fails, it may be in a branch that no element takes.
             with suppress(InvalidArgumentError), recording(None):
                 return self._run_now(inputs, attributes)

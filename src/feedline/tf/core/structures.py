@@ -6,8 +6,8 @@ from typing import Any
 from feedline.values import nest
 
 
-def is_nested(value: Any) -> bool:
-    return isinstance(value, list | Mapping) or nest.is_nested(value)
+def is_nested(seq: Any) -> bool:
+    return isinstance(seq, list | Mapping) or nest.is_nested(seq)
 
 
 def entries(container: Any) -> list[tuple[Any, Any]]:

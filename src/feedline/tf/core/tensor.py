@@ -99,7 +99,9 @@ class Tensor(Arithmetic):
         return map(self.__getitem__, range(len(self)))
 
     def __format__(self, form: str) -> str:
-        return format(self.data[()], form) if self.data is not None else repr(self)
+        if self.data is None:
+            return repr(self)
+        return format(self.data[()], form) if form else str(self.data[()])
 
     def __repr__(self) -> str:
         content = "" if self.data is None else f", numpy={self.data[()]!r}"
@@ -108,4 +110,4 @@ class Tensor(Arithmetic):
     def __str__(self) -> str:
         if self.data is None:
             return repr(self)
-        return f"tf.Tensor({self.data[()]}, shape={self.shape}, dtype={self.dtype.name})"
+        return f"tf.Tensor({self.data[()]!s}, shape={self.shape}, dtype={self.dtype.name})"

@@ -1,6 +1,7 @@
 """What ops take and give: a value that is either here, or a place in the graph being traced."""
 
 import importlib
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,22 @@ _CLASSES = {
     SparseTensorSpec: ("sparse", "SparseTensor"),
 }
 """These are built on ops, which return them, so they are looked up by name."""
-_found: dict[type, Any] = {}
 
 
 class Value:
     """The base of `Tensor`, `RaggedTensor` and `SparseTensor`."""
 
-    spec: Any
-    """Its type, as one of feedline's own specs."""
     data: Any = None
     """An array, or feedline's ragged, sparse or dataset value. None while it is traced."""
     graph: Any = None
     slot = -1
     known: Any = None
     """For a few traced integers, such as a shape: an array, with `UNKNOWN` in some places."""
+
+    @cached_property
+    def spec(self) -> Any:
+        """Its type, as one of feedline's own specs. A loop seldom asks it of a tensor."""
+        return TensorSpec(self.data.shape, self.data.dtype)
 
     @property
     def dtype(self) -> DType:
@@ -88,23 +91,28 @@ class Composite:
         raise NotImplementedError
 
 
+@cache
+def _class_for(kind: type) -> Any:
+    module, name = _CLASSES.get(kind, ("core.value", "Value"))
+    return getattr(importlib.import_module(f"feedline.tf.{module}"), name)
+
+
 def value_of_spec(spec: Any, data: Any = None) -> Any:
     """A value of the class that has such specs."""
     if type(spec) is RaggedTensorSpec and not spec.ragged_rank:
         spec = TensorSpec(spec.shape, spec.dtype)
-    if (kind := type(spec)) not in _found:
-        module, name = _CLASSES.get(kind, ("core.value", "Value"))
-        _found[kind] = getattr(importlib.import_module(f"feedline.tf.{module}"), name)
-    value = object.__new__(_found[kind])
+    value = object.__new__(_class_for(spec.__class__))
     value.spec, value.data = spec, data
     return value
 
 
 def value_of(data: Any, spec: Any = None) -> Any:
     """The value that holds these data. Only `spec` can tell strings from other objects."""
-    if isinstance(data, RaggedTensor | SparseTensor):
-        return value_of_spec(spec_of(data), data)
     if type(data) is not np.ndarray:
-        return value_of_spec(spec or spec_of(data), data)
-    dtype = data.dtype if spec is None else spec.dtype
-    return value_of_spec(TensorSpec(data.shape, dtype), data)
+        is_array = isinstance(data, RaggedTensor | SparseTensor)
+        return value_of_spec(spec_of(data) if is_array or spec is None else spec, data)
+    if spec is not None and spec.dtype is object:
+        return value_of_spec(TensorSpec(data.shape, object), data)
+    value = object.__new__(_class_for(TensorSpec))
+    value.data = data
+    return value

@@ -78,7 +78,9 @@ def _reduce(dataset: Any, *data: Any, function: ElementFunction, state: Any, **_
     with _reader(dataset, key) as reader:
         for number, element in enumerate(reader):
             pair = current, element
-            drawn = (np.uint64(fold(int(key[0]), ~number % 2**64)), pair) if function.draws else pair
+            drawn = (
+                (np.uint64(fold(int(key[0]), ~number % 2**64)), pair) if function.draws else pair
+            )
             current = function.on_element(drawn)
     return _leaves(current)
 

@@ -1,4 +1,4 @@
-"""`tf.data.Dataset`: feedline's dataset, whose functions are traced and whose elements are tensors."""
+"""`tf.data.Dataset`: feedline's dataset, with traced functions and tensors in its elements."""
 
 import functools
 from collections.abc import Callable

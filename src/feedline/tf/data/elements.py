@@ -28,6 +28,8 @@ def as_tensors(element: Nest) -> Nest:
 
 
 def _as_tensor(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray:
+        return value_of(leaf)
     if isinstance(leaf, _TENSOR_DATA):
         return value_of(as_data(leaf))
     return _dataset_class()(leaf) if isinstance(leaf, DatasetHandle) else leaf
@@ -85,7 +87,9 @@ def column_at(values: Column, path: nest.Path, opened: dict[Any, Any]) -> Column
     for depth, key in enumerate(path):
         if not columns.is_container(values):
             rows = columns.rows(values, copies=False)
-            values = [row[key] for row in (rows if type(rows[0]) is dict else map(nest.opened, rows))]
+            values = [
+                row[key] for row in (rows if type(rows[0]) is dict else map(nest.opened, rows))
+            ]
             continue
         if (parts := opened.get(path[:depth])) is None:
             keys = nest.keys(nest.opened(values.model))

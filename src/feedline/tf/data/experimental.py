@@ -4,25 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.dataset import csv_by_name, tables
-from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
-from feedline.engine.options import AUTOTUNE, ThreadingOptions
+from feedline.engine.node import INFINITE_CARDINALITY as INFINITE_CARDINALITY
+from feedline.engine.node import UNKNOWN_CARDINALITY as UNKNOWN_CARDINALITY
+from feedline.engine.options import AUTOTUNE as AUTOTUNE
+from feedline.engine.options import ThreadingOptions as ThreadingOptions
 from feedline.tf.core.conversion import convert_to_tensor
 from feedline.tf.core.dtypes import DType
 from feedline.tf.data.dataset import Dataset, made
-from feedline.tf.data.options import (
-    AutoShardPolicy,
-    AutotuneAlgorithm,
-    AutotuneOptions,
-    ExternalStatePolicy,
-    OptimizationOptions,
-)
+from feedline.tf.data.options import AutoShardPolicy as AutoShardPolicy
+from feedline.tf.data.options import AutotuneAlgorithm as AutotuneAlgorithm
+from feedline.tf.data.options import AutotuneOptions as AutotuneOptions
+from feedline.tf.data.options import ExternalStatePolicy as ExternalStatePolicy
+from feedline.tf.data.options import OptimizationOptions as OptimizationOptions
+from feedline.tf.data.readers import TFRecordDataset
 from feedline.tf.missing import refusing
 
-__all__ = [
-    *("AUTOTUNE", "INFINITE_CARDINALITY", "UNKNOWN_CARDINALITY"),
-    *("AutoShardPolicy", "AutotuneAlgorithm", "AutotuneOptions", "ExternalStatePolicy"),
-    *("OptimizationOptions", "ThreadingOptions"),
-]
 __getattr__ = refusing("tf.data.experimental")
 
 Transformation = Callable[[Dataset], Dataset]
@@ -118,6 +114,35 @@ def parse_example_dataset(
     from feedline.tf.io import parse_example
 
     return lambda dataset: dataset.map(lambda records: parse_example(records, features))
+
+
+def make_batched_features_dataset(
+    file_pattern: Any,
+    batch_size: int,
+    features: Any,
+    reader: Any = None,
+    label_key: str | None = None,
+    reader_args: Any = None,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    shuffle_buffer_size: int = 10_000,
+    shuffle_seed: Any = None,
+    prefetch_buffer_size: Any = None,
+    reader_num_threads: Any = None,
+    parser_num_threads: Any = None,
+    sloppy_ordering: bool = False,
+    drop_final_batch: bool = False,
+) -> Any:
+    if label_key is not None and label_key not in features:
+        raise ValueError(f"label_key {label_key!r} is not among the features")
+    files = Dataset.list_files(file_pattern, shuffle, shuffle_seed)
+    read = reader or TFRecordDataset
+    records = files.interleave(lambda name: read(name, *reader_args or ()), reader_num_threads or 1)
+    records = records.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else records
+    batches = records.repeat(num_epochs).batch(batch_size, drop_final_batch or num_epochs is None)
+    parsed = batches.apply(parse_example_dataset(features))
+    parsed = parsed if label_key is None else parsed.map(lambda x: (x, x.pop(label_key)))
+    return parsed.prefetch(AUTOTUNE if prefetch_buffer_size is None else prefetch_buffer_size)
 
 
 def pad_to_cardinality(cardinality: int, mask_key: str = "valid") -> Transformation:

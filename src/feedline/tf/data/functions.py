@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,15 @@ class ElementFunction:
         outputs = [each.to_list() if type(each) is PackedRecords else each for each in outputs]
         return columns.arranged(self.layout, [*_unaliased(outputs), [None] * count], count)
 
+    def takes_packed(self) -> bool:
+        """Whether its element is a batch of records that only parsers look at."""
+        program = self.program
+        if self.paths != [()] or program.inputs[0] in program.outputs:
+            return False
+        return all(
+            call.op.takes_packed for call in program.calls if program.inputs[0] in call.inputs
+        )
+
     def ops_by_row(self) -> list[str]:
         """The ops that keep it from running wholly by block."""
         calls = list(self.program.all_calls())
@@ -89,7 +99,7 @@ class ElementFunction:
 
 
 def _unaliased(outputs: list[Any]) -> list[Any]:
-    """Outputs that share memory become read-only, so the engine copies them before any is edited."""
+    """Outputs that share memory become read-only, so that the engine copies them."""
     if len(outputs) < 2:
         return outputs
     arrays = [each[0] if type(each) is list else each for each in outputs]
@@ -103,7 +113,7 @@ def _unaliased(outputs: list[Any]) -> list[Any]:
     for places in sharing.values():
         # A parser's columns are parts of one array, and do not overlap.
         places.sort(key=lambda place: arrays[place].__array_interface__["data"][0])
-        if any(np.may_share_memory(arrays[a], arrays[b]) for a, b in zip(places, places[1:], strict=False)):
+        if any(np.may_share_memory(arrays[a], arrays[b]) for a, b in pairwise(places)):
             for place in places:
                 outputs[place] = _read_only(outputs[place])
     return outputs

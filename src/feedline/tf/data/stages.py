@@ -76,7 +76,9 @@ class TracedMap(Map):
 
     @cached_property
     def _traits(self) -> Traits:
-        return _BY_BLOCK if self.batched and self.remote is None else USER_WORK
+        if not self.batched or self.remote is not None:
+            return USER_WORK
+        return _BY_BLOCK._replace(takes_record_batches=self.function.takes_packed())
 
     @property
     def label(self) -> str:

@@ -85,7 +85,7 @@ def _of_one(name: str, sign: str, compare: Public) -> Public:
 
 
 assert_equal = _of_two("assert_equal", "==", operators.equal)
-assert_none_equal = _of_two("assert_none_equal", "!=", operators.not_equal)
+_assert_none_equal = _of_two("assert_none_equal", "!=", operators.not_equal)
 assert_less = _of_two("assert_less", "<", operators.less)
 assert_less_equal = _of_two("assert_less_equal", "<=", operators.less_equal)
 assert_greater = _of_two("assert_greater", ">", operators.greater)
@@ -126,3 +126,10 @@ def check_numerics(tensor: Any, message: str) -> Any:
 @api
 def assert_all_finite(x: Any, message: str) -> Any:
     return check_numerics(x, message)
+
+
+def assert_none_equal(
+    x: Any, y: Any, summarize: Any = None, message: Any = None, name: Any = None
+) -> None:
+    """TensorFlow orders its arguments unlike those of the others."""
+    _assert_none_equal(x, y, message, summarize)

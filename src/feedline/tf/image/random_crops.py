@@ -81,6 +81,8 @@ def stateless_random_crop(value: Any, size: Any, seed: Any) -> Any:
 class _StreamDraws:
     """As TensorFlow draws them: nothing where there is no choice, and never the last offset."""
 
+    is_single = True
+
     def __init__(self, stream: Any, width: int) -> None:
         self._stream, self._width, self._used = stream, width, 0
         self._words: list[int] = []

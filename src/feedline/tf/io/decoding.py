@@ -94,6 +94,7 @@ _DECODE_CSV = Op(
     _decode_csv,
     spec=lambda records, parser: parser.output_spec(records.spec.shape),
     batch=stacked(),
+    takes_packed=True,
 )
 
 

@@ -75,6 +75,7 @@ _PARSE = Op(
     lambda serialized, parser: _in_order(parser(as_leaf(serialized)), parser),
     spec=_result_specs,
     batch=_parse_batches,
+    takes_packed=True,
 )
 _PARSE_ONE_SEQUENCE = Op(
     "parse_single_sequence_example",

@@ -10,7 +10,9 @@ from feedline import tf
 from feedline.tf.compat.v1.own import OWN
 from feedline.tf.compat.v1.tables import MOVED, PARAMETERS, REFUSED
 
-_DIFFERENT = {name.partition(".")[0] for name in (*OWN, *MOVED, *PARAMETERS, *REFUSED) if "." in name}
+_DIFFERENT = {
+    name.partition(".")[0] for name in (*OWN, *MOVED, *PARAMETERS, *REFUSED) if "." in name
+}
 
 
 def lookup_in(prefix: str) -> Callable[[str], Any]:
@@ -26,6 +28,8 @@ def _find(name: str) -> Any:
         return module
     if name in OWN:
         return OWN[name]
+    if name.startswith("image.") and name[len("image.") :] in (image := _legacy_image()).__all__:
+        return getattr(image, name[len("image.") :])
     if name in REFUSED:
         raise AttributeError(
             f"feedline does not have tf.compat.v1.{name}, which differs from version 2's"
@@ -33,6 +37,12 @@ def _find(name: str) -> Any:
     name = MOVED.get(name, name)
     found = operator.attrgetter(name)(tf)
     return _with_parameters(found, PARAMETERS[name].split()) if name in PARAMETERS else found
+
+
+def _legacy_image() -> ModuleType:
+    from feedline.tf.image import v1
+
+    return v1
 
 
 def _with_parameters(function: Callable[..., Any], parameters: list[str]) -> Callable[..., Any]:

@@ -38,7 +38,7 @@ def cond(
     pred: Any, true_fn: Any = None, false_fn: Any = None, strict: bool = False, name: Any = None
 ) -> Any:
     result = tf.cond(pred, true_fn, false_fn)
-    return result if strict else _unless_single(result)
+    return result if strict or not tf.executing_eagerly() else _unless_single(result)
 
 
 def while_loop(
@@ -64,7 +64,9 @@ def _to(dtype: str, x: Any, name: Any = None) -> Any:
 
 
 def div(x: Any, y: Any, name: Any = None) -> Any:
-    return x // y if (x := convert_to_tensor(x, dtype_hint=_dtype_of(y))).dtype.is_integer else x / y
+    return (
+        x // y if (x := convert_to_tensor(x, dtype_hint=_dtype_of(y))).dtype.is_integer else x / y
+    )
 
 
 def name_scope(name: Any, default_name: Any = None, values: Any = None) -> Any:

@@ -11,6 +11,14 @@ PARAMETERS = {
     **{f"math.reduce_{each}": _REDUCTION for each in _REDUCTIONS},
     **{f"debugging.assert_{each}": f"x y {_CHECK}" for each in _BINARY_CHECKS},
     **{f"debugging.assert_{each}": f"x {_CHECK}" for each in _UNARY_CHECKS},
+    **{
+        f"sparse.reduce_{each}": "sp_input axis keepdims reduction_axes>axis keep_dims>keepdims"
+        for each in ("max", "sum")
+    },
+    **{
+        f"sparse.segment_{each}": "data indices segment_ids name num_segments"
+        for each in ("mean", "sqrt_n", "sum")
+    },
     "boolean_mask": "tensor mask name axis",
     "convert_to_tensor": "value dtype name preferred_dtype>dtype_hint dtype_hint",
     "debugging.assert_all_finite": "t>x msg>message name x message",
@@ -19,15 +27,18 @@ PARAMETERS = {
     "debugging.assert_rank_at_least": "x rank -data -summarize message name",
     "debugging.assert_rank_in": "x ranks -data -summarize message name",
     "debugging.assert_scalar": "tensor name message",
+    "device": "device_name_or_function>device_name",
     "expand_dims": "input axis name dim>axis",
     "gather": "params indices -validate_indices name axis batch_dims",
     "gather_nd": "params indices name batch_dims",
     "image.crop_and_resize": "image boxes box_ind>box_indices crop_size method "
     "extrapolation_value name box_indices",
+    "image.draw_bounding_boxes": "images boxes name colors",
     "image.sample_distorted_bounding_box": "image_size bounding_boxes seed seed2 "
     "min_object_covered aspect_ratio_range area_range max_attempts "
     "use_image_if_no_bounding_boxes name",
-    "io.decode_csv": "records record_defaults field_delim use_quote_delim name na_value select_cols",
+    "io.decode_csv": "records record_defaults field_delim use_quote_delim name na_value "
+    "select_cols",
     "io.decode_raw": "input_bytes out_type little_endian name bytes>input_bytes",
     "io.parse_example": "serialized features name example_names",
     "io.parse_single_example": "serialized features name example_names",
@@ -54,11 +65,16 @@ PARAMETERS = {
     "random.poisson": "lam shape dtype seed name",
     "shape": "input name out_type",
     "size": "input name out_type",
+    "sparse.concat": "axis sp_inputs name expand_nonconcat_dim>expand_nonconcat_dims "
+    "concat_dim>axis expand_nonconcat_dims",
+    "sparse.split": "keyword_required sp_input num_split axis name split_dim>axis",
     "squeeze": "input axis name squeeze_dims>axis",
     "strings.length": "input name unit",
     "strings.reduce_join": "inputs axis keep_dims>keepdims separator name reduction_indices>axis "
     "keepdims",
     "strings.substr": "input pos len name unit",
+    "strings.to_hash_bucket": "string_tensor>input num_buckets name input",
+    "strings.to_number": "string_tensor>input out_type name input",
     "transpose": "a perm name conjugate",
     "zeros_like": "tensor>input dtype name -optimize",
 }
@@ -72,16 +88,56 @@ MOVED = {
     },
     **{
         each: f"math.{each}"
-        for each in """argmax argmin ceil conj count_nonzero cumprod erf floordiv floormod imag
-        is_finite is_inf is_nan log log1p logical_xor mod real reciprocal rint rsqrt segment_max
-        segment_mean segment_sum squared_difference unsorted_segment_sum""".split()
+        for each in [
+            "argmax",
+            "argmin",
+            "ceil",
+            "conj",
+            "count_nonzero",
+            "cumprod",
+            "erf",
+            "floordiv",
+            "floormod",
+            "imag",
+            "is_finite",
+            "is_inf",
+            "is_nan",
+            "log",
+            "log1p",
+            "logical_xor",
+            "mod",
+            "real",
+            "reciprocal",
+            "rint",
+            "rsqrt",
+            "segment_max",
+            "segment_mean",
+            "segment_sum",
+            "squared_difference",
+            "unsorted_segment_sum",
+        ]
     },
     **{
         each: f"io.{each}"
-        for each in """FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature
-        decode_base64 decode_compressed decode_csv decode_raw encode_base64 matching_files
-        parse_example parse_single_example parse_single_sequence_example parse_tensor read_file
-        serialize_tensor write_file""".split()
+        for each in [
+            "FixedLenFeature",
+            "FixedLenSequenceFeature",
+            "SparseFeature",
+            "VarLenFeature",
+            "decode_base64",
+            "decode_compressed",
+            "decode_csv",
+            "decode_raw",
+            "encode_base64",
+            "matching_files",
+            "parse_example",
+            "parse_single_example",
+            "parse_single_sequence_example",
+            "parse_tensor",
+            "read_file",
+            "serialize_tensor",
+            "write_file",
+        ]
     },
     **{f"random_{each}": f"random.{each}" for each in ["gamma", "normal", "shuffle", "uniform"]},
     **{f"string_{each}": f"strings.{each}" for each in ["join", "strip", "to_number"]},
@@ -103,8 +159,7 @@ MOVED = {
 }
 
 REFUSED = {
-    *("image.resize", "image.resize_images", "image.resize_bilinear", "image.resize_bicubic"),
-    *("image.resize_area", "image.resize_nearest_neighbor", "image.extract_glimpse"),
+    "image.extract_glimpse",
     *("data.Iterator", "autograph.to_graph", "math.bincount", "linalg.norm", "norm"),
     *("nn.conv3d", "nn.convolution", "nn.dilation2d", "nn.dropout", "nn.embedding_lookup"),
     *("nn.erosion2d", "nn.pool", "nn.separable_conv2d"),
