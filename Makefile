@@ -50,8 +50,8 @@ format: .venv-peers/installed
 	.venv-peers/bin/python docs/make_api.py
 	.venv-peers/bin/clang-format -i $(NATIVE)
 
-bench: .venv-peers/feedline .venv-peers/bench.installed
-	.venv-peers/bin/python -m benchmarks $(ARGS)
+bench: .venv-peers/feedline .venv-peers/bench.installed build/minio/bin/minio
+	PATH="$(CURDIR)/build/minio/bin:$$PATH" .venv-peers/bin/python -m benchmarks $(ARGS)
 
 .venv-peers/bench.installed: requirements/bench.txt .venv-peers/installed
 	.venv-peers/bin/python $(PIP) -r $<

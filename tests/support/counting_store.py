@@ -34,11 +34,16 @@ def put(data, url=None):
     return url
 
 
+def wait_for_requests():
+    """Those that were made ahead. Their threads start others, which cannot be joined at once."""
+    while threads := [each for each in threading.enumerate() if each.name == "feedline-io"]:
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
+
+
 def reads():
     """The (path, offset, size) of each since the last call, those that were made ahead too."""
-    for thread in threading.enumerate():
-        if thread.name == "feedline-io":
-            thread.join()
+    wait_for_requests()
     found, CountingStore.reads[:] = CountingStore.reads[:], []
     return found
 

@@ -3,13 +3,13 @@
 import errno
 import gc
 import re
-import threading
 import uuid
 from contextlib import ExitStack
 
 import fsspec
 import pytest
 from support.command import feedline
+from support.counting_store import wait_for_requests
 from support.records import drain, framed_quickly, in_fork, written
 from support.stores import S3, ContentServer, Gcs, Hub, minio
 from support.web_server import serving
@@ -69,9 +69,7 @@ def put_files(store, files, count=3, size=0):
 
 def settled(store):
     """Its requests, once those that were made ahead have ended too."""
-    for thread in threading.enumerate():
-        if thread.name == "feedline-io":
-            thread.join()
+    wait_for_requests()
     return store.requests()
 
 

@@ -14,15 +14,18 @@ from typing import Any
 from feedline import limits
 from feedline.io.files import copies, urls
 from feedline.io.files.local import LocalFile
-from feedline.io.files.remote import RemoteFile, Status, content_range
+from feedline.io.files.remote import Status, content_range
+from feedline.io.files.scattered import LoopFile
 from feedline.io.files.seekable import SeekableFile
 from feedline.io.files.web import what_arrives
 
 
-class _Stored(RemoteFile):
-    """An object's bytes as the store keeps them."""
+class _VersionUntoldError(Exception):
+    """The first answer did not say which version it is of."""
 
-    checks_answers = True
+
+class _Stored(LoopFile):
+    """An object's bytes as the store keeps them."""
 
     @classmethod
     def status_in(cls, info: dict[str, Any]) -> Status:
@@ -41,36 +44,33 @@ class _Stored(RemoteFile):
         return super()._request_status(filesystem, path)
 
     def _request_range(self, filesystem: urls.Filesystem, path: str, start: int, end: int) -> bytes:
-        from fsspec.asyn import sync
+        try:
+            return super()._request_range(filesystem, path, start, end)
+        except _VersionUntoldError:
+            self._accept(self._request_status(filesystem, path))
+        return super()._request_range(filesystem, path, start, end)
 
+    async def _ask(self, filesystem: urls.Filesystem, path: str, start: int, end: int) -> bytes:
         expected = self._first_status
         query = filesystem._get_params(
             {"ifGenerationMatch": (expected and expected.version) or None}
         )
         # Accepting gzip makes the store send the stored bytes, and so honour the range.
         asked = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "gzip"}
-
-        async def request() -> bytes | None:
-            session = await filesystem._set_session()
-            async with session.get(
-                filesystem.url(path),
-                params=query,
-                headers=filesystem._get_headers(asked),
-                timeout=filesystem.requests_timeout,
-                auto_decompress=False,
-            ) as response:
-                await self._check_answer(response)
-                if expected is None and not self._learn_from(response, start):
-                    return None
-                if start and response.status != 206:
-                    raise OSError(errno.EIO, f"The whole object came for byte {start}")
-                return await what_arrives(response, end - start)
-
-        data: bytes | None = sync(filesystem.loop, request)
-        if data is None:
-            self._accept(self._request_status(filesystem, path))
-            return self._request_range(filesystem, path, start, end)
-        return data
+        session = await filesystem._set_session()
+        async with session.get(
+            filesystem.url(path),
+            params=query,
+            headers=filesystem._get_headers(asked),
+            timeout=filesystem.requests_timeout,
+            auto_decompress=False,
+        ) as response:
+            await self._check_answer(response)
+            if expected is None and not self._learn_from(response, start):
+                raise _VersionUntoldError
+            if start and response.status != 206:
+                raise OSError(errno.EIO, f"The whole object came for byte {start}")
+            return await what_arrives(response, end - start)
 
     async def _check_answer(self, response: Any) -> None:
         if response.status == 412:

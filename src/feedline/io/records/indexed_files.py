@@ -13,6 +13,7 @@ from feedline._native import records as native
 from feedline.errors import DataLossError
 from feedline.io.files import open_file
 from feedline.io.files.local import KnownFile, LocalFile
+from feedline.io.files.scattered import Range, read_scattered
 from feedline.io.files.threads import concurrently
 from feedline.io.progress import progress
 from feedline.io.records.base import Flaw, Int64s
@@ -23,6 +24,8 @@ from feedline.io.records.tfrecord import TFRecordFormat
 from feedline.machine.ranks import running_ranks
 
 _UNKNOWN = -1
+_RANGES_AT_ONCE = 128
+"""No more, so that the bytes between the records are soon freed."""
 
 _live: weakref.WeakSet["IndexedFiles"] = weakref.WeakSet()
 
@@ -107,22 +110,22 @@ class IndexedFiles:
 
     def _fetch(self, files: Int64s, starts: Int64s, ends: Int64s) -> list[bytes]:
         spans = [b""] * len(files)
-        groups = places_by_file(files, starts)
-
-        def fetch_file(places: Int64s) -> None:
-            file = self._files[files[places[0]]]
-            stretches = [places[run] for run in runs(starts[places], ends[places], file.is_remote)]
-            # In groups, so that the bytes between the records are soon freed.
-            for first in range(0, len(stretches), 32):
-                group = stretches[first : first + 32]
-                ranges = [(int(starts[s[0]]), int(ends[s[-1]] - starts[s[0]])) for s in group]
-                pieces = file.read_ranges(ranges)
-                for stretch, (base, _), data in zip(group, ranges, pieces, strict=True):
-                    for i in stretch.tolist():
-                        spans[i] = data[starts[i] - base : ends[i] - base]
-
-        # Each file fetches several ranges at once, so fewer files run when each has many.
-        concurrently(fetch_file, groups, max(4, min(32, 64 * len(groups) // len(files))))
+        stretches = [
+            places[run]
+            for places in places_by_file(files, starts)
+            for run in runs(starts[places], ends[places], self._files[files[places[0]]].is_remote)
+        ]
+        for first in range(0, len(stretches), _RANGES_AT_ONCE):
+            group = stretches[first : first + _RANGES_AT_ONCE]
+            ranges = [
+                Range(self._files[files[s[0]]], int(starts[s[0]]), int(ends[s[-1]] - starts[s[0]]))
+                for s in group
+            ]
+            for stretch, (_, base, _), data in zip(
+                group, ranges, read_scattered(ranges), strict=True
+            ):
+                for i in stretch.tolist():
+                    spans[i] = data[starts[i] - base : ends[i] - base]
         return spans
 
     def _load(self, files: Int64s) -> None:
