@@ -1,4 +1,5 @@
 import struct
+import tarfile
 
 import numpy as np
 import pytest
@@ -17,6 +18,41 @@ def pasted(*arguments):
     names = {}
     exec(feedline("inspect", "--spec", *arguments).stdout, names)
     return names
+
+
+def test_it_describes_the_keys_of_json_objects(tmp_path):
+    lines = [
+        '{"score": 1, "tags": ["a", "b"], "by": {"id": 7}, "ok": true, "none": null}',
+        '{"score": 0.5, "tags": [], "by": null, "turns": [{"n": [1, 2]}, {"n": [3]}]}',
+        '{"score": 3, "tags": ["\\ud800", 1], "big": 1%s, "\\ud800": {}}' % ("0" * 400),
+        "[1]",
+    ]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(lines))
+    found = facts("inspect", path)
+    assert (found["record_types"], found["spec"]) == ({"json_object": 3, "other": 1}, None)
+    features = found["features"]
+    assert (features["score"]["kinds"], features["score"]["range"]) == (
+        ["float", "int64"],
+        [0.5, 3],
+    )
+    assert (features["tags"]["kinds"], features["tags"]["length"]) == (["bytes", "int64"], [0, 2])
+    assert (features["by/id"]["samples"], features["turns/n"]["samples"]) == (["7"], ["[1, 2, 3]"])
+    assert (features["ok"]["kinds"], features["none"]["missing_share"]) == (["bool"], 1)
+    assert "3 JSON objects, 1 other" in feedline("inspect", path).stdout
+    assert "nothing for a spec" in failure("inspect", "--spec", path)
+    feedline("view", path, "-o", tmp_path / "page.html")
+
+
+def test_it_describes_the_files_of_webdataset_samples(tmp_path):
+    with tarfile.open(path := tmp_path / "a.tar", "w") as tar:
+        for name, data in {"0.png": saved(photo(), "PNG"), "0.cls": b"3", "1.cls": b"4"}.items():
+            (tmp_path / name).write_bytes(data)
+            tar.add(tmp_path / name, name)
+    key, label, picture = facts("inspect", path)["features"].values()
+    assert (key["samples"], label["content"]) == (['"0"', '"1"'], "text")
+    assert (picture["content"], picture["missing_share"]) == ("png", 0.5)
+    feedline("view", path, "-o", page := tmp_path / "page.html")
+    assert "Gallery" in page.read_text()
 
 
 def test_it_describes_each_feature(tmp_path):

@@ -1,17 +1,21 @@
 """What a source holds, feature by feature: the facts behind `inspect` and `view`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline.cli.other_records import identify
+from feedline.cli.row_survey import RowSurvey
 from feedline.cli.sampling import Record, Sample
 from feedline.cli.statistics import Numbers, Strings
 from feedline.cli.values import KIND_NAMES, as_text, show_range, show_value, show_values
+from feedline.errors import ParseError
 from feedline.io.examples.contents import decode_sequence_example
 from feedline.io.examples.survey import KeySummary, Survey
+from feedline.io.records.json_rows import JsonFormat
+from feedline.io.records.tar_samples import TarFormat
 from feedline.values.arrays import Array
 from feedline.wording import counted
 
@@ -24,14 +28,21 @@ _OTHER_RECORDS = 20
 _OTHER_BYTES = 8 << 20
 _MOST_COLUMNS = 2000
 _FORMAT_NAMES = {"tfrecord": "TFRecord", "array_record": "ArrayRecord", "parquet": "Parquet"}
-_TYPE_NAMES = {"example": "Example", "sequence_example": "SequenceExample", "other": "other"}
+_TYPE_NAMES = {
+    "example": "Example",
+    "sequence_example": "SequenceExample",
+    "json_object": "JSON object",
+    "webdataset_sample": "WebDataset sample",
+    "other": "other",
+}
 
 
 class Column:
     """The values of one key. Of a key with several kinds, the statistics are of the first."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self._dtype = dtype
+    def __init__(self, dtype: np.dtype[Any], joins_numbers: bool) -> None:
+        """JSON writes a whole number without a point, so there `1` and `0.5` are of one kind."""
+        self._kinds = "if" if joins_numbers and dtype.kind != "O" else dtype.kind
         self.statistics = Strings() if dtype.kind == "O" else Numbers(dtype)
         self.samples: dict[str, None] = {}
 
@@ -39,7 +50,7 @@ class Column:
         for values in arrays[:50]:
             if len(self.samples) < _SAMPLES and len(values):
                 self.samples[show_values(values)] = None
-        if alike := [values for values in arrays if values.dtype == self._dtype]:
+        if alike := [values for values in arrays if values.dtype.kind in self._kinds]:
             self.statistics.add(np.concatenate(alike))
 
 
@@ -73,30 +84,31 @@ class Feature(NamedTuple):
 
 
 class Profile:
-    """Reads the sample. `watch` sees each Example and SequenceExample, decoded."""
+    """Reads the sample. `watch` sees each record that has features, decoded."""
 
     def __init__(self, sample: Sample, watch: Watcher | None = None) -> None:
         self.sample = sample
-        self._survey = Survey()
+        self._survey, self._rows = Survey(), RowSurvey()
+        self.types: Counter[str] = Counter()
         self._columns: dict[tuple[str, bool], Column] = {}
         self._others: list[bytes] = []
         for piece in sample:
             self._add(piece, watch)
-        self.types = self._survey.record_types
         self.examples = self.types.total() - self.types["other"]
-        """How many records were Examples or SequenceExamples."""
-        self.features = self._described(self._survey.features(), False)
+        """How many records had features."""
+        self.features = self._described(self._rows.features() | self._survey.features(), False)
         self.feature_lists = self._described(self._survey.feature_lists(), True)
 
     def _add(self, records: list[Record], watch: Watcher | None) -> None:
         arrays: defaultdict[tuple[str, bool], list[Array]] = defaultdict(list)
         for record in records:
-            if self._survey.add(record.data) == "other":
+            kind, features, lists = self._decoded(record)
+            self.types[kind] += 1
+            if kind == "other":
                 others = self._others
                 if len(others) < _OTHER_RECORDS and sum(map(len, others)) < _OTHER_BYTES:
                     others.append(record.data)
                 continue
-            features, lists = decode_sequence_example(record.data)
             for key, values in features.items():
                 if values is not None:
                     arrays[key, False].append(values)
@@ -106,9 +118,27 @@ class Profile:
                 watch(record, features, lists)
         for name, found in arrays.items():
             if found and name not in self._columns and len(self._columns) < _MOST_COLUMNS:
-                self._columns[name] = Column(found[0].dtype)
+                self._columns[name] = Column(found[0].dtype, self.has_rows)
             if name in self._columns:
                 self._columns[name].add(found)
+
+    def _decoded(self, record: Record) -> tuple[str, Features, FeatureLists]:
+        format = record.file.format
+        if not isinstance(format, JsonFormat | TarFormat):
+            kind = self._survey.add(record.data)
+            features, lists = ({}, {}) if kind == "other" else decode_sequence_example(record.data)
+            return kind, features, lists
+        try:
+            row = format.element(record.data)
+        except ParseError:
+            return "other", {}, {}
+        name = "json_object" if isinstance(format, JsonFormat) else "webdataset_sample"
+        return name, self._rows.add(row), {}
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether some features are of records that their dataset decodes, with no parse spec."""
+        return "json_object" in self.types or "webdataset_sample" in self.types
 
     def _described(self, summaries: dict[str, KeySummary], is_list: bool) -> list[Feature]:
         total = self.examples

@@ -12,7 +12,8 @@ _DTYPES = {bytes: "bytes", np.float32: "np.float32", np.int64: "np.int64"}
 
 def spec_source(profile: Profile) -> str | None:
     """Code that defines `spec`, or `context_spec` and `sequence_spec`; None if it is empty."""
-    if all(len(each.kinds) > 1 for each in [*profile.features, *profile.feature_lists]):
+    features = [*profile.features, *profile.feature_lists]
+    if profile.has_rows or all(len(each.kinds) > 1 for each in features):
         return None
     lines = ["import numpy as np", "import feedline as fl", "", f"# {_promise(profile)}"]
     if profile.feature_lists:

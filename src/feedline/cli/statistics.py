@@ -26,6 +26,7 @@ class Numbers:
         self.bounds: tuple[Any, Any] | None = None
 
     def add(self, values: Array) -> None:
+        self.is_integer &= values.dtype.kind == "i"
         finite = values[np.isfinite(values)]
         self.not_finite += len(values) - len(finite)
         if not len(finite):

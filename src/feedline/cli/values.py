@@ -12,7 +12,13 @@ from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.wording import shortened
 
-KIND_NAMES: dict[type, str] = {bytes: "bytes", np.float32: "float", np.int64: "int64"}
+KIND_NAMES: dict[type, str] = {
+    bytes: "bytes",
+    np.float32: "float",
+    np.int64: "int64",
+    np.float64: "float",
+    np.bool_: "bool",
+}
 
 
 def as_image(value: bytes) -> ImageInfo | None:

@@ -158,7 +158,9 @@ def _others(profile: Profile) -> Element | None:
     if not profile.others:
         return None
     samples = [tag("p", tag("code", sample)) for sample in profile.other_samples]
-    summary = f"{profile.types['other']:,} of those read are not Examples, but {profile.others}."
+    summary = (
+        f"{profile.types['other']:,} of those read have no features, and are {profile.others}."
+    )
     return tag("div.card", tag("p", summary), *samples)
 
 
