@@ -27,6 +27,7 @@ from support.platforms import HAS_SIMPLEJPEG, needs_simplejpeg
 from feedline import limits
 from feedline.errors import ParseError
 from feedline.io import codecs
+from feedline.machine import memory_files
 from feedline.values.placeholders import placeholder
 from feedline.values.specs import TensorSpec, merge_specs, spec_of
 
@@ -273,7 +274,8 @@ def test_placeholders_decode_to_the_output_type(decode, expected):
     assert functools.reduce(merge_specs, [spec_of(decode(x)) for x in strings]) == expected
 
 
-@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="this Python has no files in memory")
+@pytest.mark.skipif(not memory_files.IS_AVAILABLE, reason="this system has no files in memory")
 def test_encoding_needs_no_disk(monkeypatch, tmp_path):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # As in conda's Pythons.
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     assert codecs.image_info(codecs.encode_jpeg(photo(8, 9))) == ("jpeg", 8, 9, 3, 8)

@@ -23,7 +23,7 @@ import cloudpickle
 import numpy as np
 
 from feedline._native.shuffle import AddressList
-from feedline.machine import shared_memory
+from feedline.machine import memory_files, shared_memory
 from feedline.machine.ranks import for_worker
 
 Message = list[Any]
@@ -63,7 +63,7 @@ class Channel:
         waiting: list[Any] = []
         for message in messages:
             sizes = list(map(len, message))
-            is_shared = shared_memory.IS_AVAILABLE and sum(sizes) >= _SHARED_BYTES
+            is_shared = memory_files.IS_AVAILABLE and sum(sizes) >= _SHARED_BYTES
             number, block = self._blocks.lend(message) if is_shared else (0, -1)
             done = self._blocks.done_with()
             fields = len(sizes), len(done), number, *sizes, *done

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-_CLOSE_ON_EXEC = 1
+from feedline.machine import memory_files
+
 _ALIGNMENT = 64
 _MOST_LENT = 48
 
@@ -22,16 +23,6 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-
-
-IS_AVAILABLE = hasattr(_libc, "memfd_create")
-"""Conda's builds of Python lack `os.memfd_create`, though the system has it."""
-
-
-def _new_block() -> int:
-    if (block := int(_libc.memfd_create(b"feedline", _CLOSE_ON_EXEC))) == -1:
-        raise OSError(ctypes.get_errno(), "No shared memory can be made for a worker's message")
-    return block
 
 
 def _starts(sizes: Sequence[int]) -> list[int]:
@@ -53,7 +44,9 @@ class Blocks:
         if len(self._lent) >= _MOST_LENT:  # The other end is keeping them.
             os.close(self._lent.pop(next(iter(self._lent))))
         number, starts = next(self._numbers), _starts(list(map(len, parts)))
-        block = self._lent[number] = self._free.pop() if self._free else _new_block()
+        block = self._lent[number] = (
+            self._free.pop() if self._free else memory_files.new_descriptor()
+        )
         with open(block, "r+b", closefd=False) as file:
             file.truncate(starts[-1])
             for part, start in zip(parts, starts, strict=False):

@@ -7,7 +7,6 @@ free-threaded Python, where Pillow decodes in its place.
 
 import functools
 import importlib.util
-import os
 import re
 import threading
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from feedline._native import image as native
 from feedline.io.codecs import pillow
 from feedline.io.codecs.checks import check_pixels, undecodable
+from feedline.machine import memory_files
 
 _MAX_SIDE = 65500
 _END = b"\xff\xd9"
@@ -216,8 +216,8 @@ def encode_jpeg(
 
 def _nameless_file() -> IO[bytes]:
     """Pillow releases the GIL only while it encodes to a descriptor. Linux has them in memory."""
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("jpeg"), "w+b")
+    if memory_files.IS_AVAILABLE:
+        return open(memory_files.new_descriptor(), "w+b")
     import tempfile
 
     return tempfile.TemporaryFile()
