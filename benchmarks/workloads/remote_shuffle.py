@@ -1,7 +1,8 @@
 """A global shuffle of 100 kB records in an object store, against reading them in order.
 
-S3 is MinIO, which must be on the path, and Cloud Storage a stand-in. Both are on loopback, behind
-a link that adds 30 ms to each request.
+The stores are on loopback, behind a link that adds 30 ms to each request. MinIO, which must be on
+the path, spends more processor time on a small range than its client does, so S3 has a stand-in
+in memory too, as Cloud Storage has.
 """
 
 import os
@@ -44,6 +45,30 @@ def passes(folder, root, settings):
     return [max(timed(dataset) for _ in range(3)) for dataset in (records, shuffled)]
 
 
+def s3_in_memory():
+    from support.stores import Store, ranged
+
+    class S3InMemory(Store):
+        root = "s3://bucket"
+
+        def answer(self, request, path, query, body):
+            if "list-type" in query:
+                entry = "<Contents><Key>{}</Key><Size>{}</Size><ETag>1</ETag></Contents>"
+                entries = "".join(
+                    entry.format(name, len(data))
+                    for name, data in sorted(self.objects.items())
+                    if name.startswith(query.get("prefix", ""))
+                )
+                return "list", 200, {}, f"<ListBucketResult>{entries}</ListBucketResult>".encode()
+            if data := self.objects.get(path.removeprefix("/bucket/")):
+                return ranged(request, data, {"ETag": "1"})
+            return "read", 404, {}, b""
+
+    store = S3InMemory()
+    store.settings = "s3", {"endpoint_url": store.endpoint, "key": "dummy", "secret": "dummy"}
+    return store
+
+
 def report(folder):
     sys.path.append(str(harness.ROOT / "tests"))
     from support.stores import S3, Gcs, minio
@@ -52,8 +77,9 @@ def report(folder):
     lines = []
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
-        stores = {"S3": S3(stack.enter_context(minio(scratch))), "Cloud Storage": Gcs()}
-        stores["S3"].client().mkdir("bucket")
+        real = S3(stack.enter_context(minio(scratch)))
+        real.client().mkdir("bucket")
+        stores = {"S3 stand-in": s3_in_memory(), "Cloud Storage stand-in": Gcs(), "MinIO": real}
         for name, store in stores.items():
             stack.enter_context(serving(store))
             for path in folder.glob("part-*"):
