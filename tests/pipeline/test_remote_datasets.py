@@ -2,11 +2,13 @@
 
 import pytest
 from support.counting_store import CountingStore, put, reads
-from support.records import framed_quickly
+from support.records import framed_quickly, written
 
 import feedline as fl
 from feedline.io import settings
 from feedline.io.files import urls
+from feedline.io.records import streamed
+from feedline.ops import mixture_forecast
 from feedline.testing import assert_resumable
 
 SIZE = 140_000  # Too far apart to share a request.
@@ -60,6 +62,77 @@ def test_a_global_shuffle_fetches_its_own_next_records_ahead(divide):
         (at + n) // (SIZE + 19) for _, at, size in reads() for n in range(0, size, SIZE + 19)
     }
     assert set(order[:40]) <= fetched <= set(order)
+
+
+def mixed(*datasets, weights=None):
+    return fl.Dataset.sample_from_datasets(list(datasets), weights, seed=1)
+
+
+def shuffled(dataset):
+    return dataset.global_shuffle(0)
+
+
+JOINED = {
+    "concatenate, shuffle": lambda a, b, c: shuffled(a.concatenate(b).concatenate(c)),
+    "shuffle, concatenate": lambda a, b, c: shuffled(a).concatenate(shuffled(b)),
+    "zip, shuffle": lambda a, b, c: shuffled(fl.Dataset.zip(a, b.enumerate())),
+    "shuffle, zip": lambda a, b, c: fl.Dataset.zip(shuffled(a), shuffled(b)),
+    "batch, shuffle": lambda a, b, c: shuffled(a.batch(2)),
+    "filter": lambda a, b, c: shuffled(a).filter(lambda record: True),
+    "mixture": lambda a, b, c: mixed(shuffled(a).repeat(), shuffled(b).map(bytes), weights=[3, 1]),
+    "mixture, local": lambda a, b, c: mixed(shuffled(a), shuffled(c)).repeat(),
+    "mixture of zips": lambda a, b, c: mixed(shuffled(a).enumerate(), shuffled(b).enumerate()),
+    "mixture of mixtures": lambda a, b, c: mixed(mixed(shuffled(a), shuffled(c)), shuffled(b)),
+    "lanes": lambda a, b, c: shuffled(a).repeat().lanes(4),
+    "a lane for two ranks": lambda a, b, c: shuffled(a).lanes(2),
+    "lanes of a mixture": lambda a, b, c: mixed(shuffled(a), shuffled(b)).lanes(4),
+}
+
+
+@pytest.fixture(scope="module")
+def numbered(tmp_path_factory):
+    """The records of three files, the URLs of two, and the paths of all."""
+    folder = tmp_path_factory.mktemp("numbered")
+    files = [[b"%d%04d" % (file, number) for number in range(4000)] for file in range(3)]
+    urls = [put(framed_quickly(records)) for records in files[:2]]
+    return files, urls, [written(folder / f"{n}", records) for n, records in enumerate(files)]
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+@pytest.mark.parametrize("join", JOINED.values(), ids=JOINED)
+def test_records_are_fetched_ahead_through_other_stages(join, ranks, numbered, monkeypatch):
+    monkeypatch.setattr(streamed, "_REMOTE_GAP_BYTES", -1)  # Each record is a request.
+    monkeypatch.setattr(mixture_forecast, "REMEMBERED", 32)
+    files, urls, local = numbered
+
+    def batches(*paths):
+        sources = [fl.TFRecordDataset(path) for path in paths]
+        [len(source) for source in sources]
+        return iter(join(*sources).distribute(4 * ranks, ranks // 2, ranks))
+
+    def take(iterator, steps):
+        leaves = [leaf for _ in range(steps) for leaf in fl.nest.flatten(next(iterator))]
+        return [each for leaf in leaves if leaf.dtype == object for each in leaf.flat]
+
+    def remote(records):
+        return {record for record in records if record[:1] != b"2"}
+
+    def requested():
+        return [files[urls.index(f"counting://{path}")][at // 21] for path, at, _ in reads()]
+
+    expected, found = batches(*local), batches(*urls, local[2])
+    reads()
+    assert take(found, 10) == take(expected, 10)
+    early = requested()  # A mixture also reads each source's first, to compare their types.
+    assert (first := take(found, 10)) == take(expected, 10)
+    fetched, state = requested(), found.state_dict()
+    soon, later = take(expected, 4), take(expected, 100)
+    assert remote(first + soon) <= {*early, *fetched}
+    assert len(fetched) == len(set(fetched) - set(early))
+    assert set(fetched) <= {*first, *soon, *later} or join is JOINED["filter"]
+    restored = batches(*urls, local[2])
+    restored.load_state_dict(state)
+    assert take(restored, 4) == soon
 
 
 def test_a_record_that_is_fetched_ahead_fails_in_its_own_place():

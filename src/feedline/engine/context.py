@@ -102,6 +102,8 @@ class Context(NamedTuple):
     """Whether a later node divides these elements among ranks."""
     has_peers: bool = False
     """Whether there is more than one of those ranks, or of a loader's workers."""
+    is_foreseen: bool = False
+    """Whether a later mixture fetches ahead, and so must learn which rows are looked up."""
     is_background: bool = False
     """Whether the step is read by whichever thread of the pool is free."""
     shares: Shares = {}  # noqa: RUF012  # Never edited.

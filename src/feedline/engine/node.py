@@ -25,6 +25,8 @@ _FRAMES_PER_NODE = 6
 
 Fetched = Iterator[Block]
 """Blocks of bounded size. In place of addresses they have their rows' places in the request."""
+Parts = list[tuple["Node", Sequence[Address]]]
+"""Nodes, each with some of its addresses."""
 
 
 class NotIndexableError(FeedlineError, TypeError):
@@ -227,6 +229,10 @@ class Node:
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         """Computes again the elements that have these addresses, for a node that has its own."""
         raise CheckpointError(f"the state does not fit: {self.name} gives no addresses")
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        """What `fetch` would ask of its inputs. It serves to fetch ahead, so it may say nothing."""
+        return [(self.input, addresses)] if self.traits.addresses == "input's" else []
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         """The addresses of the elements at these positions, all of which are in range."""

@@ -15,7 +15,7 @@ from feedline.engine.block import END, Address, Block, Pending, joint_address
 from feedline.engine.context import Context
 from feedline.engine.failures import annotated
 from feedline.engine.fetching import fetch_groups, whole_request
-from feedline.engine.node import ALL, Fetched, Node, place_of
+from feedline.engine.node import ALL, Fetched, Node, Parts, place_of
 from feedline.engine.running import UnaryStep
 from feedline.engine.saved_rows import restore_groups
 from feedline.engine.traits import Level, Traits
@@ -168,6 +168,9 @@ class Batch(Node, Worker):
 
     def fetch_finished(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         return fetch_groups(self.input, context, addresses, lambda _, rows: self.collate(rows))
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return [(self.input, [*chain(*addresses)])]
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         if row is not None and row < len(address):

@@ -8,13 +8,14 @@ import numpy as np
 
 from feedline.engine.block import END, Address, Block
 from feedline.engine.context import Context
-from feedline.engine.fetching import fetch, fetch_by_label
+from feedline.engine.fetching import fetch, fetch_by_label, group_by_label
 from feedline.engine.node import (
     ALL,
     INFINITE_CARDINALITY,
     UNKNOWN_CARDINALITY,
     Fetched,
     Node,
+    Parts,
     place_of,
 )
 from feedline.engine.running import open_node
@@ -63,6 +64,9 @@ class Branches(Node):
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         return fetch_by_label(addresses, lambda at, inner: fetch(self.inputs[at], context, inner))
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return [(self.inputs[at], inner) for at, (_, inner) in group_by_label(addresses).items()]
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         return place_of(self.inputs[address[0]], address[1], row)

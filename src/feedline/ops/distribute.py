@@ -14,7 +14,7 @@ from feedline.engine.context import Context
 from feedline.engine.failures import before_division, is_bad_data
 from feedline.engine.fetching import fetch_groups
 from feedline.engine.meter import meter_of
-from feedline.engine.node import Fetched, Node
+from feedline.engine.node import Fetched, Node, Parts
 from feedline.engine.step import Step
 from feedline.engine.traits import Level, Portion, Traits
 from feedline.engine.work import finished_values
@@ -171,6 +171,9 @@ class Distribute(Batch):
         needed = [group[self.needed_rows(len(group))] for group in addresses]
         build = lambda number, rows: self.build(rows, len(self.share(len(addresses[number]))))  # noqa: E731
         return fetch_groups(self.input, context, needed, build)
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return super().parts([group[self.needed_rows(len(group))] for group in addresses])
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         return super().locate(address[self.needed_rows(len(address))], row)

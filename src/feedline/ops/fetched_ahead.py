@@ -22,7 +22,7 @@ class FetchedAhead:
     ) -> None:
         """Keeps `most` records at most, since a guess at what is needed may have been wrong."""
         with self._lock:
-            numbers = [number for number in numbers if number not in self._tasks]
+            numbers = [number for number in dict.fromkeys(numbers) if number not in self._tasks]
             for first in range(0, len(numbers), GROUP_RECORDS):
                 group = numbers[first : first + GROUP_RECORDS]
                 task = Task(partial(read, group))

@@ -280,7 +280,8 @@ class Files(FileSource):
         return size and min(context.run.buffer_bytes // size, _MOST_AHEAD)
 
     def fetch_ahead(self, context: Context, numbers: list[int]) -> None:
-        self._ahead(context).start(self.table.read, numbers, 3 * self.room_ahead(context))
+        if room := self.room_ahead(context):
+            self._ahead(context).start(self.table.read, numbers[:room], 3 * room)
 
     def _fetch_placed(self, addresses: Sequence[bytes]) -> Fetched:
         places = np.frombuffer(b"".join(addresses), _PLACE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from feedline.engine.node import (
     Fetched,
     Node,
     NotIndexableError,
+    Parts,
 )
 from feedline.engine.one_to_one import LIBRARY_WORK, USER_WORK, OneToOne
 from feedline.engine.randomness import Seed
@@ -25,8 +26,7 @@ from feedline.engine.saved_rows import check_positions
 from feedline.engine.step import Step
 from feedline.engine.traits import Demand, Level, Traits
 from feedline.engine.work import Outcomes, Work, Worker, by_halves, finish, survivors
-from feedline.ops.fetched_ahead import GROUP_RECORDS
-from feedline.ops.foresight import Foresight
+from feedline.ops.forecasts import ByPosition, Notes, reads_slowly
 from feedline.values import columns
 from feedline.values.columns import Column, Indices
 
@@ -36,7 +36,7 @@ class Lookup(Worker):
 
     label = "lookup"
 
-    def __init__(self, node: "GlobalShuffle", context: Context) -> None:
+    def __init__(self, node: Node, context: Context) -> None:
         self.node, self.traits = node, node.traits
         self.context = context.asking(Demand(Level.USER, wants_objects=False, wants_packed=True))
         workers = [each for each in node.walk() if isinstance(each, OneToOne)]
@@ -46,22 +46,14 @@ class Lookup(Worker):
             self.parallel_calls = None if self.spreads else users[0]
         elif not (node.reads_files and all(each.parallel_calls for each in workers)):
             self.parallel_calls = None
-        source: Any = node.input
-        while source.traits.addresses == "input's":
-            source = source.input
-        self.slow_source: Any = source if getattr(source, "fetches_ahead", False) else None
-        self.foresight = Foresight(context.has_peers)
-
-    def _fetch_ahead(self, addresses: list[Address]) -> None:
-        source, context = self.slow_source, self.context
-        most = source.room_ahead(context)
-        if coming := self.foresight.after(addresses, most, GROUP_RECORDS, self.node.length):
-            source.fetch_ahead(context, self.node.addresses_at(context, np.array(coming)))
+        # A mixture sees a rank's share only if all its sources tell, the local ones too.
+        is_foreseen = context.is_foreseen or reads_slowly(node)
+        self.notes = Notes(node.input, context) if is_foreseen and not context.is_nested else None
 
     def outcomes(self, context: Context, values: Column, as_objects: bool = True) -> Outcomes:
         blocks: list[Block] = []
-        if self.slow_source is not None:
-            self._fetch_ahead(columns.rows(values))
+        if self.notes:
+            self.notes.fetch_after(columns.rows(values))
 
         def read(addresses: list[Address]) -> list[Address]:
             blocks.append(fetch_all(self.node.input, self.context, addresses))
@@ -74,19 +66,32 @@ class Lookup(Worker):
         return results, failures | {places[place]: each for place, each in failed.items()}
 
 
+def forecast_of(node: Node, context: Context, order: range) -> ByPosition:
+    """For a step that gives out the node's elements at the positions of `order`."""
+
+    def addresses_at(positions: list[int]) -> list[Address]:
+        return node.addresses_at(context, np.array([order[each] for each in positions]))
+
+    return ByPosition(context, node, len(order), addresses_at)
+
+
 class GlobalShuffleStep(Step["GlobalShuffle"]):
     saved = ("position",)
     position = 0
     recipe: Recipe = ()
     lookup: Lookup
+    forecast: ByPosition | None = None
 
     def read(self, limit: int) -> Block:
         count = self._available(limit)
         with unskippable():
             positions = np.arange(self.position, self.position + count)
             addresses = self.node.addresses_at(self.context, positions) if count else []
-        if self.lookup.slow_source is not None:
-            self.lookup.foresight.note(self.position, addresses)
+        if notes := self.lookup.notes:
+            self.forecast = self.forecast or forecast_of(
+                self.node, self.context, range(self.node.length)
+            )
+            notes.add(self.forecast, self.position, addresses)
         self.position += count
         return Block(addresses, addresses.copy(), self.recipe)
 
@@ -145,6 +150,9 @@ class GlobalShuffle(Node):
         if type(self.addresses_at(context, np.zeros(1, np.int64))[0]) is int:
             check_positions(addresses, ALL)
         yield whole_request(list(addresses), (Work(Lookup(self, context)),))
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return [(self.input, addresses)]
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         return self.input.locate(address, row)

@@ -15,7 +15,8 @@ from feedline.engine.running import UnaryStep
 from feedline.engine.step import Step
 from feedline.engine.traits import PASSING, SOURCE, Traits
 from feedline.engine.work import Work
-from feedline.ops.global_shuffle import Lookup, known_length, lookup_traits
+from feedline.ops.forecasts import ByPosition
+from feedline.ops.global_shuffle import Lookup, forecast_of, known_length, lookup_traits
 from feedline.ops.numbering import Enumerate
 from feedline.ops.repeat import Repeat, RepeatStep
 from feedline.ops.take import Take, TakeStep
@@ -70,6 +71,9 @@ class LanePositionsStep(Step["LanePositions"]):
     saved = ("position",)
     position = 0
     share: range | None = None
+    forecast: ByPosition | None = None
+    recipe: Recipe = ()
+    """Kept, since the run remembers a lookup only while something holds it."""
 
     def read(self, limit: int) -> Block:
         source, whole = self.node.input, self.context.in_lane(is_active=False).unmetered()
@@ -80,7 +84,11 @@ class LanePositionsStep(Step["LanePositions"]):
                 return END
             addresses = source.addresses_at(whole, as_indices(positions))
             if self.node.traits.looks_up:
-                block = Block(addresses, addresses.copy(), self.node.recipe(whole))
+                self.recipe = self.node.recipe(whole)
+                block = Block(addresses, addresses.copy(), self.recipe)
+                if notes := self.recipe[0].worker.notes:
+                    self.forecast = self.forecast or forecast_of(source, whole, self._share())
+                    notes.add(self.forecast, self.position, addresses)
             else:
                 block = Block(source.values_at(whole, positions), addresses)  # type: ignore[attr-defined]
         self.position += len(positions)
@@ -103,8 +111,6 @@ class LanePositions(Cut):
 
     name = "share of a lane"
     step_class = LanePositionsStep
-    length = 0
-    """Of the positions that a `Lookup` may fetch ahead."""
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]
@@ -147,7 +153,7 @@ class LanePositions(Cut):
         if lookup is None:
             # A shuffle's addresses are its input's, so the lookup can go straight there.
             is_shuffle = self.input.traits.looks_up
-            lookup = lookups[key] = Lookup(self.input if is_shuffle else self, whole)  # type: ignore[arg-type]
+            lookup = lookups[key] = Lookup(self.input if is_shuffle else self, whole)
         return (Work(lookup),)
 
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:

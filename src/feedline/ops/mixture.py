@@ -3,6 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
@@ -19,8 +20,11 @@ from feedline.engine.traits import Traits
 from feedline.engine.work import finish, workers_of
 from feedline.errors import SpecError
 from feedline.ops.concatenate import Branches, BranchesStep, total_cardinality
+from feedline.ops.forecasts import reads_slowly
+from feedline.ops.mixture_forecast import MixtureForecast
 from feedline.values import columns, nest
 from feedline.values.arrays import is_untyped
+from feedline.values.columns import Indices
 
 _ANY_KIND = "empty"
 """Of None and of what `[]` converts to, which a batch takes along with any dtype."""
@@ -73,6 +77,9 @@ class MixtureStep(BranchesStep):
     def use(self, count: int) -> None:
         raise NotImplementedError
 
+    def note(self, blocks: dict[int, Block]) -> None:
+        """For the rows of each branch that the next choices are about to take."""
+
     def read(self, limit: int) -> Block:
         while not self.finished and (choices := self.choose(limit)):
             first = choices[0]
@@ -113,16 +120,18 @@ class MixtureStep(BranchesStep):
                     raise fatal(unlike)
                 count = 0
             stop = min(stop, places[count]) if count < len(places) else stop
-        used, parts = Counter(choices[:stop]), []
+        used, parts = Counter(choices[:stop]), {}
         for branch, block in sorted(blocks.items()):
             if used[branch] < len(block):
                 self.inputs[branch].unread([block[used[branch] :]])
                 block = block[: used[branch]]
-            parts.append(block.labelled(branch))
+            if used[branch]:
+                parts[branch] = block.labelled(branch)
+        self.note(parts)
         self.use(int(stop))
         if self.meter is not None:
             self.meter.chosen.update(used)
-        whole = Block.concat(parts)
+        whole = Block.concat(list(parts.values()))
         if chosen is None or len(used) == 1:
             return whole
         by_branch = chosen[:stop].astype(np.min_scalar_type(self.node.count)).argsort(kind="stable")
@@ -268,27 +277,47 @@ class Sample(Mixture):
 class SampleStep(MixtureStep):
     saved = (*MixtureStep.saved, "drawn")
     drawn = 0
+    forecast: MixtureForecast | None = None
+    ended_in_forecast: tuple[int, ...] = ()
 
     def __init__(self, node: Sample, context: Context) -> None:
-        super().__init__(node, context)
+        may_foresee = context.has_peers and node.weights is not None and not context.is_nested
+        self.foresees = may_foresee and reads_slowly(node)
+        super().__init__(node, context._replace(is_foreseen=True) if self.foresees else context)
         self.key = context.key(node.seed)
 
     def pick(self, weights: Any, ahead: int, count: int) -> list[int]:
         """Draws among the branches that have not ended."""
-        live = np.array(weights, np.float64)
-        live[list(self.ended)] = 0
-        bounds = live.cumsum()
-        if not bounds[-1]:
-            return []
-        points = unit_interval(draws(self.key, self.drawn + ahead, count))
-        choices: list[int] = (bounds / bounds[-1]).searchsorted(points, side="right").tolist()
+        choices: list[int] = _drawn(
+            self.key, weights, self.ended, self.drawn + ahead, count
+        ).tolist()
         return choices
+
+    def note(self, blocks: dict[int, Block]) -> None:
+        if not self.foresees:
+            return
+        if self.forecast is None or self.ended != self.ended_in_forecast:
+            choices = partial(_drawn, self.key, self.node.weights, self.ended)
+            self.forecast = MixtureForecast(self.context, self.drawn, choices)
+            self.ended_in_forecast = self.ended
+        self.forecast.note(self.drawn, self.drawn + sum(map(len, blocks.values())), blocks)
 
     def choose(self, limit: int) -> list[int]:
         return self.pick(self.node.weights, 0, min(limit, 1024))
 
     def use(self, count: int) -> None:
         self.drawn += count
+
+
+def _drawn(key: int, weights: Any, ended: Sequence[int], start: int, count: int) -> Indices:
+    live = np.array(weights, np.float64)
+    live[list(ended)] = 0
+    bounds = live.cumsum()
+    if not bounds[-1]:
+        return columns.as_indices([])
+    points = unit_interval(draws(key, start, count))
+    choices: Indices = (bounds / bounds[-1]).searchsorted(points, side="right")
+    return choices
 
 
 class GuidedSampleStep(GuidedStep, SampleStep):

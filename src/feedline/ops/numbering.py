@@ -12,7 +12,7 @@ from feedline.engine.block import Address, Block, Pending, zipped_addresses
 from feedline.engine.context import Context
 from feedline.engine.failures import is_bad_data
 from feedline.engine.fetching import fetch
-from feedline.engine.node import Fetched, Node
+from feedline.engine.node import Fetched, Node, Parts
 from feedline.engine.randomness import Seed, fold
 from feedline.engine.running import UnaryStep
 from feedline.engine.traits import PASSING
@@ -48,6 +48,9 @@ class Labelling(Node, Worker):
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
         for block in fetch(self.input, context, [inner for _, inner in addresses]):
             yield self.paired(context, [addresses[place][0] for place in block.addresses], block)
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return [(self.input, [inner for _, inner in addresses])]
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         return self.input.locate(address[1], row)

@@ -11,7 +11,14 @@ from feedline.engine.context import Context
 from feedline.engine.failures import fatal
 from feedline.engine.fetching import fetch, fetch_by_label
 from feedline.engine.meter import meter_of
-from feedline.engine.node import ALL, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Fetched, Node
+from feedline.engine.node import (
+    ALL,
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    Fetched,
+    Node,
+    Parts,
+)
 from feedline.engine.one_to_one import OneToOne
 from feedline.engine.running import open_node
 from feedline.engine.saved_rows import saved_number
@@ -68,6 +75,9 @@ class Repeat(Node):
         return fetch_by_label(
             addresses, lambda number, inner: fetch(self.input, self.in_pass(context, number), inner)
         )
+
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return [(self.input, [inner for _, inner in addresses] if self.seeds else addresses)]
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
         return self.input.locate(address[1] if self.seeds else address, row)

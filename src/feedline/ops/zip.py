@@ -17,7 +17,7 @@ from feedline.engine.context import Context
 from feedline.engine.failures import is_bad_data
 from feedline.engine.fetching import fetch_all
 from feedline.engine.handle import node_of
-from feedline.engine.node import INFINITE_CARDINALITY, Fetched, Node
+from feedline.engine.node import INFINITE_CARDINALITY, Fetched, Node, Parts
 from feedline.engine.traits import PASSING
 from feedline.engine.work import Outcomes, Worker, as_pieces, finish, finish_parts, side_by_side
 from feedline.ops.concatenate import BranchesStep
@@ -120,9 +120,11 @@ class Zip(Node, Worker):
             zip(*[each.addresses_at(context, indices) for each in self.inputs], strict=True)
         )
 
+    def parts(self, addresses: Sequence[Address]) -> Parts:
+        return list(zip(self.inputs, zip(*addresses, strict=True), strict=True))
+
     def fetch(self, context: Context, addresses: Sequence[Address]) -> Fetched:
-        parts = zip(self.inputs, zip(*addresses, strict=True), strict=True)
-        blocks = [fetch_all(node, context, inner) for node, inner in parts]
+        blocks = [fetch_all(node, context, inner) for node, inner in self.parts(addresses)]
         yield self.zipped(blocks, list(range(len(addresses))))
 
     def locate(self, address: Address, row: int | None = None) -> str | None:
