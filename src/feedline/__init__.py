@@ -71,6 +71,8 @@ _SUBPACKAGES = [
     "strings",
     "tables",
     "testing",
+    "tf",
+    "tfds",
     "torch",
     "train",
 ]
@@ -104,6 +106,8 @@ if TYPE_CHECKING:
     from feedline import strings as strings
     from feedline import tables as tables
     from feedline import testing as testing
+    from feedline import tf as tf
+    from feedline import tfds as tfds
     from feedline import torch as torch
     from feedline import train as train
     from feedline.catalog import DatasetInfo as DatasetInfo

@@ -6,6 +6,7 @@ import pytest
 import feedline.tf as tf
 
 SCRIPT = """
+import multiprocessing
 import sys
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -15,14 +16,20 @@ from tensorflow.io import gfile
 import feedline.tf
 import beside
 
+def main():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(beside.double, [1]) == [2]
+    try:
+        import tensorflow.python.framework
+    except ModuleNotFoundError as error:
+        print(error)
+    numbers = tf.data.Dataset.range(int(sys.argv[1])).map(beside.doubled).prefetch(workers=1)
+    print(sum(numbers.as_numpy_iterator()))
+
 assert tf is v2 is feedline.tf and v1.Tensor is tf.Tensor and gfile is tf.io.gfile
-assert tfds.load and __name__ == "__main__"
-try:
-    import tensorflow.python.framework
-except ModuleNotFoundError as error:
-    print(error)
-numbers = tf.data.Dataset.range(int(sys.argv[1])).map(beside.doubled).prefetch(workers=1)
-print(sum(numbers.as_numpy_iterator()))
+assert tfds.load
+if __name__ == "__main__":
+    main()
 """
 BESIDE = """
 import tensorflow as tf

@@ -220,3 +220,12 @@ def test_a_path_may_be_a_url():
 def test_a_missing_name_is_named(owner):
     with pytest.raises(AttributeError, match=r"feedline\.tfds does not have tfds\.(.*\.)?nonsense"):
         _ = owner.nonsense
+
+
+def test_a_split_can_be_turned_into_positions():
+    infos = {"train": tfds.core.SplitInfo("train", [6, 4], 0)}
+    parts = tfds.core.ReadInstruction.from_spec("train[:20%]+train[7:]").to_absolute(infos)
+    assert [(each.splitname, each.from_, each.to) for each in parts] == [
+        ("train", 0, 2),
+        ("train", 7, 10),
+    ]

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from feedline.machine.ranks import jax_ranks
 
@@ -34,11 +34,22 @@ class Stretch(NamedTuple):
     positions: range
 
 
+class AbsoluteInstruction(NamedTuple):
+    splitname: str
+    from_: int
+    to: int
+
+
 class SplitExpression(ABC):
     """A choice of examples that becomes definite once the sizes of the splits are known."""
 
     @abstractmethod
     def resolve(self, lengths: Lengths) -> list[Stretch]: ...
+
+    def to_absolute(self, split_infos: Mapping[str, Any]) -> list[AbsoluteInstruction]:
+        """As in TFDS, the first and the end position of each part, given `info.splits`."""
+        found = self.resolve({name: each.shard_lengths for name, each in split_infos.items()})
+        return [AbsoluteInstruction(name, at.start, at.stop) for name, at in found]
 
     def whole(self) -> "SplitExpression":
         """What this is a share of, or else itself."""

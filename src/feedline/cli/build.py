@@ -4,7 +4,6 @@ import importlib
 import inspect
 import json
 import sys
-import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,14 +17,6 @@ from feedline.cli.ending import CommandError, explain
 from feedline.cli.output import say
 from feedline.errors import FeedlineError
 from feedline.wording import counted
-
-_STAND_IN = """
-import sys
-import feedline.tf
-del sys.modules[__name__]
-feedline.tf.install()
-__import__(__name__)
-"""
 
 
 def _option(name: str, help: str, **settings: Any) -> Any:
@@ -75,7 +66,7 @@ def build(
         num_shards=num_shards,
         index=index,
     )
-    with _installed_in_children(), _naming_the_line(script.parent):
+    with _naming_the_line(script.parent):
         cls = _builder_class(_imported(script), tfds.core.DatasetBuilder)
         for each in _configs(cls, config):
             arguments = {"file_format": file_format} if file_format else {}
@@ -135,16 +126,6 @@ def _configs(cls: Any, given: str | None) -> list[Any]:
     if not cls.BUILDER_CONFIGS:
         raise CommandError(f"--config was given, but {cls.name} has no configs")
     return [type(cls.BUILDER_CONFIGS[0])(**json.loads(given)) if given.startswith("{") else given]
-
-
-@contextmanager
-def _installed_in_children() -> Iterator[None]:
-    """A process that the script spawns gets this one's `sys.path`, but not what is installed."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name in "tensorflow", "tensorflow_datasets":
-            Path(folder, f"{name}.py").write_text(_STAND_IN)
-        sys.path.insert(0, folder)
-        yield
 
 
 @contextmanager

@@ -16,14 +16,15 @@ def main() -> None:
         return
     if arguments in ([], ["-m"]):
         sys.exit(_USAGE)
-    install()
     if arguments[0] == "-m":
+        install()
         sys.argv = arguments[1:]
         runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
         return
     if not os.path.exists(script := arguments[0]):
         sys.exit(f"{script}: no such file")
     sys.argv, sys.path[0] = arguments, os.path.dirname(os.path.realpath(script))
+    install()
     runpy.run_path(script, run_name="__main__")
 
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.abc
 import importlib.machinery
+import os
 import sys
 from types import ModuleType
 from typing import Any
@@ -42,16 +43,13 @@ def _submodule(package: ModuleType, part: str, name: str) -> ModuleType:
 _ALIASES = _Aliases()
 
 
-def is_installed() -> bool:
-    return _ALIASES in sys.meta_path
-
-
 def install() -> None:
     """From now on, `tensorflow` and `tensorflow_datasets` import as feedline's namespaces.
 
-    Call it before anything imports them. It raises RuntimeError if the real ones are loaded.
+    That holds in the processes that it spawns too. Call it before anything imports them. It raises
+    RuntimeError if the real ones are loaded.
     """
-    if is_installed():
+    if _ALIASES in sys.meta_path:
         return
     if loaded := [name for name in _ROOTS if sys.modules.get(name) is not None]:
         raise RuntimeError(
@@ -59,3 +57,10 @@ def install() -> None:
             "call feedline.tf.install() first, or start with `python -m feedline.tf`"
         )
     sys.meta_path.insert(0, _ALIASES)
+    sys.path.insert(0, os.path.join(os.path.dirname(__file__), "stand_ins"))
+
+
+def install_from_stand_in(name: str) -> None:
+    del sys.modules[name]
+    install()
+    importlib.import_module(name)

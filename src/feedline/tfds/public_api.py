@@ -1,7 +1,7 @@
 """The top-level names. Builders in TFDS's own style import this module as `tfds`."""
 
 from feedline.catalog import Split, even_splits, split_for_jax_process
-from feedline.tfds import core, typing
+from feedline.tfds import core, typing, version
 from feedline.tfds.core import decode, download, features
 from feedline.tfds.core.dataset_utils import as_numpy, benchmark
 from feedline.tfds.core.download import GenerateMode
@@ -13,8 +13,7 @@ from feedline.tfds.core.utils import disable_progress_bar, display_progress_bar,
 from feedline.tfds.core.utils.read_config import ReadConfig
 from feedline.tfds.missing import refusing
 
-__version__ = "4.9.10"
-"""The release of TFDS that these names follow."""
+__version__ = version.__version__
 
 __all__ = [
     "GenerateMode",
@@ -40,6 +39,7 @@ __all__ = [
     "load",
     "split_for_jax_process",
     "typing",
+    "version",
 ]
 
 __getattr__ = refusing(__name__)

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from feedline.tf import aliases
 from feedline.tf.core.blocks import BatchRule, Kernel, as_data
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.graph import current_graph, recording
@@ -69,7 +68,7 @@ class Op:
         self._shape, self._dtype, self._spec, self._moves = shape, dtype, spec, moves
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _op_named, (self.name, aliases.is_installed())
+        return _op_named, (self.name,)
 
     def __call__(self, *inputs: Value, **attributes: Any) -> Any:
         graph = current_graph()
@@ -142,9 +141,7 @@ class Op:
         return outputs
 
 
-def _op_named(name: str, is_installed: bool) -> Op:
-    if is_installed:  # A Python function that comes with the op may import `tensorflow`.
-        aliases.install()
+def _op_named(name: str) -> Op:
     if name not in _OPS:
         from feedline.tf import load_all_ops
 

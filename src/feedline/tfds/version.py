@@ -1,0 +1,3 @@
+"""`tfds.version`: the release of TFDS that these names follow."""
+
+__version__ = "4.9.10"
