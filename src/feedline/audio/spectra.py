@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.values.arrays import Array
+from feedline.values.memory import recycled_empty
 
 
 def frame_count(length: int, frame_length: int, frame_step: int, pad_end: bool) -> int:
@@ -40,6 +41,23 @@ def enclosing_power_of_two(length: int) -> int:
     return 1 << max(length - 1, 0).bit_length()
 
 
+def fitted(signals: Array, length: int) -> Array:
+    """Cut, or padded with zeros, to this length."""
+    if signals.shape[-1] >= length:
+        return signals[..., :length]
+    padded = recycled_empty((*signals.shape[:-1], length), signals.dtype)
+    padded[..., : signals.shape[-1]], padded[..., signals.shape[-1] :] = signals, 0
+    return padded
+
+
+def rfft(signals: Array, length: int) -> Array:
+    """NumPy's is several times faster on rows that it need not pad, and that it is to scale."""
+    spectra = np.fft.rfft(fitted(signals, length), norm="forward")
+    parts = spectra.view(spectra.real.dtype) if spectra.flags.c_contiguous else spectra
+    parts *= length
+    return spectra
+
+
 def stft(
     signals: Any,
     frame_length: int,
@@ -56,7 +74,7 @@ def stft(
     real = np.float64 if signals.dtype == np.float64 else np.float32
     parts = frames(signals.astype(real, copy=False), frame_length, frame_step, pad_end)
     length = enclosing_power_of_two(frame_length) if fft_length is None else fft_length
-    spectra = np.fft.rfft(parts * cosine_window(frame_length).astype(real), length)
+    spectra = rfft(parts * cosine_window(frame_length).astype(real), length)
     return spectra.astype(np.result_type(real, np.complex64), copy=False)
 
 

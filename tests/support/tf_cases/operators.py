@@ -20,6 +20,7 @@ CASES = [
     case("one-string", lambda tf, x: (x == "a", "s" + x), array(dtype="string")),
     case("wrapping-number", lambda tf, x: (x < 256, x + 300), array(3, dtype="uint8")),
     case("list-of-numpy-integers", lambda tf: tf.convert_to_tensor([np.int64(1), np.int64(2)])),
+    case("channels", lambda tf, x, c: (x - c, c / x, x > [0.0, 1, 2]), array(64, 20, 3), array(3)),
     case("mixed-types", lambda tf, x, y: x + y, array(2), array(2, dtype="int32"), fails=True),
     case("float-with-integers", lambda tf, x: x * 0.5, array(2, dtype="int32"), fails=True),
     case("division-by-zero", lambda tf, x: x // 0, array(2, dtype="int32"), fails=True),

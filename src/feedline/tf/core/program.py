@@ -1,5 +1,6 @@
 """A traced graph, made ready to run on one row or on a block of rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -38,6 +39,9 @@ class Program:
             for slot in range(len(graph.specs))
         ]
         self.storage = list(map(storage_of, graph.specs))
+        made = [graph.specs[slot] for call in self.calls for slot in call.outputs]
+        self.row_bytes = max(map(_least_bytes, made), default=0)
+        """Of the largest value that it makes of one row, as far as the static shapes tell."""
         self.last_uses = _last_uses(self.calls, outputs)
         self.has_effects = any(call.op.effect == "outside" for call in self.all_calls())
 
@@ -102,6 +106,11 @@ class Program:
             [as_leaf(conformed(result, self.storage[slot])) for result in part]
             for slot, part in zip(call.outputs, parts, strict=True)
         ]
+
+
+def _least_bytes(spec: Any) -> int:
+    storage = storage_of(spec)
+    return 0 if storage is None else math.prod(filter(None, spec.shape or ())) * storage.itemsize
 
 
 def _has_large_rows(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """The engine's stages for traced functions."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +13,8 @@ from feedline.engine.node import Node
 from feedline.engine.one_to_one import USER_WORK, OneToOne
 from feedline.engine.options import AUTOTUNE
 from feedline.engine.traits import Traits
-from feedline.engine.work import Outcomes, by_halves, each_outcome
+from feedline.engine.work import Outcomes, by_halves, each_outcome, joined
+from feedline.machine.blas import with_one_blas_thread
 from feedline.ops.filter import Filter
 from feedline.ops.grouping import Windows
 from feedline.ops.interleave import Interleave
@@ -29,6 +30,8 @@ from feedline.values.columns import Column
 from feedline.values.nest import Nest
 from feedline.values.spec_types import TensorSpec
 
+_CACHED_BYTES = 2 << 20
+"""A larger value would leave the processor's cache between one op and the next."""
 _BY_BLOCK = USER_WORK._replace(takes="columns", takes_records=True)
 
 
@@ -97,9 +100,16 @@ class TracedMap(Map):
     def outcomes(self, context: Context, values: Column, as_objects: bool = True) -> Outcomes:
         if self.remote is not None:
             return super().outcomes(context, values, as_objects)
-        if not self.batched or len(values) == 1 or columns.row_bytes(values) > LARGE_ROW_BYTES:
+        return with_one_blas_thread(partial(self._outcomes, values))
+
+    def _outcomes(self, values: Column) -> Outcomes:
+        made = self.function.program.row_bytes
+        is_by_row = not self.batched or len(values) == 1
+        if is_by_row or max(made, columns.row_bytes(values)) > LARGE_ROW_BYTES:
             return each_outcome(self.function.on_element, _rows(values), self)
-        return by_halves(self.function.on_block, values, self.label)
+        size = _CACHED_BYTES // max(made, 1)
+        parts = [values[start : start + size] for start in range(0, len(values), size)]
+        return joined([by_halves(self.function.on_block, part, self.label) for part in parts])
 
 
 def _rows(values: Column) -> list[Any]:

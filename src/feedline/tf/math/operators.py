@@ -16,6 +16,8 @@ from feedline.tf.errors import InvalidArgumentError
 
 NUMBERS, REALS, ANY = "iufc", "iuf", "biufcO"
 
+_FEW_VALUES, _FEW_CHANNELS = 2048, 8
+
 ELEMENTWISE: list[Public] = []
 """Public ops that treat each value by itself, and so also work on a ragged tensor's values."""
 
@@ -57,9 +59,27 @@ def unary(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any = None) 
     return _public(function, name)
 
 
+def _for_each_pixel(small: Any, large: Any) -> Any:
+    """NumPy loops slowly over a short last axis, so one value a channel becomes a whole row."""
+    is_short = small.ndim and 1 < small.shape[-1] <= _FEW_CHANNELS and large.ndim > 2
+    if (
+        not is_short
+        or small.shape[-2:-1] not in ((), (1,))
+        or small.size * 16 > large.size // large.shape[-2]
+    ):
+        return small
+    return np.repeat(np.atleast_2d(small), large.shape[-2], -2)
+
+
 def binary(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any = None) -> Public:
     """A public op of two tensors of one type."""
-    op = elementwise_op(name, kernel, dtype)
+
+    def run(x: Any, y: Any) -> Any:
+        if x.size > _FEW_VALUES and y.ndim:
+            return kernel(x, _for_each_pixel(y, x))
+        return kernel(_for_each_pixel(x, y) if y.size > _FEW_VALUES else x, y)
+
+    op = elementwise_op(name, run, dtype)
 
     def function(x: Any, y: Any) -> Any:
         x, y = operands(x, y)

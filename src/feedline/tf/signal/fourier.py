@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.audio import spectra
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import Public, api, unsupported
 from feedline.tf.core.blocks import stacked
@@ -44,6 +45,8 @@ def _real(x: Any, lengths: Any = None, *, rank: int, is_inverse: bool) -> Any:
     shape = _real_sizes(x.shape, lengths, rank, is_inverse)
     if not (x.size and math.prod(shape)):
         return np.zeros(shape)
+    if rank == 1 and not is_inverse:
+        return spectra.rfft(x, lengths[0] if lengths else x.shape[-1])
     return (np.fft.irfftn if is_inverse else np.fft.rfftn)(x, lengths, _axes(x.ndim, rank))
 
 

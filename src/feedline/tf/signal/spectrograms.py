@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.audio import spectra
+from feedline.audio.spectra import fitted
 from feedline.tf import arrays
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
@@ -113,15 +114,9 @@ def stft(
     return rfft(frames, _fft_length(fft_length, frame_length))
 
 
-def _fitted(x: Any, length: Any) -> Any:
-    fitted = np.zeros((*x.shape[:-1], length.item()), x.dtype)
-    fitted[..., : x.shape[-1]] = x[..., : length.item()]
-    return fitted
-
-
 _FIT = Op(
     "inverse_stft",
-    _fitted,
+    lambda x, length: fitted(x, length.item()),
     shape=lambda x, length: (*x.dims[:-1], *known_sizes(length)),
     batch=on_last_axes(),
 )
