@@ -32,6 +32,7 @@ from feedline.values.spec_types import TensorSpec
 
 _CACHED_BYTES = 2 << 20
 """A larger value would leave the processor's cache between one op and the next."""
+_LEAST_ROWS = 4
 _BY_BLOCK = USER_WORK._replace(takes="columns", takes_records=True)
 
 
@@ -103,11 +104,10 @@ class TracedMap(Map):
         return with_one_blas_thread(partial(self._outcomes, values))
 
     def _outcomes(self, values: Column) -> Outcomes:
-        made = self.function.program.row_bytes
-        is_by_row = not self.batched or len(values) == 1
-        if is_by_row or max(made, columns.row_bytes(values)) > LARGE_ROW_BYTES:
+        size = _CACHED_BYTES // max(self.function.program.row_bytes, 1)
+        is_by_row = not self.batched or len(values) == 1 or size < _LEAST_ROWS
+        if is_by_row or columns.row_bytes(values) > LARGE_ROW_BYTES:
             return each_outcome(self.function.on_element, _rows(values), self)
-        size = _CACHED_BYTES // max(made, 1)
         parts = [values[start : start + size] for start in range(0, len(values), size)]
         return joined([by_halves(self.function.on_block, part, self.label) for part in parts])
 
