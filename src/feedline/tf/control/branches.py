@@ -55,7 +55,11 @@ _BRANCH = nesting_op("cond", _branch, _branch_by_block)
 
 
 def traced_branch(function: Any) -> Body:
-    return Body(function, [], lambda function, _: function())
+    def run(function: Any, _: Any) -> Any:
+        current_graph().is_branch = True  # type: ignore[union-attr]
+        return function()
+
+    return Body(function, [], run)
 
 
 def one_of(index: Any, bodies: Sequence[Body], model: Any, outputs: Sequence[Any]) -> Any:

@@ -15,6 +15,7 @@ from feedline._native.records import PackedRecords
 from feedline.values import collating, columns
 from feedline.values.arrays import Array, bytes_array, splits_from_lengths
 from feedline.values.columns import RAGGED_ROW, Column, Columns, RaggedColumn
+from feedline.values.elements import shared
 
 Kernel = Callable[..., Any]
 BatchRule = Callable[[Kernel, int, Sequence[Any], Mapping[str, Any]], Any]
@@ -110,7 +111,7 @@ def as_column(value: Any, count: int) -> Column:
     if type(value) is not Shared:
         return value
     whole = as_stacked(value, count)
-    return [value.data] * count if whole is None else whole
+    return [shared(value.data)] * count if whole is None else whole
 
 
 def stacked(function: Kernel | None = None, varying: int | None = None) -> BatchRule:

@@ -1,5 +1,6 @@
 """Python and NumPy values as tensors, by TensorFlow's rules."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +19,6 @@ from feedline.values.sparse import SparseTensor
 
 _PYTHON_KINDS = {bool: "b", int: "i", float: "f", complex: "c", str: "O", bytes: "O"}
 _MAY_BECOME = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "O": "O"}
-_DEFAULTS = {"f": np.float32, "i": np.int32}
 
 
 class DTypeError(TypeError, ValueError):
@@ -43,13 +43,23 @@ def convert_to_tensor(
         if not value.is_fully_defined():
             raise ValueError(f"the shape {value} is not fully known: use tf.shape")
         value, hint = value.as_list(), hint or dtypes.int32
-    elif isinstance(value, range):
+    elif isinstance(value, range | deque):
         value = list(value)
     items = list(_items(value))
     tensor = next((item for item in items if isinstance(item, Tensor)), None)
     if tensor is not None:
-        return STACK(*[convert_to_tensor(row, dtype or tensor.dtype) for row in value], axis=0)  # type: ignore[no-any-return]
+        rows = [_packed_row(row, dtype, tensor.dtype) for row in value]
+        return STACK(*rows, axis=0)  # type: ignore[no-any-return]
     return value_of(_as_array(value, set(map(type, items)), hint, dtype is not None))  # type: ignore[no-any-return]
+
+
+def _packed_row(row: Any, wanted: DType | None, found: DType) -> Tensor:
+    """As in TensorFlow, the tensors in a list are cast to the type that is asked for."""
+    if isinstance(row, Tensor) and wanted is not None and row.dtype is not wanted:
+        from feedline.tf.math.casting import cast  # It is built on this module.
+
+        row = cast(row, wanted)
+    return convert_to_tensor(row, wanted or found)
 
 
 def _items(value: Any) -> Iterator[Any]:
@@ -91,11 +101,18 @@ def _as_array(value: Any, types: set[type], wanted: DType | None, is_required: b
                 raise DTypeError(f"{value!r} does not fit in {wanted.name}")
         elif is_required:
             raise DTypeError(f"{as_dtype(array.dtype).name} values cannot become {wanted.name}")
-    if not is_python or kind not in _DEFAULTS:
+    # TensorFlow reads the arrays in a list number by number, and goes by the first.
+    is_list = isinstance(value, list | tuple)
+    if not (is_python or is_list) or kind not in "fiu":
         return array.astype(as_dtype(array.dtype).storage)
+    first = getattr(first_item(value), "dtype", None)
     with np.errstate(all="ignore"):
-        narrow: Array = array.astype(_DEFAULTS[kind])
-    return narrow if kind == "f" or (narrow == array).all() else array
+        if kind == "f":
+            is_float = isinstance(first, np.dtype) and _kind(first) == "f"
+            return array.astype(first if is_float else np.float32)
+        if ((narrow := array.astype(np.int32)) == array).all():
+            return narrow
+    return array.astype(np.int64) if array.max() < 2**63 else array
 
 
 def as_value(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Any:

@@ -54,6 +54,10 @@ class Graph:
         """By slot, the values of enclosing graphs that this one uses."""
         self.key: Value | None = None
         """The input that its random ops draw from."""
+        self.seeded_key: Value | None = None
+        """Where there is one, the input that ops with a seed of their own draw from."""
+        self.is_branch = False
+        """Whether it runs at most once each time that the outer graph does."""
         self.draws = 0
         self._slots: dict[int, tuple[int, Value]] = {}
 
@@ -93,7 +97,12 @@ class Graph:
         if current_graph() is self:  # What one branch says need not hold in the other.
             self.promised_shapes[value.slot] = value.spec.shape
 
-    def key_input(self) -> Value:
+    def key_input(self, is_seeded: bool = False) -> Value:
+        graph = self
+        while graph.is_branch and graph.outer is not None:
+            graph = graph.outer
+        if is_seeded and graph.seeded_key is not None:
+            return graph.seeded_key
         if self.key is None:
             self.key = self.new_value(TensorSpec((), np.uint64))
         return self.key

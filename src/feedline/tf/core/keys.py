@@ -49,7 +49,8 @@ def new_key(seed: Any = None) -> Tensor:
     seed = None if seed is None else int(seed) & (randomness.MASK >> 1)
     if (graph := current_graph()) is not None:
         graph.draws += 1
-        return _FOLD(graph.key_input(), number=2**63 + graph.draws if seed is None else seed)  # type: ignore[no-any-return]
+        number = 2**63 + graph.draws if seed is None else seed
+        return _FOLD(graph.key_input(seed is not None), number=number)  # type: ignore[no-any-return]
     if _global_seed is None and seed is None:
         key = int.from_bytes(os.urandom(8), "little")
     else:

@@ -10,6 +10,9 @@ from feedline.tf.core.blocks import LARGE_ROW_BYTES, Shared, as_leaf, rows_of
 from feedline.tf.core.graph import Call, Graph
 from feedline.tf.core.op import BAD_VALUES, Op, conformed, storage_of
 from feedline.values.columns import RaggedColumn
+from feedline.values.elements import shared
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import Shape, fits
 
 
@@ -128,10 +131,7 @@ def _conformed_column(value: Any, storage: np.dtype[Any] | None) -> Any:
 
 def _read_only(data: Any) -> Any:
     """A constant may come out as part of every element."""
-    if type(data) is np.ndarray:
-        data = data.view()
-        data.setflags(write=False)
-    return data
+    return shared(data) if isinstance(data, np.ndarray | RaggedTensor | SparseTensor) else data
 
 
 def _with_checks(graph: Graph) -> Iterator[Call]:

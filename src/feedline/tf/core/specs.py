@@ -51,7 +51,9 @@ class _ArraySpec(TypeSpec):
         return dtype_of_spec(self.inner)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype!r}, name={self.name})"
+        return (
+            f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
+        )
 
 
 class TensorSpec(_ArraySpec):

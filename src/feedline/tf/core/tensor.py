@@ -1,5 +1,6 @@
 """`Tensor`."""
 
+import functools
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.tf.core.value import Value
+from feedline.tf.errors import OperatorNotAllowedInGraphError
 
 
 def operator_of(module: str, name: str, is_reflected: bool = False) -> Callable[..., Any]:
@@ -49,11 +51,32 @@ class Arithmetic(Value):
     __hash__ = None  # type: ignore[assignment]
 
 
+class _NoValueError(OperatorNotAllowedInGraphError, AttributeError):
+    pass
+
+
+class Reference:
+    """Stands for a tensor in a set or a dict."""
+
+    def __init__(self, tensor: "Tensor") -> None:
+        self._tensor = tensor
+
+    def deref(self) -> "Tensor":
+        return self._tensor
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._tensor is other._tensor
+
+    def __hash__(self) -> int:
+        return id(self._tensor)
+
+
 class Tensor(Arithmetic):
     """An array that never changes, with TensorFlow's rules for types."""
 
     device = ""
     __getitem__ = operator_of("arrays.slicing", "getitem")
+    __round__ = operator_of("math", "round")
     __matmul__ = operator_of("linalg", "matmul")
     __rmatmul__ = operator_of("linalg", "matmul", True)
 
@@ -61,10 +84,27 @@ class Tensor(Arithmetic):
     def ndim(self) -> int | None:
         return self.shape.rank
 
-    def numpy(self) -> Any:
-        """A copy as an array, or for a scalar as a NumPy number or `bytes`."""
-        array = self.concrete("turned into NumPy; do that in tf.py_function")
-        return array.copy() if array.ndim else array[()]
+    @property
+    def numpy(self) -> Callable[[], Any]:
+        """Gives a copy as an array, or for a scalar as a NumPy number or `bytes`.
+
+        As in TensorFlow, a traced tensor has no such attribute, and code tells by that.
+        """
+        if self.data is None:
+            raise _NoValueError("a tensor that is being traced has no numpy(): use tf.py_function")
+        return self.data.copy if self.data.ndim else functools.partial(self.data.__getitem__, ())  # type: ignore[no-any-return]
+
+    def ref(self) -> "Reference":
+        return Reference(self)
+
+    def cpu(self) -> "Tensor":
+        return self
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # The first CPU.
 
     def _numpy(self) -> Any:
         """Training loops call this to spare the copy."""
@@ -101,7 +141,7 @@ class Tensor(Arithmetic):
     def __format__(self, form: str) -> str:
         if self.data is None:
             return repr(self)
-        return format(self.data[()], form) if form else str(self.data[()])
+        return format(self.data[()], form)
 
     def __repr__(self) -> str:
         content = "" if self.data is None else f", numpy={self.data[()]!r}"

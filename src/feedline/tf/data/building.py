@@ -98,7 +98,8 @@ _BUILD = Op("dataset", _build, spec=lambda *_, spec, **__: spec)
 def _stand_in(value: Value, number: int) -> Any:
     if type(value.spec) is DatasetSpec:
         return dataset_of_elements([], value.spec.element_spec)
-    return np.full([1 if size is None else size for size in value.spec.shape or ()], number)
+    shape = [1 if size is None else size for size in value.spec.shape or ()]
+    return np.full(shape, number > 1 if value.dtype.is_bool else number)
 
 
 def built(make: Callable[..., Any], *args: Any, element_spec: Nest = None, **kwargs: Any) -> Any:

@@ -9,15 +9,17 @@ from feedline.dataset import iterator
 from feedline.dataset.draws import draws_at
 from feedline.engine.handle import node_of
 from feedline.engine.randomness import fold
+from feedline.ops.numbering import RandomKeys
 from feedline.tf.core import dtypes, keys
 from feedline.tf.core.blocks import as_data
+from feedline.tf.core.conversion import convert_to_tensor
 from feedline.tf.core.graph import current_graph
 from feedline.tf.core.op import Op
 from feedline.tf.core.specs import outer_specs
 from feedline.tf.core.value import Value
 from feedline.tf.data import elements
 from feedline.tf.data.functions import ElementFunction, with_state
-from feedline.tf.errors import InvalidArgumentError, OutOfRangeError
+from feedline.tf.errors import InvalidArgumentError, OutOfRangeError, UnimplementedError
 from feedline.values import nest
 from feedline.values.nest import Nest
 
@@ -26,7 +28,10 @@ class Iterator(iterator.Iterator):
     """feedline's iterator, with `state_dict` and all, but its elements hold tensors."""
 
     def __next__(self) -> Any:
-        return elements.as_tensors(super().__next__())
+        if current_graph() is None:
+            return elements.as_tensors(super().__next__())
+        spec = self._stage.spec
+        return _as_result(spec, _NEXT(reader=self, specs=tuple(nest.flatten(spec))))
 
     next = __next__
 
@@ -36,26 +41,55 @@ class Iterator(iterator.Iterator):
         except StopIteration:
             raise OutOfRangeError("the dataset has ended") from None
 
+    def get_next_as_optional(self) -> "Optional":
+        if current_graph() is not None:
+            raise UnimplementedError("get_next_as_optional cannot be traced: use get_next")
+        return Optional(list(islice(self, 1)))
+
     @property
     def element_spec(self) -> Nest:
         return outer_specs(self._stage.spec)
 
 
+class Optional:
+    """An element, or nothing."""
+
+    def __init__(self, held: list[Any]) -> None:
+        self._held = held
+
+    def has_value(self, name: Any = None) -> Any:
+        return convert_to_tensor(bool(self._held))
+
+    def get_value(self, name: Any = None) -> Any:
+        if not self._held:
+            raise InvalidArgumentError("the optional has no value")
+        return self._held[0]
+
+
+def _next(reader: Iterator, specs: Any) -> list[Any]:
+    try:
+        return _leaves(iterator.Iterator.__next__(reader))
+    except StopIteration:
+        raise OutOfRangeError("the dataset has ended") from None
+
+
 def _reader(dataset: Any, key: Any) -> iterator.Iterator:
-    """With the key of an element, stages that have no seed draw from that."""
+    """With the key of an element, random ops and stages that have no seed draw from that."""
     node = node_of(dataset, "dataset")
     if not (key and node.seeds):
         return iterator.Iterator(node)
+    is_fixed = [seed.given is not None and seed.kind != RandomKeys.name for seed in node.seeds]
     seeds = [
-        (fold(int(key[0]), place) if seed.given is None else seed.value, 0)
+        (seed.value if is_fixed[place] else fold(int(key[0]), place), 0)
         for place, seed in enumerate(node.seeds)
     ]
     return iterator.Iterator(node, draws_at(node, 0)._replace(seeds=seeds))
 
 
 def _key_for(dataset: Any, draws: bool = False) -> list[Value]:
-    is_random = current_graph() is not None and dataset._is_random()
-    return [keys.new_key()] if is_random or draws else []
+    """A key also keeps the dataset from being read only once, while tracing."""
+    may_vary = current_graph() is not None and dataset._may_vary()
+    return [keys.new_key()] if may_vary or draws else []
 
 
 def _leaves(element: Nest) -> list[Any]:
@@ -72,16 +106,16 @@ def _single(dataset: Any, *key: Any, specs: Any) -> list[Any]:
 
 def _reduce(dataset: Any, *data: Any, function: ElementFunction, state: Any, **_: Any) -> list[Any]:
     count = len(nest.flatten(state))
-    captures = len(function.program.inputs) - len(function.paths) - function.draws
+    captures = len(function.program.inputs) - len(function.paths) - len(function.key_paths)
     current = elements.arranged(state, data[:count])
     function, key = function.with_captured(data[count : count + captures]), data[count + captures :]
     with _reader(dataset, key) as reader:
         for number, element in enumerate(reader):
             pair = current, element
-            drawn = (
-                (np.uint64(fold(int(key[0]), ~number % 2**64)), pair) if function.draws else pair
-            )
-            current = function.on_element(drawn)
+            if function.draws:
+                drawn = np.uint64(fold(int(key[0]), ~number % 2**64))
+                pair = (drawn, drawn) if function.has_seeds else drawn, pair
+            current = function.on_element(pair)
     return _leaves(current)
 
 
@@ -89,6 +123,7 @@ def _given_specs(*_: Any, specs: Any, **__: Any) -> Any:
     return specs
 
 
+_NEXT = Op("get_next", _next, spec=_given_specs, effect="outside")
 _SINGLE = Op("get_single_element", _single, spec=_given_specs)
 _REDUCE = Op("reduce", _reduce, spec=_given_specs)
 CARDINALITY = Op(

@@ -15,9 +15,9 @@ from feedline.ops.elements import Elements
 from feedline.tf.core import dtypes
 from feedline.tf.core.conversion import convert_to_tensor
 from feedline.tf.core.graph import current_graph
-from feedline.tf.core.specs import outer_specs
+from feedline.tf.core.specs import inner_specs, outer_specs
 from feedline.tf.core.value import Composite, Value, value_of_spec
-from feedline.tf.data import consuming, elements, stages
+from feedline.tf.data import consuming, elements, sources, stages
 from feedline.tf.data.building import built
 from feedline.tf.data.functions import ElementFunction, with_state
 from feedline.tf.errors import OperatorNotAllowedInGraphError, UnimplementedError
@@ -80,6 +80,21 @@ def _source_data(tensors: Nest) -> Nest:
     return nest.map_structure(convert, tensors)
 
 
+def _around_none(source: Callable[[Nest], "Dataset"], tensors: Nest) -> "Dataset":
+    """The source of the other leaves, with each None put back."""
+    leaves = nest.flatten(tensors)
+
+    def restore(*values: Any) -> Nest:
+        rest = iter(values)
+        return nest.pack_sequence_as(tensors, [None if x is None else next(rest) for x in leaves])
+
+    return source(tuple(leaf for leaf in leaves if leaf is not None)).map(restore)
+
+
+def _has_none(tensors: Nest) -> bool:
+    return any(leaf is None for leaf in nest.flatten(tensors))
+
+
 def _traced_spec(data: Nest) -> Nest:
     leaves = nest.flatten(data)
     is_traced = any(isinstance(leaf, Value) and leaf.data is None for leaf in leaves)
@@ -111,8 +126,11 @@ class Dataset(own.Dataset, Composite):
     def _with_parts(self, parts: list[Value]) -> Any:
         return Dataset._of_value(parts[0])
 
-    def _is_random(self) -> bool:
-        return self._value is not None or any(seed.given is None for seed in self._stage.seeds)
+    def _may_vary(self) -> bool:
+        """Whether two passes may give other elements."""
+        return self._value is not None or any(
+            node.seeds or node.traits.runs_user_code for node in self._stage.walk()
+        )
 
     def _plan(self, use: str) -> Node:
         if self._value is not None:
@@ -127,12 +145,16 @@ class Dataset(own.Dataset, Composite):
 
     @staticmethod
     def from_tensor_slices(tensors: Nest, name: Any = None) -> "Dataset":
+        if _has_none(tensors):
+            return _around_none(Dataset.from_tensor_slices, tensors)
         data = _source_data(tensors)
         spec = _traced_spec(data)
         return made(own.Dataset.from_tensor_slices, data, element_spec=spec and unbatch_spec(spec))
 
     @staticmethod
     def from_tensors(tensors: Nest, name: Any = None) -> "Dataset":
+        if _has_none(tensors):
+            return _around_none(Dataset.from_tensors, tensors)
         data = _source_data(tensors)
         return made(own.Dataset.from_tensors, data, element_spec=_traced_spec(data))
 
@@ -142,10 +164,29 @@ class Dataset(own.Dataset, Composite):
     ) -> "Dataset":
         return made(own.Dataset.list_files, file_pattern, shuffle, seed, element_spec=STRING)
 
+    @staticmethod
+    def from_generator(
+        generator: Any,
+        output_types: Nest = None,
+        output_shapes: Nest = None,
+        args: Any = None,
+        output_signature: Nest = None,
+        name: Any = None,
+    ) -> "Dataset":
+        generator, args = sources.generator(generator, output_signature), sources.arguments(args)
+        types = output_types, output_shapes
+        return made(own.Dataset.from_generator, generator, *types, args, output_signature)
+
+    @staticmethod
+    def load(
+        path: Any, element_spec: Nest = None, compression: Any = None, reader_func: Any = None
+    ) -> "Dataset":
+        spec = inner_specs(element_spec)
+        join = reader_func and functools.partial(_joined, reader_func)
+        return made(own.Dataset.load, path, spec, compression, join, element_spec=spec)
+
     choose_from_datasets = _method("choose_from_datasets")
     counter = _method("counter")
-    from_generator = _method("from_generator")
-    load = _method("load")
     random = _method("random")
     range = _method("range")
     sample_from_datasets = _method("sample_from_datasets")
@@ -158,7 +199,6 @@ class Dataset(own.Dataset, Composite):
     cache = _method("cache", keeps_type=True)
     concatenate = _method("concatenate")
     enumerate = _method("enumerate")
-    ignore_errors = _method("ignore_errors", keeps_type=True)
     padded_batch = _method("padded_batch")
     prefetch = _method("prefetch", keeps_type=True)
     ragged_batch = _method("ragged_batch")
@@ -173,6 +213,13 @@ class Dataset(own.Dataset, Composite):
     unique = _method("unique", keeps_type=True)
     window = _method("window")
     with_options = _method("with_options", keeps_type=True)
+
+    def ignore_errors(
+        self, log_warning: Any = False, name: Any = None, *, errors: Any = FileNotFoundError
+    ) -> "Dataset":
+        """As in TensorFlow, it also skips an element whose file is missing."""
+        spec = self._stage.spec if self._value is not None else None
+        return made(own.Dataset.ignore_errors, self, log_warning, errors=errors, element_spec=spec)
 
     # Stages with a function
 
@@ -310,6 +357,10 @@ class Dataset(own.Dataset, Composite):
     @property
     def output_types(self) -> Nest:
         return nest.map_structure(lambda spec: spec.dtype, self.element_spec)
+
+
+def _joined(reader_func: Any, shards: Any) -> Any:
+    return reader_func(Dataset(shards))
 
 
 def _first_of_pair(result: Nest) -> Nest:

@@ -13,7 +13,8 @@ from feedline.tf.core.specs import NoneSpec
 from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Composite, Value, value_of
 from feedline.values import columns, nest
-from feedline.values.columns import Column
+from feedline.values.columns import RAGGED_ROW, Column, Columns
+from feedline.values.elements import RaggedRow
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -29,7 +30,8 @@ def as_tensors(element: Nest) -> Nest:
 
 def _as_tensor(leaf: Any) -> Any:
     if type(leaf) is np.ndarray:
-        return value_of(leaf)
+        is_none = leaf.dtype.hasobject and leaf.size and leaf.item(0) is None
+        return None if is_none else value_of(leaf)  # As in tf.data, a batch of None is None.
     if isinstance(leaf, _TENSOR_DATA):
         return value_of(as_data(leaf))
     return _dataset_class()(leaf) if isinstance(leaf, DatasetHandle) else leaf
@@ -95,6 +97,10 @@ def column_at(values: Column, path: nest.Path, opened: dict[Any, Any]) -> Column
             keys = nest.keys(nest.opened(values.model))
             parts = opened[path[:depth]] = dict(zip(keys, values.parts, strict=True))
         values = parts[key]
+    if type(values) is Columns and values.model == RAGGED_ROW:
+        values = values.parts[0]
+    if type(values) is list and not {RaggedRow, np.memmap}.isdisjoint(map(type, values)):
+        return list(map(np.asarray, values))
     return values
 
 

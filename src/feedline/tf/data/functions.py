@@ -10,23 +10,27 @@ import numpy as np
 from feedline._native.records import PackedRecords
 from feedline.backports import Self
 from feedline.engine import arguments
-from feedline.tf.core import tracing
+from feedline.tf.core import keys, tracing
 from feedline.tf.core.blocks import Shared, as_column
+from feedline.tf.core.graph import current_graph
 from feedline.tf.core.value import Value
 from feedline.tf.data import elements
 from feedline.values import columns, nest
 from feedline.values.columns import Column
-from feedline.values.elements import root_of
+from feedline.values.elements import root_of, shared
 from feedline.values.nest import Nest
+from feedline.values.spec_types import TensorSpec
 from feedline.values.specs import merge_specs
 
+KEY = TensorSpec((), np.uint64)
 _MOST_WIDENINGS = 16
 
 
 class ElementFunction:
     """The engine calls it as it would a user's function, or gives it blocks.
 
-    If it draws random numbers, its elements must come as `(key, element)`.
+    If it draws random numbers, its elements must come as `(key, element)`. If it `has_seeds`, the
+    key is a pair, whose second part is for the ops that have a seed of their own.
     """
 
     state_spec: Nest = None
@@ -39,20 +43,29 @@ class ElementFunction:
         function = arguments.function("the function", function)
         target = getattr(function, "func", function)
         self.__name__ = getattr(target, "__name__", type(target).__name__)
+        is_nested = current_graph() is not None
+        # A nested stage is built for each element, and draws from what holds it.
+        self.seed = None if is_nested else keys.global_seed()
 
         def run(function: Any, values: list[Value]) -> Nest:
+            seeded_key = values.pop()
+            current_graph().seeded_key = None if is_nested else seeded_key  # type: ignore[union-attr]
             element = nest.pack_sequence_as(spec, map(elements.as_argument, values))
             result = function(*element) if type(element) is tuple else function(element)
             return elements.as_element(finish(tuple(result) if type(result) is list else result))
 
-        trace = tracing.trace(function, nest.flatten(spec), run)
-        self.program, self.draws = trace.program, trace.draws
+        trace = tracing.trace(function, [*map(_of_argument, nest.flatten(spec)), KEY], run)
+        paths = elements.paths_of(spec)
+        self.program, self.has_seeds = trace.program, trace.program.used_inputs[len(paths)]
+        self.draws = trace.draws or self.has_seeds
+        self.key_paths = [(0, 0) if self.has_seeds else (0,)] * trace.draws
         self.result_spec = elements.specs_of(trace.result)
         self.captured: list[Any] = trace.captures
         """Values of an enclosing function, and once it runs their data."""
         self.unpacks = type(spec) is tuple or self.draws
-        used = zip(elements.paths_of(spec), self.program.used_inputs, strict=False)
+        used = zip(paths, self.program.used_inputs, strict=False)
         self.paths = [(1,) * self.draws + path if is_used else None for path, is_used in used]
+        self.paths.append((0, 1) if self.has_seeds else None)
         places = iter(range(len(self.program.outputs)))
         leaves = [-1 if leaf is None else next(places) for leaf in nest.flatten(trace.result)]
         self.layout = nest.pack_sequence_as(trace.result, leaves)
@@ -60,7 +73,7 @@ class ElementFunction:
 
     def with_captured(self, captured: Sequence[Any]) -> Self:
         bound = copy.copy(self)
-        bound.captured = list(captured)
+        bound.captured = list(map(shared, captured))  # Any element may hold them.
         return bound
 
     def __call__(self, *args: Any) -> Nest:
@@ -68,13 +81,13 @@ class ElementFunction:
 
     def on_element(self, element: Nest) -> Nest:
         inputs = [None if path is None else elements.leaf_at(element, path) for path in self.paths]
-        key = [np.asarray(element[0])] if self.draws else []
+        key = [elements.leaf_at(element, path) for path in self.key_paths]
         outputs = self.program.run([*inputs, *self.captured, *key])
         return elements.arranged(self.layout, [*_unaliased(outputs), None])
 
     def on_block(self, values: Column) -> Column:
         count, opened = len(values), dict[Any, Any]()
-        paths = [*self.paths, *[(0,)] * self.draws]
+        paths = [*self.paths, *self.key_paths]
         inputs = [None if p is None else elements.column_at(values, p, opened) for p in paths]
         inputs[len(self.paths) : len(self.paths)] = map(Shared, self.captured)
         outputs = [as_column(each, count) for each in self.program.run_block(count, inputs)]
@@ -84,7 +97,7 @@ class ElementFunction:
     def takes_packed(self) -> bool:
         """Whether its element is a batch of records that only parsers look at."""
         program = self.program
-        if self.paths != [()] or program.inputs[0] in program.outputs:
+        if self.paths != [(), None] or program.inputs[0] in program.outputs:
             return False
         return all(
             call.op.takes_packed for call in program.calls if program.inputs[0] in call.inputs
@@ -96,6 +109,11 @@ class ElementFunction:
         outside = [call for call in calls if call.op.effect == "outside"]
         found = outside or [call for call in calls if not call.op.batch]
         return list(dict.fromkeys(call.op.name for call in found))
+
+
+def _of_argument(spec: Any) -> Any:
+    """To a function, the row of a ragged tensor is a dense one like any other."""
+    return spec.with_shape(spec.shape) if getattr(spec, "is_ragged_row", False) else spec
 
 
 def _unaliased(outputs: list[Any]) -> list[Any]:

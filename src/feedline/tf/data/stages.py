@@ -1,5 +1,6 @@
 """The engine's stages for traced functions."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property, partial
 from operator import itemgetter
@@ -12,6 +13,7 @@ from feedline.engine.handle import dataset_of, node_of
 from feedline.engine.node import Node
 from feedline.engine.one_to_one import USER_WORK, OneToOne
 from feedline.engine.options import AUTOTUNE
+from feedline.engine.randomness import Seed
 from feedline.engine.traits import Traits
 from feedline.engine.work import Outcomes, by_halves, each_outcome, joined
 from feedline.machine.blas import with_one_blas_thread
@@ -22,13 +24,11 @@ from feedline.ops.map import Map
 from feedline.ops.numbering import RandomKeys
 from feedline.ops.selecting import TakeWhile
 from feedline.ops.stateful import Scan
-from feedline.tf.core import keys
 from feedline.tf.core.blocks import LARGE_ROW_BYTES, as_stacked
-from feedline.tf.data.functions import ElementFunction
+from feedline.tf.data.functions import KEY, ElementFunction
 from feedline.values import columns
 from feedline.values.columns import Column
 from feedline.values.nest import Nest
-from feedline.values.spec_types import TensorSpec
 
 _CACHED_BYTES = 2 << 20
 """A larger value would leave the processor's cache between one op and the next."""
@@ -43,7 +43,27 @@ class ElementKeys(RandomKeys):
         return np.array(self.keys(context, numbers), np.uint64)
 
     def compute_spec(self) -> Nest:
-        return TensorSpec((), np.uint64), self.input.spec
+        return KEY, self.input.spec
+
+
+class SeededKeys(ElementKeys):
+    """Adds a key that is the same in every run and every stage, for ops that have a seed.
+
+    So an image and its mask are flipped alike, wherever each is mapped.
+    """
+
+    def labels(self, context: Context, numbers: Sequence[int]) -> Column:
+        stage = copy.copy(self)
+        stage.seed = seed = Seed(self.name, self.seed.given or 0)
+        fixed = context._replace(
+            seeds={seed: (seed.value, context.seeds[self.seed][1])},
+            shares={seed: context.shares.get(self.seed, 0)},
+        )
+        seeded = np.array(stage.keys(fixed, numbers), np.uint64)
+        return columns.together(super().labels(context, numbers), seeded)
+
+    def compute_spec(self) -> Nest:
+        return (KEY, KEY), self.input.spec
 
 
 class WithoutKeys(OneToOne):
@@ -151,7 +171,9 @@ class _ScanFunction:
 
 def _input(dataset: Any, function: ElementFunction) -> Node:
     source = node_of(dataset, "dataset")
-    return ElementKeys(source, keys.global_seed()) if function.draws else source
+    if not function.draws:
+        return source
+    return (SeededKeys if function.has_seeds else ElementKeys)(source, function.seed)
 
 
 def _chosen(node: Node, function: ElementFunction) -> Any:
