@@ -82,8 +82,28 @@ def test_editing_an_element_changes_no_constant_or_capture():
         return Dataset.range(3).map(lambda _: (ones, ragged))
 
     for ones, rows in Dataset.range(1, 3).flat_map(inner).as_numpy_iterator():
-        assert ones.all() and rows.flat_values.all()
+        assert (ones.min(), rows.flat_values.min()) == (1, 1)
         ones[...] = rows.flat_values[...] = 0
+
+
+def test_ragged_results_share_no_memory():
+    batches = Dataset.range(1, 9).map(lambda n: tf.ones([n])).ragged_batch(2)
+    for rows, values in batches.map(lambda x: (y := x + 1, y.flat_values)).as_numpy_iterator():
+        rows.flat_values[...] = 0
+        assert values.min() == 2
+
+
+def test_ranks_agree_on_ops_that_have_seeds():
+    def kept():
+        return Dataset.range(40).filter(lambda n: seeded(n) < 0.5)
+
+    shares = [listed(kept().distribute(2, rank, 2).unbatch()) for rank in range(2)]
+    assert sorted(shares[0] + shares[1]) == listed(kept())
+
+
+def test_slices_of_a_list_of_arrays_keep_their_type():
+    images = Dataset.from_tensor_slices([np.zeros((2, 2), np.uint8)] * 3)
+    assert images.element_spec == tf.TensorSpec([2, 2], tf.uint8)
 
 
 def test_a_traced_flag_leaves_the_batch_size_open():

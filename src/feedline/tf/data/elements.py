@@ -13,6 +13,7 @@ from feedline.tf.core.specs import NoneSpec
 from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Composite, Value, value_of
 from feedline.values import columns, nest
+from feedline.values.arrays import first_item
 from feedline.values.columns import RAGGED_ROW, Column, Columns
 from feedline.values.elements import RaggedRow
 from feedline.values.nest import Nest
@@ -60,9 +61,17 @@ def as_element(result: Any) -> Nest:
             if not isinstance(leaf, DatasetHandle):
                 raise TypeError(f"an element cannot hold a {type(leaf).__name__}")
             return leaf._parts()[0]
-        return None if leaf is None else as_value(leaf)
+        return None if leaf is None else as_value(leaf, _common_dtype(leaf))
 
     return nest.map_structure(convert, result)
+
+
+def _common_dtype(leaf: Any) -> Any:
+    """In an element, though nowhere else, a list of arrays of one type keeps that type."""
+    if type(leaf) is not list or not isinstance(first_item(leaf), np.ndarray):
+        return None
+    found = {row.dtype if isinstance(row, np.ndarray) else _common_dtype(row) for row in leaf}
+    return found.pop() if len(found) == 1 else None
 
 
 def specs_of(element: Nest) -> Nest:

@@ -16,9 +16,11 @@ from feedline.tf.core.graph import current_graph
 from feedline.tf.core.value import Value
 from feedline.tf.data import elements
 from feedline.values import columns, nest
-from feedline.values.columns import Column
+from feedline.values.columns import Column, Columns, RaggedColumn
 from feedline.values.elements import root_of, shared
 from feedline.values.nest import Nest
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import TensorSpec
 from feedline.values.specs import merge_specs
 
@@ -58,6 +60,8 @@ class ElementFunction:
         paths = elements.paths_of(spec)
         self.program, self.has_seeds = trace.program, trace.program.used_inputs[len(paths)]
         self.draws = trace.draws or self.has_seeds
+        if self.seed is None and not (is_nested or trace.draws):
+            self.seed = 0  # Its ops have their own, so all ranks agree.
         self.key_paths = [(0, 0) if self.has_seeds else (0,)] * trace.draws
         self.result_spec = elements.specs_of(trace.result)
         self.captured: list[Any] = trace.captures
@@ -83,7 +87,7 @@ class ElementFunction:
         inputs = [None if path is None else elements.leaf_at(element, path) for path in self.paths]
         key = [elements.leaf_at(element, path) for path in self.key_paths]
         outputs = self.program.run([*inputs, *self.captured, *key])
-        return elements.arranged(self.layout, [*_unaliased(outputs), None])
+        return elements.arranged(self.layout, [*_unaliased(outputs, shared), None])
 
     def on_block(self, values: Column) -> Column:
         count, opened = len(values), dict[Any, Any]()
@@ -92,7 +96,8 @@ class ElementFunction:
         inputs[len(self.paths) : len(self.paths)] = map(Shared, self.captured)
         outputs = [as_column(each, count) for each in self.program.run_block(count, inputs)]
         outputs = [each.to_list() if type(each) is PackedRecords else each for each in outputs]
-        return columns.arranged(self.layout, [*_unaliased(outputs), [None] * count], count)
+        outputs = _unaliased(outputs, columns.read_only)
+        return columns.arranged(self.layout, [*outputs, [None] * count], count)
 
     def takes_packed(self) -> bool:
         """Whether its element is a batch of records that only parsers look at."""
@@ -116,33 +121,39 @@ def _of_argument(spec: Any) -> Any:
     return spec.with_shape(spec.shape) if getattr(spec, "is_ragged_row", False) else spec
 
 
-def _unaliased(outputs: list[Any]) -> list[Any]:
+def _arrays_in(output: Any) -> list[Any]:
+    """Of a value or a column. The first row of a list stands for all."""
+    kind = type(output)
+    if kind is np.ndarray:
+        return [output]
+    if kind is list:
+        return _arrays_in(output[0])
+    if kind is RaggedTensor:
+        return [output.row_splits, *_arrays_in(output.values)]
+    if kind is SparseTensor:
+        return [output.indices, output.values, output.dense_shape]
+    if kind is Columns:
+        return [array for part in output.parts for array in _arrays_in(part)]
+    return [output.values] if kind is RaggedColumn else []
+
+
+def _unaliased(outputs: list[Any], protect: Callable[[Any], Any]) -> list[Any]:
     """Outputs that share memory become read-only, so that the engine copies them."""
     if len(outputs) < 2:
         return outputs
-    arrays = [each[0] if type(each) is list else each for each in outputs]
-    roots = [id(root_of(each)) if type(each) is np.ndarray else None for each in arrays]
-    if len(set(roots) - {None}) == len(roots) - roots.count(None):
-        return outputs
-    sharing: dict[int | None, list[int]] = {}
-    for place, root in enumerate(roots):
-        sharing.setdefault(root, []).append(place)
-    sharing.pop(None, None)
-    for places in sharing.values():
+    sharing: dict[int, list[tuple[Any, int]]] = {}
+    for place, output in enumerate(outputs):
+        for array in _arrays_in(output):
+            sharing.setdefault(id(root_of(array)), []).append((array, place))
+    for group in sharing.values():
+        if len(group) < 2:
+            continue
         # A parser's columns are parts of one array, and do not overlap.
-        places.sort(key=lambda place: arrays[place].__array_interface__["data"][0])
-        if any(np.may_share_memory(arrays[a], arrays[b]) for a, b in pairwise(places)):
-            for place in places:
-                outputs[place] = _read_only(outputs[place])
+        group.sort(key=lambda pair: pair[0].__array_interface__["data"][0])
+        if any(np.may_share_memory(a, b) for (a, _), (b, _) in pairwise(group)):
+            for _, place in group:
+                outputs[place] = protect(outputs[place])
     return outputs
-
-
-def _read_only(output: Any) -> Any:
-    if type(output) is list:
-        return list(map(_read_only, output))
-    view = output.view()
-    view.setflags(write=False)
-    return view
 
 
 def with_state(
