@@ -159,6 +159,17 @@ def test_a_list_has_the_type_of_its_first_number(value, dtype):
 
 def test_tensors_in_a_list_are_cast():
     assert tf.convert_to_tensor([tf.constant(1), 2], tf.float32).numpy().tolist() == [1.0, 2.0]
+    with pytest.raises(TypeError, match="cast"):
+        tf.convert_to_tensor([[tf.constant(1)], [tf.constant(2.5)]])
+
+
+@pytest.mark.parametrize("value", ["a", 1])
+def test_scalars_among_arrays_keep_their_rank(value):
+    def double(n):
+        x = tf.cond(n % 2 == 0, lambda: tf.constant(value), lambda: tf.constant([value]))
+        return tf.rank(x + x)
+
+    assert listed(Dataset.range(8).map(double).batch(8)) == [[0, 1] * 4]
 
 
 def test_pythons_protocols():

@@ -70,6 +70,8 @@ def as_stacked(value: Any, count: int) -> Array | None:
     if kind is RaggedColumn:
         return collating.stack_whole((), value)  # type: ignore[no-any-return]
     first = value[0]
+    if not isinstance(first, np.ndarray) and len(set(map(type, value))) > 1:
+        return None  # Where the rank is unknown, scalars may be among arrays.
     if type(first) is bytes:
         return bytes_array(value)
     if isinstance(first, np.generic):

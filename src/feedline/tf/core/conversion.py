@@ -59,6 +59,8 @@ def _packed_row(row: Any, wanted: DType | None, found: DType) -> Tensor:
         from feedline.tf.math.casting import cast  # It is built on this module.
 
         row = cast(row, wanted)
+    if wanted is None and isinstance(row, list | tuple):
+        row = convert_to_tensor(row, dtype_hint=found)
     return convert_to_tensor(row, wanted or found)
 
 

@@ -92,7 +92,7 @@ class Tensor(Arithmetic):
         """
         if self.data is None:
             raise _NoValueError("a tensor that is being traced has no numpy(): use tf.py_function")
-        return self.data.copy if self.data.ndim else functools.partial(self.data.__getitem__, ())  # type: ignore[no-any-return]
+        return self.data.copy if self.data.ndim else functools.partial(self.data.__getitem__, ())
 
     def ref(self) -> "Reference":
         return Reference(self)
