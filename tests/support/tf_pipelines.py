@@ -248,3 +248,35 @@ def random_walk(tf, folder):
         return (place + tf.random.normal([]),) * 2
 
     return tf.data.Dataset.range(10).scan(0.0, step)
+
+
+@fixed
+def reduced_by_key(tf, folder):
+    experimental = tf.data.experimental
+    total = experimental.Reducer(lambda key: key * 100, lambda sum, n: sum + n, lambda sum: -sum)
+    totals = tf.data.Dataset.from_tensor_slices(np.array([5, 1, 3, 8, 4, 0, 2]))
+    return totals.apply(experimental.group_by_reducer(lambda n: n % 3, total))
+
+
+@fixed
+def tables_from_datasets(tf, folder):
+    words = tf.data.Dataset.from_tensor_slices(["and", "Word1", "3"])
+    numbers = tf.data.experimental.index_table_from_dataset(words, 2, vocab_size=2)
+    names = tf.data.experimental.table_from_dataset(
+        words.enumerate(), default_value="?", key_dtype=tf.int64
+    )
+    lines = tf.data.TextLineDataset(f"{folder}/lines")
+    return lines.map(lambda line: numbers.lookup(tf.strings.split(line))).map(
+        lambda found: (found, names.lookup(found))
+    )
+
+
+@fixed
+def tables_that_are_filled(tf, folder):
+    points = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, [0.0, -1.0])
+    points.insert(["and", "3", "Word1", "and"], tf.reshape(tf.range(8.0), [4, 2]))
+    points.remove(tf.constant(["3"]))
+    numbers = tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, -1, "", "$")
+    numbers.insert_or_assign(["Word2"], [7])
+    words = tf.data.TextLineDataset(f"{folder}/lines").map(tf.strings.split)
+    return words.map(lambda each: (points.lookup(each), numbers[each], points.size()))

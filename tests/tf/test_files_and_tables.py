@@ -79,3 +79,24 @@ def test_a_key_has_one_value():
 def test_an_encoding_that_might_differ_is_refused():
     with pytest.raises(NotImplementedError, match="input_encoding"):
         tf.strings.unicode_decode("a", "UTF-16")
+
+
+def test_a_table_cannot_change_after_a_traced_function_has_read_it():
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
+    assert table.lookup([1]).numpy().tolist() == [b""]
+    table.insert(1, "one")
+    assert list(tf.data.Dataset.range(2).map(lambda n: table[n]).as_numpy_iterator()) == [
+        b"",
+        b"one",
+    ]
+    with pytest.raises(tf.errors.UnimplementedError, match="fill it first"):
+        table.insert(0, "none")
+
+
+def test_a_dataset_is_written_as_records(tmp_path):
+    path = str(tmp_path / "records")
+    writer = tf.data.experimental.TFRecordWriter(path, "GZIP")
+    writer.write(tf.data.Dataset.from_tensor_slices(RECORDS))
+    assert list(tf.data.TFRecordDataset(path, "GZIP").as_numpy_iterator()) == RECORDS
+    with pytest.raises(TypeError, match="one string"):
+        writer.write(tf.data.Dataset.range(2))

@@ -12,6 +12,8 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 import tensorflow.compat.v2 as v2
 import tensorflow_datasets.public_api as tfds
+from tensorflow.core.example import example_pb2
+from tensorflow.core.example.feature_pb2 import Feature
 from tensorflow.io import gfile
 import feedline.tf
 import beside
@@ -28,6 +30,7 @@ def main():
 
 assert tf is v2 is feedline.tf and v1.Tensor is tf.Tensor and gfile is tf.io.gfile
 assert tfds.load
+assert example_pb2.Example is tf.train.Example and Feature is tf.train.Feature
 if __name__ == "__main__":
     main()
 """
@@ -69,3 +72,17 @@ def test_missing_names_say_why():
         _ = tf.data.experimental.service
     with pytest.raises(AttributeError, match=r"v1\.image\.extract_glimpse, which differs"):
         _ = tf.compat.v1.image.extract_glimpse
+
+
+def test_classes_that_libraries_only_name():
+    number = tf.constant(1)
+    assert isinstance(number, tf.types.experimental.TensorLike)
+    assert isinstance(number, tf.__internal__.EagerTensor)
+    rows = tf.data.Dataset.from_tensors(tf.ragged.constant([[1], []])).as_numpy_iterator()
+    assert isinstance(next(rows), tf.compat.v1.ragged.RaggedTensorValue)
+    traced = tf.data.Dataset.range(1).map(lambda n: isinstance(n, tf.__internal__.EagerTensor))
+    assert not traced.get_single_element()
+    with pytest.raises(NotImplementedError, match="out of feedline's scope"):
+        tf.summary.SummaryWriter()
+    with pytest.raises(AttributeError, match="out of feedline's scope"):
+        _ = tf.summary.scalar

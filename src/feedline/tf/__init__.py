@@ -27,6 +27,7 @@ _NAMESPACES = [
     *("audio", "autograph", "bitwise", "compat", "config", "data", "debugging", "distribute"),
     *("dtypes", "errors", "image", "io", "linalg", "lookup", "math", "nest", "nn", "ragged"),
     *("random", "raw_ops", "sets", "signal", "sparse", "strings", "train", "version"),
+    *("__internal__", "experimental", "summary", "types"),
 ]
 _FROM_NAMESPACES = {
     "RaggedTensor": "ragged",

@@ -9,11 +9,12 @@ from types import ModuleType
 from typing import Any
 
 _ROOTS = {"tensorflow": "feedline.tf", "tensorflow_datasets": "feedline.tfds"}
+_MESSAGES = "tensorflow.core.example", "tensorflow.example_messages"
 
 
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        root, *parts = name.split(".")
+        root, *parts = name.replace(*_MESSAGES).split(".")
         if root not in _ROOTS:
             return None
         found = importlib.import_module(_ROOTS[root])

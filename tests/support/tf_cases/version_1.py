@@ -1,4 +1,5 @@
-from support.tf_ops import array, case
+import numpy as np
+from support.tf_ops import array, case, rows
 
 
 def v1(name, function, *inputs, **settings):
@@ -23,5 +24,20 @@ CASES = [
     v1("moved", lambda tf, x: (tf.log(x), tf.ceil(x)), array(3, low=1)),
     v1("cond", lambda tf, x: tf.cond(x > 0, lambda: x, lambda: -x, strict=True), array()),
     v1("loop", lambda tf, x: tf.while_loop(lambda y: y < 9, lambda y: y + 4, [x]) + 1, array()),
+    *[
+        v1(
+            f"string-split-{number}",
+            lambda tf, x, settings=settings: tf.string_split(x, **settings),
+            rows(*np.array([[b"a b,,c ", b"", b" "], [b",", b"x", b"y, z"]], object)),
+        )
+        for number, settings in enumerate(
+            [{}, {"sep": ", "}, {"delimiter": ""}, {"sep": ", ", "skip_empty": False}]
+        )
+    ],
+    v1("to-dense", lambda tf, x: tf.sparse_to_dense([0, 2], [4], x, -1.0), array(2)),
+    v1("to-dense-one-value", lambda tf, x: tf.sparse_to_dense([[0, 1]], [2, 2], x), array()),
+    v1("batch-gather", lambda tf, x: tf.batch_gather(x, [[2], [0]]), array(2, 3)),
+    v1("norm", lambda tf, x: tf.norm(x, axis=1, keep_dims=True), array(2, 3)),
+    v1("where-of-version-2", lambda tf, x: tf.where_v2(x > 0, x, 0.0), array(2, 2)),
     v1("split", lambda tf, x: tf.strings.split(x), array(3, dtype="string")),
 ]

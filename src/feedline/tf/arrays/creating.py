@@ -102,14 +102,24 @@ def scalar(number: int, dtype: DType) -> Array:
     return found
 
 
+def _as_sizes(shape: Any) -> Any:
+    """For `zeros` and `ones`, TensorFlow casts the tensors in a list of sizes, even real ones."""
+    if not isinstance(shape, list | tuple):
+        return shape
+    kinds = {each.dtype for each in shape if isinstance(each, Tensor)}
+    if kinds <= {dtypes.int32} or kinds == {dtypes.int64}:
+        return shape
+    return [cast(each, dtypes.int32) if isinstance(each, Tensor) else each for each in shape]
+
+
 @api
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: Any = None, layout: Any = None) -> Any:
-    return fill(shape, value_of(scalar(0, as_dtype(dtype))), layout=layout)
+    return fill(_as_sizes(shape), value_of(scalar(0, as_dtype(dtype))), layout=layout)
 
 
 @api
 def ones(shape: Any, dtype: Any = dtypes.float32, name: Any = None, layout: Any = None) -> Any:
-    return fill(shape, value_of(scalar(1, as_dtype(dtype))), layout=layout)
+    return fill(_as_sizes(shape), value_of(scalar(1, as_dtype(dtype))), layout=layout)
 
 
 _FILL_LIKE = Op(

@@ -1,11 +1,17 @@
 """`tf.compat`."""
 
+import numbers
 import os
 from typing import Any
+
+import numpy as np
 
 from feedline.tf.missing import refusing
 
 bytes_or_text_types = bytes, str
+integral_types = numbers.Integral, np.integer
+real_types = numbers.Real, np.integer, np.floating
+complex_types = numbers.Complex, np.number
 
 
 def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:

@@ -17,6 +17,12 @@ from feedline.tf.data.options import AutotuneOptions as AutotuneOptions
 from feedline.tf.data.options import ExternalStatePolicy as ExternalStatePolicy
 from feedline.tf.data.options import OptimizationOptions as OptimizationOptions
 from feedline.tf.data.readers import TFRecordDataset
+from feedline.tf.data.reducing import DatasetInitializer as DatasetInitializer
+from feedline.tf.data.reducing import Reducer as Reducer
+from feedline.tf.data.reducing import TFRecordWriter as TFRecordWriter
+from feedline.tf.data.reducing import group_by_reducer as group_by_reducer
+from feedline.tf.data.reducing import index_table_from_dataset as index_table_from_dataset
+from feedline.tf.data.reducing import table_from_dataset as table_from_dataset
 from feedline.tf.missing import refusing
 
 __getattr__ = refusing("tf.data.experimental")
@@ -72,6 +78,16 @@ def make_csv_dataset(*args: Any, **kwargs: Any) -> Dataset:
 
 def at(dataset: Dataset, index: Any) -> Any:
     return dataset[index]
+
+
+def copy_to_device(target_device: Any, source_device: Any = "/cpu:0") -> Transformation:
+    """Tensors stay in the host's memory."""
+    return lambda dataset: dataset
+
+
+def prefetch_to_device(device: Any, buffer_size: Any = None) -> Transformation:
+    """Tensors stay in the host's memory."""
+    return lambda dataset: dataset.prefetch(AUTOTUNE if buffer_size is None else buffer_size)
 
 
 def get_structure(dataset_or_iterator: Any) -> Any:

@@ -6,6 +6,7 @@ from feedline.tf.random.generator import (
     get_global_generator,
     set_global_generator,
 )
+from feedline.tf.random.permuting import index_shuffle
 from feedline.tf.random.stateless import fold_in as stateless_fold_in
 from feedline.tf.random.stateless import split as stateless_split
 from feedline.tf.random.stateless import stateless_shuffle
@@ -16,6 +17,7 @@ __all__ = [
     "Generator",
     "create_rng_state",
     "get_global_generator",
+    "index_shuffle",
     "set_global_generator",
     "stateless_fold_in",
     "stateless_shuffle",

@@ -53,6 +53,8 @@ def seeded(seed: Any, alg: Any = None) -> Tensor:
     """The stream of a stateless op."""
     algorithm_number(alg)
     tensor = convert_to_tensor(seed)
+    if tensor.dtype.is_integer and tensor.dtype is not dtypes.int32:
+        tensor = convert_to_tensor(seed, dtype_hint=dtypes.int64)  # A JAX key is of uint32.
     if tensor.dtype not in (dtypes.int32, dtypes.int64):
         raise DTypeError(f"seed must be int32 or int64, not {tensor.dtype.name}")
     return with_shape(tensor, [2], "seed")

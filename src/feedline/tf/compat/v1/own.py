@@ -7,7 +7,10 @@ from typing import Any
 
 import feedline.tf as namespace
 from feedline.tf.core.api import api
-from feedline.tf.core.conversion import convert_to_tensor
+from feedline.tf.core.conversion import convert_to_tensor, static
+from feedline.tf.missing import for_annotations
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
 
 tf: Any = namespace
 
@@ -82,7 +85,60 @@ def _split(
 ) -> Any:
     texts = convert_to_tensor(input)
     pieces = tf.strings.split(texts[None] if texts.shape.rank == 0 else texts, sep, maxsplit)
+    return _as_result(pieces, result_type)
+
+
+def _as_result(pieces: Any, result_type: str) -> Any:
     return {"SparseTensor": pieces.to_sparse, "RaggedTensor": lambda: pieces}[result_type]()
+
+
+def string_split(
+    source: Any,
+    sep: Any = None,
+    skip_empty: bool = True,
+    delimiter: Any = None,
+    result_type: str = "SparseTensor",
+    name: Any = None,
+) -> Any:
+    """Splits at each byte of the separator, and into bytes if that is empty."""
+    given = next(each for each in (sep, delimiter, " ") if each is not None)
+    texts, marks = convert_to_tensor(source), tf.compat.as_bytes(static(given, "sep"))
+    texts.shape.assert_has_rank(1)
+    if not marks:
+        return _as_result(tf.strings.bytes_split(texts), result_type)
+    for mark in marks[1:]:
+        texts = tf.strings.reduce_join(
+            tf.strings.split(texts, bytes([mark])), axis=1, separator=marks[:1]
+        )
+    pieces = tf.strings.split(texts, marks[:1])
+    lengths = tf.strings.length(pieces if skip_empty else texts)
+    is_kept = lengths > 0 if skip_empty else tf.ones_like(pieces, tf.bool) & (lengths > 0)[:, None]
+    return _as_result(tf.ragged.boolean_mask(pieces, is_kept), result_type)
+
+
+def sparse_to_dense(
+    sparse_indices: Any,
+    output_shape: Any,
+    sparse_values: Any,
+    default_value: Any = 0,
+    validate_indices: bool = True,
+    name: Any = None,
+) -> Any:
+    indices, shape = (tf.cast(each, tf.int64) for each in (sparse_indices, output_shape))
+    indices = indices if indices.shape.rank == 2 else tf.reshape(indices, [-1, 1])
+    values = tf.broadcast_to(sparse_values, tf.shape(indices)[:1])
+    sparse = tf.SparseTensor(indices, values, shape)
+    return tf.sparse.to_dense(sparse, default_value, validate_indices)
+
+
+def batch_gather(params: Any, indices: Any, name: Any = None) -> Any:
+    return tf.gather(params, indices, batch_dims=len(convert_to_tensor(indices).dims) - 1)
+
+
+def multinomial(
+    logits: Any, num_samples: Any, seed: Any = None, name: Any = None, output_dtype: Any = None
+) -> Any:
+    return tf.random.categorical(logits, num_samples, output_dtype, seed)
 
 
 def _already_so(*args: Any, **kwargs: Any) -> None:
@@ -95,6 +151,9 @@ OWN = {
     **{each.__name__: each for each in (cond, div, name_scope, py_func, where, while_loop)},
     **{f"logging.{each}": getattr(_logger, each) for each in ("debug", "error", "info", "warning")},
     **{f"logging.{each}": getattr(logging, each) for each in ("DEBUG", "ERROR", "INFO", "WARN")},
+    **{each.__name__: each for each in (batch_gather, multinomial, sparse_to_dense, string_split)},
+    "SparseTensorValue": SparseTensor,
+    "SummaryMetadata": for_annotations("tf.compat.v1.SummaryMetadata"),
     "data.get_output_shapes": attrgetter("output_shapes"),
     "data.get_output_types": attrgetter("output_types"),
     "data.make_one_shot_iterator": iter,
@@ -102,6 +161,8 @@ OWN = {
     "enable_v2_behavior": _already_so,
     "logging.set_verbosity": _logger.setLevel,
     "logging.warn": _logger.warning,
+    "ragged.RaggedTensorValue": RaggedTensor,
+    "random.multinomial": multinomial,
     "strings.split": _split,
     "to_double": partial(_to, "float64"),
     "to_float": partial(_to, "float32"),

@@ -42,6 +42,7 @@ PARAMETERS = {
     "io.decode_raw": "input_bytes out_type little_endian name bytes>input_bytes",
     "io.parse_example": "serialized features name example_names",
     "io.parse_single_example": "serialized features name example_names",
+    "linalg.norm": "tensor ord axis keepdims name keep_dims>keepdims",
     "math.argmax": "input axis name dimension>axis output_type",
     "math.argmin": "input axis name dimension>axis output_type",
     "math.confusion_matrix": "labels predictions num_classes dtype name weights",
@@ -142,6 +143,44 @@ MOVED = {
     **{f"random_{each}": f"random.{each}" for each in ["gamma", "normal", "shuffle", "uniform"]},
     **{f"string_{each}": f"strings.{each}" for each in ["join", "strip", "to_number"]},
     **{f"python_io.{each}": f"io.{each}" for each in ["TFRecordOptions", "TFRecordWriter"]},
+    **{
+        each: f"math.{each}"
+        for each in [
+            *("accumulate_n", "angle", "confusion_matrix", "digamma", "erfc", "expm1"),
+            *("invert_permutation", "is_non_decreasing", "is_strictly_increasing", "lgamma"),
+            *("log_sigmoid", "segment_min", "segment_prod", "unsorted_segment_max"),
+            *("unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod"),
+        ]
+    },
+    **{
+        f"sparse_{each}": f"sparse.{each}"
+        for each in [
+            *("concat", "fill_empty_rows", "maximum", "minimum", "reduce_max", "reduce_sum"),
+            *("reorder", "reset_shape", "reshape", "retain", "slice", "split", "to_indicator"),
+            "transpose",
+        ]
+    },
+    **{
+        f"matrix_{each}": f"linalg.{each}"
+        for each in ["band_part", "diag", "diag_part", "set_diag", "solve"]
+    },
+    **{f"assert_{each}": f"debugging.assert_{each}" for each in ["near", "rank_at_least", "type"]},
+    **{each: f"linalg.{each}" for each in ["cholesky", "cross", "norm", "svd", "trace"]},
+    **{each: f"nn.{each}" for each in ["depth_to_space", "space_to_depth"]},
+    **{each: f"signal.{each}" for each in ["fft", "fft2d", "ifft", "ifft2d"]},
+    **{f"tensor_scatter_{each}": f"tensor_scatter_nd_{each}" for each in ["add", "sub", "update"]},
+    "check_numerics": "debugging.check_numerics",
+    "dimension_value": "compat.dimension_value",
+    "div_no_nan": "math.divide_no_nan",
+    "lin_space": "linspace",
+    "matrix_determinant": "linalg.det",
+    "matrix_inverse": "linalg.inv",
+    "matrix_transpose": "linalg.matrix_transpose",
+    "random_poisson": "random.poisson",
+    "reverse_v2": "reverse",
+    "string_to_hash_bucket": "strings.to_hash_bucket",
+    "substr": "strings.substr",
+    "where_v2": "where",
     "gfile.Exists": "io.gfile.exists",
     "gfile.GFile": "io.gfile.GFile",
     "gfile.Glob": "io.gfile.glob",
@@ -160,7 +199,7 @@ MOVED = {
 
 REFUSED = {
     "image.extract_glimpse",
-    *("data.Iterator", "autograph.to_graph", "math.bincount", "linalg.norm", "norm"),
+    *("data.Iterator", "autograph.to_graph", "math.bincount"),
     *("nn.conv3d", "nn.convolution", "nn.dilation2d", "nn.dropout", "nn.embedding_lookup"),
     *("nn.erosion2d", "nn.pool", "nn.separable_conv2d"),
 }

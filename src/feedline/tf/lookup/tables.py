@@ -1,4 +1,4 @@
-"""`tf.lookup`: tables that never change."""
+"""Tables that never change."""
 
 import os
 from typing import Any
@@ -15,14 +15,6 @@ from feedline.tf.strings.elementwise import each_string, on_values
 from feedline.tf.strings.splitting import splitter
 from feedline.values.arrays import Array, as_bytes, bytes_array
 from feedline.values.ragged import RaggedTensor
-
-__all__ = [
-    "KeyValueTensorInitializer",
-    "StaticHashTable",
-    "StaticVocabularyTable",
-    "TextFileIndex",
-    "TextFileInitializer",
-]
 
 
 def _constant(value: Any, dtype: Any, role: str) -> Array:
