@@ -22,7 +22,7 @@ CASES = [
             array(4, dtype="int64", low=0, high=most),
             SEED,
         )
-        for most in (20_000, 2**17 + 5, 2**40 - 9)
+        for most in (9, 20_000, 2**17 + 5, 2**40 - 9)
     ],
     case(
         "seed-of-uint32",

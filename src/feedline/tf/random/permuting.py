@@ -1,5 +1,6 @@
 """`index_shuffle`: where an index lies in a random permutation that is never built."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from feedline.values.arrays import Array
 _FIRST_KEY = 498247692
 """TensorFlow puts this before the two numbers of the seed."""
 _LEAST_HALF = 8
+_MOST_FOR_TABLE = 1024
+"""Below this an index takes so many steps to come back in range that a table is quicker."""
 _1, _2, _3, _4, _8 = np.array([1, 2, 3, 4, 8], np.uint64)
 
 
@@ -33,6 +36,13 @@ def _simon(numbers: Array, second_key: Array, third_key: Array, half: Array) -> 
     return (left << half) | right  # type: ignore[no-any-return]
 
 
+@functools.lru_cache(4)
+def _table(first: int, second: int) -> Any:
+    """What each number of the least width is enciphered to."""
+    keys = np.array([[first], [second], [_LEAST_HALF]], np.uint64)
+    return _simon(np.arange(4**_LEAST_HALF, dtype=np.uint64), *keys).tolist()
+
+
 def _index_shuffle(index: Array, first: Array, second: Array, most: Array) -> Array:
     """Enciphers each index again and again, until it is in range."""
     if (index < 0).any() or (index > most).any():
@@ -41,7 +51,14 @@ def _index_shuffle(index: Array, first: Array, second: Array, most: Array) -> Ar
     places, first, second, most = (each.astype(np.uint64).ravel() for each in arrays)
     bits = np.ceil(np.log2(np.maximum(most, _1)))
     half = np.maximum(np.ceil(bits / 2), _LEAST_HALF).astype(np.uint64)
-    pending = np.arange(len(places))
+    is_far = most < _MOST_FOR_TABLE
+    for row in np.flatnonzero(is_far):
+        following = _table(int(first[row]), int(second[row]))
+        place, last = following[places[row]], int(most[row])
+        while place > last:
+            place = following[place]
+        places[row] = place
+    pending = np.flatnonzero(~is_far)
     while len(pending):
         places[pending] = _simon(places[pending], first[pending], second[pending], half[pending])
         pending = pending[places[pending] > most[pending]]
