@@ -62,6 +62,7 @@ __all__ = [
 _SUBPACKAGES = [
     "catalog",
     "decode",
+    "episodes",
     "experimental",
     "features",
     "federated",
@@ -94,6 +95,7 @@ _TABLE_SOURCES = dict.fromkeys(["CsvDataset", "ParquetDataset"], f"{__name__}.da
 if TYPE_CHECKING:
     from feedline import catalog as catalog
     from feedline import decode as decode
+    from feedline import episodes as episodes
     from feedline import experimental as experimental
     from feedline import features as features
     from feedline import federated as federated

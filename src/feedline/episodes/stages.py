@@ -1,0 +1,185 @@
+"""The two stages of a dataset of steps: their numbers, and the reading of those that are used."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from feedline.engine.block import Address
+from feedline.engine.context import Context
+from feedline.engine.one_to_one import LIBRARY_WORK, USER_WORK, OneToOne
+from feedline.engine.randomness import Seed, fold
+from feedline.engine.traits import Traits
+from feedline.episodes.opening import open_episodes
+from feedline.episodes.source import (
+    EPISODE_INDEX,
+    FRAME_INDEX,
+    IS_PAD,
+    Field,
+    as_columns,
+    matching,
+    nested,
+)
+from feedline.errors import CheckpointError
+from feedline.features.places import Path
+from feedline.ops.indexed import Indexed
+from feedline.values import columns
+from feedline.values.arrays import splits_from_lengths
+from feedline.values.batching import batch_spec, stack
+from feedline.values.columns import Column, Indices, as_indices
+from feedline.values.digest import digest_of
+from feedline.values.nest import Nest
+from feedline.values.specs import TensorSpec
+
+GOAL, EPISODE = "goal", "episode"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `steps`, from which another process opens the same data."""
+
+    opening: dict[str, Any]
+    keys: list[str] | None = None
+    windows: dict[str, list[int]] = field(default_factory=dict)
+    episode_keys: list[str] = field(default_factory=list)
+    goal: list[str] = field(default_factory=list)
+    goal_within: int | None = None
+
+
+class Steps:
+    def __init__(self, request: Request, expected: str | None = None) -> None:
+        self.request = request
+        self.episodes = episodes = open_episodes(**request.opening)
+        if expected not in (None, episodes.fingerprint):
+            raise CheckpointError(f"{episodes.folder} has changed since its steps were opened")
+        self.bounds = splits_from_lengths(episodes.lengths)
+        fields, windows = episodes.steps, request.windows
+        self.window_of: dict[str, str] = {}
+        for name in windows:
+            for key in matching(fields, [name], "windows"):
+                if self.window_of.setdefault(key, name) != name:
+                    raise ValueError(f"windows has both {self.window_of[key]!r} and {name!r}")
+        self.fields = fields
+        if request.keys is not None:
+            names = [*request.keys, *windows, EPISODE_INDEX, FRAME_INDEX]
+            self.fields = matching(fields, names, "keys")
+        self.goal = matching(fields, [*request.goal, FRAME_INDEX], "goal") if request.goal else {}
+        self.own = matching(episodes.own, request.episode_keys, "episode_keys")
+        for name, added in (GOAL, self.goal), (EPISODE, self.own):
+            if added and any(each.path[0] == name for each in self.fields.values()):
+                raise ValueError(f"the steps have a {name!r} already: leave it out with keys=")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Steps, (self.request, self.episodes.fingerprint)
+
+    def used(self) -> Iterator[tuple[Path, Field]]:
+        for prefix, fields in ((), self.fields), ((GOAL,), self.goal), ((EPISODE,), self.own):
+            yield from (((*prefix, *each.path), each) for each in fields.values())
+
+    def describe(self) -> str:
+        request = self.request
+        features = digest_of(sorted((path, each.description) for path, each in self.used()))
+        goal = f", goal_within={request.goal_within}" if self.goal else ""
+        return f"features={features}, windows={dict(sorted(request.windows.items()))}{goal}"
+
+    def place(self, positions: Indices) -> tuple[Indices, Indices]:
+        episodes = self.bounds.searchsorted(positions, "right") - 1
+        return episodes, positions - self.bounds[episodes]
+
+    def spec(self) -> Nest:
+        windows = self.request.windows
+        specs = {path: each.spec() for path, each in self.used()}
+        for key, name in self.window_of.items():
+            path = self.fields[key].path
+            specs[path] = batch_spec(specs[path], len(windows[name]))
+        masks = {name: TensorSpec((len(each),), np.bool_) for name, each in windows.items()}
+        return {**nested(specs.items()), IS_PAD: masks}
+
+    def read(self, positions: Indices, draws: Indices) -> Column:
+        episodes, frames = self.place(positions)
+        last = self.episodes.lengths[episodes] - 1
+        masks, windows = {}, {}
+        for name, offsets in self.request.windows.items():
+            wanted = frames[:, None] + np.array(offsets)
+            kept = np.minimum(np.maximum(wanted, 0), last[:, None])
+            masks[name] = kept != wanted
+            windows[name] = np.repeat(episodes, len(offsets)), kept.ravel()
+        values = []
+        for key, each in self.fields.items():
+            if key in self.window_of:
+                found = _grouped(each.read(*windows[self.window_of[key]]), len(frames))
+            else:
+                found = each.read(episodes, frames)
+            values.append((each.path, found))
+        if self.goal:
+            room = np.minimum(last - frames, self.request.goal_within or last)
+            goals = np.minimum(frames + 1 + draws % np.maximum(room, 1), last)
+            values += [((GOAL, *f.path), f.read(episodes, goals)) for f in self.goal.values()]
+        values += [((EPISODE, *f.path), f.read(episodes, 0 * frames)) for f in self.own.values()]
+        return as_columns({**nested(values), IS_PAD: masks}, len(frames))
+
+
+def _grouped(column: Column, count: int) -> Column:
+    size = len(column) // count
+    if type(column) is np.ndarray:
+        return column.reshape(count, size, *column.shape[1:])
+    rows = columns.rows(column, copies=False)
+    return [stack(rows[start : start + size]) for start in range(0, len(rows), size)]
+
+
+class StepNumbers(Indexed):
+    """Each row is a step's position, and the random number that picks its goal."""
+
+    name = "episodes"
+    reads_files = True
+
+    def __init__(self, steps: Steps, seed: int | None) -> None:
+        super().__init__(seed=Seed(self.name, seed, reshuffles=True) if steps.goal else None)
+        self.steps, self.length = steps, int(steps.bounds[-1])
+        self.data = steps.episodes.fingerprint
+
+    shown = ("length", "data")
+
+    def values_at(self, context: Context, positions: Sequence[int]) -> Column:
+        rows = np.zeros((len(positions), 2), np.int64)
+        rows[:, 0] = as_indices(positions)
+        if self.seed is not None:
+            key = context.key(self.seed)
+            rows[:, 1] = [fold(key, position) >> 1 for position in positions]
+        return rows
+
+    def compute_spec(self) -> Nest:
+        return TensorSpec((2,), np.int64)
+
+    def locate(self, address: Address, row: int | None = None) -> str | None:
+        episodes = self.steps.episodes
+        (place,), (frame,) = self.steps.place(as_indices([address]))
+        return f"step {frame} of episode {episodes.ids[place]} of {episodes.folder}"
+
+
+class ReadSteps(OneToOne):
+    name = "steps"
+
+    def __init__(self, numbers: StepNumbers) -> None:
+        super().__init__(numbers)
+        self.steps = numbers.steps
+        self.calls_user = any(each.calls_user for _, each in self.steps.used())
+        self.infers_spec = any(each.infers_spec for _, each in self.steps.used())
+        if self.calls_user:
+            self.parallel_calls = None
+
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return USER_WORK if self.calls_user else LIBRARY_WORK
+
+    def describe(self) -> str:
+        return f"{self.name}({self.steps.describe()})"
+
+    def compute_spec(self) -> Nest:
+        return self.steps.spec()
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        rows = np.asarray(values)
+        found = self.steps.read(rows[:, 0], rows[:, 1])
+        return columns.rows(found) if as_objects else found
