@@ -1,7 +1,7 @@
 """Input for a robot policy in the style of Octo, which can be killed and resumed exactly.
 
-Two splits of RLDS episodes are mixed by weight, flattened to steps, shuffled, decoded, augmented
-and batched. DATA is a folder in the layout of the Bridge dataset; without it, episodes are made up.
+The steps of two RLDS splits are shuffled globally, mixed by weight, augmented and batched. DATA is
+a folder in the layout of the Bridge dataset; without it, episodes are made up.
 
     python examples/robot_episodes.py [DATA] --checkpoint run/input.ckpt
 
@@ -18,59 +18,26 @@ import numpy as np
 import feedline as fl
 
 WEIGHTS = {"train": 3, "val": 1}
-LANES = 4  # The most ranks that the run will have. Each reads only its own lanes' episodes.
-HISTORY = 2
+CAMERA = "observation/image_0"
 IMAGE_SIZE = (64, 64)
 
 
-def to_frames(episode, rng):
-    """Gives each step its recent images, and a later image of the episode as its goal."""
-    steps = episode["steps"]
-    images = steps["observation"]["image_0"]
-    now = np.arange(len(images))
-    past = now[:, None] + np.arange(1 - HISTORY, 1)
-    return {
-        "history": images[past.clip(0)],
-        "history_mask": past >= 0,
-        "goal": images[rng.integers(now, len(images))],
-        "instruction": steps["language_instruction"],
-        "action": steps["action"],
-    }
+def augment(step, rng):
+    """The history and the goal change alike."""
+    images = np.stack([*step["observation"]["image_0"], step["goal"]["observation"]["image_0"]])
+    images = fl.image.inception_crop(images, IMAGE_SIZE, rng, (0.8, 1), (0.9, 1.1))
+    images = fl.image.random_brightness(images, 25, rng).clip(0, 255)
+    return {**step, "observation": images[:-1], "goal": images[-1]}
 
 
-def decode_and_augment(frame, rng):
-    seed = rng.integers(2**63)
-
-    def prepare(encoded):
-        same_draws = np.random.default_rng(seed)  # All images of a frame change alike.
-        image = fl.io.decode_image(encoded, channels=3)
-        image = fl.image.color_jitter(image, same_draws, brightness=0.1, contrast=0.1, hue=0.05)
-        return fl.image.inception_crop(image, IMAGE_SIZE, same_draws, (0.8, 1), (0.9, 1.1))
-
-    frame["history"] = np.stack([prepare(image) for image in frame["history"]])
-    frame["goal"] = prepare(frame["goal"])
-    return frame
-
-
-def make_dataset(data, buffer_size=5_000, batch_size=32, seed=0):
-    def frames(split, seed):
-        episodes = fl.load(
-            data,
-            split=split,
-            shuffle_files=True,
-            read_config=fl.ReadConfig(shuffle_seed=seed),
-            decoders={"steps": fl.decode.SkipDecoding()},  # The buffer holds JPEGs, not pixels.
-        )
-        return episodes.repeat().random_map(to_frames, seed).unbatch()
-
-    splits = [frames(split, seed + number) for number, split in enumerate(WEIGHTS)]
-    return (
-        fl.Dataset.sample_from_datasets(splits, list(WEIGHTS.values()), seed)
-        .shuffle(buffer_size, seed)
-        .random_map(decode_and_augment, seed, fl.AUTOTUNE)
-        .lanes(LANES)
-        .distribute(batch_size)
-    )
+def make_dataset(data, batch_size=32, seed=0):
+    normalize = fl.episodes.Normalizer(fl.episodes.statistics(data, ["action"]))
+    windows = {CAMERA: [-1, 0], "action": range(4)}
+    options = {"keys": ["language_instruction"], "windows": windows, "goal": [CAMERA]}
+    splits = [fl.episodes.steps(data, split, seed=seed, **options) for split in WEIGHTS]
+    splits = [steps.global_shuffle(seed).repeat() for steps in splits]
+    mixed = fl.Dataset.sample_from_datasets(splits, list(WEIGHTS.values()), seed)
+    return mixed.random_map(augment, seed, fl.AUTOTUNE).distribute(batch_size).map(normalize)
 
 
 def make_up_episodes(folder):
@@ -112,9 +79,9 @@ def train(dataset, steps, checkpoint, save_every):
     for step, batch in batches:
         if step >= steps:
             break
-        arrays = batch["history"], batch["goal"], batch["action"]
+        arrays = batch["observation"], batch["goal"], batch["action"]
         digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-        print(f"step {step}: images {batch['history'].shape}, digest {digest[:16]}", flush=True)
+        print(f"step {step}: images {arrays[0].shape}, digest {digest[:16]}", flush=True)
         if checkpoint and (step + 1) % save_every == 0:
             batches.save(checkpoint)
 
@@ -125,12 +92,11 @@ def main():
     parser.add_argument("--checkpoint", type=Path, help="saved to, and resumed from if it exists")
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--save-every", type=int, default=10)
-    parser.add_argument("--buffer-size", type=int, default=5_000)
     parser.add_argument("--batch-size", type=int, default=32)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         data = options.data or make_up_episodes(Path(scratch, "pushing"))
-        dataset = make_dataset(data, options.buffer_size, options.batch_size)
+        dataset = make_dataset(data, options.batch_size)
         train(dataset, options.steps, options.checkpoint, options.save_every)
 
 

@@ -220,7 +220,7 @@ def test_the_example_is_killed_and_resumes_exactly(data, tmp_path, request):
         process.kill()
         before = ("".join(before) + process.stdout.read()).splitlines()
     assert process.returncode == -signal.SIGKILL
-    assert checkpoint.stat().st_size < 200_000
+    assert checkpoint.stat().st_size < 5_000
 
     command.append(f"--steps={len(before) + 20}")
     unbroken = subprocess.check_output(command, **options).splitlines()

@@ -27,22 +27,38 @@ def index(
     as_json: JsonOption = False,
 ) -> None:
     """Build the offset index ahead of a run that shuffles globally or reads by position."""
-    files = resolve(paths, split).files
+    from feedline.cli import episodes
+
+    place = "beside the data" if beside else f"in {cache_folder()}"
+    if folder := episodes.lerobot_folder(paths):
+        steps = episodes.index_steps(folder, [split or "all"], beside)
+        if as_json:
+            print_json({"steps": steps, "cache_folder": cache_folder()})
+        else:
+            say(f"Indexed {counted(steps, 'step')}. The index is kept {place}")
+        return
+    source = resolve(paths, split)
+    files = source.files
     workers = 16 if is_url(files[0].path) else 4
     sizes = concurrently(_indexable_size, files, workers)
     with progress("Indexing", sum(sizes)) as advance:
         lengths = concurrently(lambda file: _build(file, beside, advance), files, workers)
     indexed = sum(isinstance(file.format, StreamedFormat) for file in files)
+    found = {"records": sum(lengths)}
+    if source.tfds_folder and episodes.is_rlds(source):
+        splits = [name for name, count in source.split_lengths().items() if count]
+        found["steps"] = episodes.index_steps(source.tfds_folder, splits, beside)
     if as_json:
         listed = [
             {"path": file.path, "records": length}
             for file, length in zip(files, lengths, strict=True)
         ]
-        print_json({"records": sum(lengths), "cache_folder": cache_folder(), "files": listed})
+        print_json({**found, "cache_folder": cache_folder(), "files": listed})
         return
     held = f"{counted(sum(lengths), 'record')} in {counted(len(files), 'file')}"
-    place = "beside the data" if beside else f"in {cache_folder()}"
-    if indexed:
+    if "steps" in found:
+        say(f"Indexed {held}, with {counted(found['steps'], 'step')}. The index is kept {place}")
+    elif indexed:
         say(f"Indexed {held}. The index is kept {place}")
     else:
         say(f"Nothing to build for {held}: the format has an index of its own")

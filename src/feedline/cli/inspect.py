@@ -25,15 +25,33 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Show the format, the features and a parse spec ready to paste."""
+    from feedline.cli import episodes
+
     if spec_only and as_json:
         raise CommandError('pass --spec or --json, not both; the JSON has the spec under "spec"')
+    if folder := episodes.lerobot_folder(paths):
+        if spec_only:
+            raise CommandError(f"{folder} is a LeRobot folder, which needs no parse spec")
+        facts = episodes.lerobot_facts(episodes.open_lerobot_folder(folder, split))
+        if as_json:
+            print_json({"episodes": facts})
+        else:
+            episodes.print_episodes(facts)
+            say()
+            say(f"# fl.episodes.steps({folder!r})")
+        return
     source = resolve(paths, split)
     profile = Profile(Sample(source.files, sample, everything))
     spec = spec_source(profile)
     if as_json:
-        print_json(_facts(source, profile, spec))
+        steps = episodes.rlds_facts(source, profile)
+        print_json(_facts(source, profile, spec) | ({"episodes": steps} if steps else {}))
     elif not spec_only:
         _print(source, profile, spec)
+        if steps := episodes.rlds_facts(source, profile):
+            say(f"# Or, step by step: fl.episodes.steps({source.tfds_folder!r})")
+            say()
+            episodes.print_episodes(steps)
     elif spec is None:
         raise CommandError(
             f"{paths[0]} has nothing for a spec to read; its type is {profile.describe_types()}"

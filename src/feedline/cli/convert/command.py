@@ -71,6 +71,12 @@ def convert(
     index: Annotated[
         bool, typer.Option("--index", help="Leave the offset index beside the records.")
     ] = False,
+    fps: Annotated[
+        int | None, typer.Option(min=1, help="Steps a second, for --to lerobot.")
+    ] = None,
+    video: Annotated[
+        bool, typer.Option("--video", help="Encode images as MP4, for --to lerobot.")
+    ] = False,
     delimiter: Annotated[str | None, _csv(help="One character, or tab.", metavar="CHAR")] = None,
     decimal: Annotated[str | None, _csv(help="The decimal mark: . or ,", metavar="CHAR")] = None,
     header: Annotated[
@@ -111,6 +117,19 @@ def convert(
         *lists,
         bool(quotes),
     )
+    if (fps or video) and to is not Format.LEROBOT:
+        raise CommandError("--fps and --video are for --to lerobot")
+    if to in (Format.LEROBOT, Format.RLDS):
+        from feedline.cli.convert.episodes import convert_episodes
+
+        if any([kind, shards, compression, like, float32, index, options != ReadOptions(split)]):
+            raise CommandError(f"--to {to} takes no option for tables or record files")
+        done = convert_episodes(sources, output, to, split, overwrite, fps, video)
+        if as_json:
+            print_json({"format": str(to), **asdict(done)})
+        else:
+            _print(done, output, "episode")
+        return
     destination = destination_of(output, to, shards, compression, overwrite, index)
     inputs, report = find_inputs(sources, kind), Report()
     _check(options, inputs, destination)
@@ -189,9 +208,9 @@ def _copy(source: Source, destination: Destination, report: Report) -> None:
     report.files = destination.paths
 
 
-def _print(report: Report, output: str) -> None:
+def _print(report: Report, output: str, noun: str = "record") -> None:
     files = f" in {counted(len(report.files), 'file')}" if len(report.files) > 1 else ""
-    say(f"Wrote {counted(report.rows, 'row' if report.columns else 'record')} to {output}{files}")
+    say(f"Wrote {counted(report.rows, 'row' if report.columns else noun)} to {output}{files}")
     shown = report.columns[:_MOST_COLUMNS_SHOWN]
     width = max((len(column["name"]) for column in shown), default=0)
     for column in shown:

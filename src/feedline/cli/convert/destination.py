@@ -25,6 +25,8 @@ class Format(StrEnum):
     TFDS = "tfds"
     PARQUET = "parquet"
     JSONL = "jsonl"
+    LEROBOT = "lerobot"
+    RLDS = "rlds"
 
 
 class Compression(StrEnum):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
@@ -40,11 +41,31 @@ def render(
         "Other records": _others(profile),
         "Parse spec": _spec(profile),
     }
+    return _page(title, _header(title, source, profile, hints), sections)
+
+
+def render_episodes(
+    title: str, facts: Mapping[str, str | None], scenes: list[Scene], rows: list[list[str]]
+) -> bytes:
+    """For a folder that holds no records. The first of the rows has the titles."""
+    head = tag("thead", tag("tr", *(tag("th", cell) for cell in rows[0])))
+    body = [tag("tr", tag("td.key", key), *(tag("td", c) for c in row)) for key, *row in rows[1:]]
+    schema = tag("div.card.scrolls", tag("table", head, tag("tbody", *body)))
+    header = tag("header.top", tag("h1", title), _tiles(facts))
+    return _page(title, header, {"Episodes": _episodes(scenes, Hints()), "Schema": schema})
+
+
+def _tiles(facts: Mapping[str, str | None]) -> Element:
+    tiles = [tag("div", tag("dt", name), tag("dd", fact)) for name, fact in facts.items() if fact]
+    return tag("dl", *tiles)
+
+
+def _page(title: str, header: Element, sections: Mapping[str, Element | None]) -> bytes:
     shown = {name: content for name, content in sections.items() if content is not None}
     links = [tag("a", name, href=f"#{_anchor(name)}") for name in shown]
     body = tag(
         "body",
-        _header(title, source, profile, hints),
+        header,
         tag("nav", *links),
         tag(
             "main",
@@ -90,12 +111,11 @@ def _header(title: str, source: Source, profile: Profile, hints: Hints) -> Eleme
         "Format": profile.describe_format(),
         "Type": profile.describe_types(),
     }
-    tiles = [tag("div", tag("dt", name), tag("dd", fact)) for name, fact in facts.items() if fact]
     return tag(
         "header.top",
         tag("h1", title),
         tag("p", " ".join(hints.description.split())) if hints.description else None,
-        tag("dl", *tiles),
+        _tiles(facts),
         tag(
             "p" if coverage.is_complete else "p.sampled",
             f"The figures below are from {profile.sample.describe()}.",

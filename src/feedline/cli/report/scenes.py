@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -117,6 +118,18 @@ def _scene(place: str, features: Features, lists: FeatureLists, hints: Hints) ->
         strips[:_MOST_STRIPS],
         _signals(arrays, strips[0].steps) if strips else {},
     )
+
+
+def episode_scene(
+    place: str, steps: int, cameras: Mapping[str, Callable[[int], bytes]], arrays: dict[str, Array]
+) -> Scene:
+    """For an episode that is no record. A camera gives the image file of a step."""
+    strips = [
+        Strip(key, steps, {step: frame(step) for step in evenly(steps, _FRAMES)})
+        for key, frame in list(cameras.items())[:_MOST_STRIPS]
+    ]
+    strips = strips or [Strip("no camera", steps, {})]
+    return Scene(place, _caption(arrays, Hints(), False), [], strips, _signals(arrays, steps))
 
 
 def _is_image(value: bytes) -> bool:
