@@ -72,6 +72,8 @@ def _as_array(value: Any, types: set[type], wanted: DType | None, is_required: b
     is_python = all(issubclass(kind, tuple(_PYTHON_KINDS)) for kind in types)
     is_python = is_python and not any(issubclass(kind, np.generic) for kind in types)
     kind = _kind(array.dtype)
+    if array.ndim and all(issubclass(each, int | np.signedinteger) for each in types):
+        is_python = True  # TensorFlow takes a list of NumPy's integers as Python's.
     if kind == "O" and not all(type(item) is bytes for item in array.flat):
         found = next(item for item in array.flat if type(item) is not bytes)
         raise DTypeError(f"a tensor cannot hold {found!r}, of type {type(found).__name__}")
@@ -81,10 +83,12 @@ def _as_array(value: Any, types: set[type], wanted: DType | None, is_required: b
         if not array.size or is_cast or _kind(target) in _MAY_BECOME[kind]:
             with np.errstate(all="ignore"):
                 converted = array.astype(target)
-            if is_required or target.kind not in "iu" or (converted == array).all():
-                if is_python and target.kind in "iu" and (converted != array).any():
-                    raise DTypeError(f"{value!r} does not fit in {wanted.name}")
+            # As in TensorFlow, a number wraps around in a type of 8 or 16 bits.
+            is_wide = target.kind in "iu" and target.itemsize > 2
+            if not is_wide or (converted == array).all() or is_cast:
                 return converted
+            if is_required:
+                raise DTypeError(f"{value!r} does not fit in {wanted.name}")
         elif is_required:
             raise DTypeError(f"{as_dtype(array.dtype).name} values cannot become {wanted.name}")
     if not is_python or kind not in _DEFAULTS:
@@ -151,7 +155,8 @@ def _stacked_shape(*values: Value, axis: int) -> Any:
 
 STACK = Op(
     "stack",
-    lambda *arrays, axis: np.stack(arrays, axis),
+    # A view spares `resize([image], size)` a copy of the image.
+    lambda *xs, axis: np.stack(xs, axis) if len(xs) > 1 else np.expand_dims(xs[0], axis),
     shape=_stacked_shape,
     batch=stacked(lambda *arrays, axis: np.stack(arrays, axis_in(axis, arrays[0].ndim) + 1)),
     moves=-1,

@@ -1,4 +1,4 @@
-"""`tf.data.Dataset`: feedline's dataset, whose functions are traced and whose elements are tensors."""
+"""`tf.data.Dataset`: feedline's dataset, with traced functions and tensors in its elements."""
 
 import functools
 from collections.abc import Callable
@@ -301,6 +301,15 @@ class Dataset(own.Dataset, Composite):
     @property
     def element_spec(self) -> Nest:
         return outer_specs(self._stage.spec)
+
+    @property
+    def output_shapes(self) -> Nest:
+        """As in version 1."""
+        return nest.map_structure(lambda spec: spec.shape, self.element_spec)
+
+    @property
+    def output_types(self) -> Nest:
+        return nest.map_structure(lambda spec: spec.dtype, self.element_spec)
 
 
 def _first_of_pair(result: Nest) -> Nest:
