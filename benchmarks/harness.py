@@ -8,6 +8,7 @@ that it shares with the workload named by `DATA`, if it sets that), and then one
   each return a function that starts a pass and returns its iterable; `count(output)`; and
   `checksum(output)`, a number whose sum over a pass must agree within `TOLERANCE` (relative, 0
   unless set). `PEER` names another function to race against, and `MEMORY_MB` caps feedline's peak.
+  A workload that has `PEER_PYTHON` runs its peer in that program, and alone if it is None.
 
 Further parameters of a peer's function name `SETTINGS`. Every combination of them is tried, and the
 fastest races.
@@ -46,7 +47,9 @@ def load(name):
 def in_process(name, function, *arguments):
     """Calls a function of a workload, or of this module, in a new process. JSON goes in and out."""
     quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_GCE_CHECK": "true"}
-    command = [sys.executable, "-m", "benchmarks.harness", name, function, json.dumps(arguments)]
+    is_peer = getattr(load(name), "PEER", "") in arguments[1:2]
+    python = (is_peer and getattr(load(name), "PEER_PYTHON", None)) or sys.executable
+    command = [python, "-m", "benchmarks.harness", name, function, json.dumps(arguments)]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | quiet, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{name}.{function} failed:\n{done.stderr}")
@@ -73,6 +76,8 @@ def other_library(library):
 
 
 def peers_of(name, with_others):
+    if getattr(load(name), "PEER_PYTHON", "") is None:
+        return []
     able = [library for library in OTHERS if hasattr(other_library(library), name)]
     return [getattr(load(name), "PEER", "tensorflow"), *(able if with_others else [])]
 

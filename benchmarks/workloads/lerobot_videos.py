@@ -1,5 +1,10 @@
-"""Shuffled LeRobot steps with a 640x480 camera and 8 actions, against `lerobot`'s own loader."""
+"""Shuffled LeRobot steps with a 640x480 camera and 8 actions, against `lerobot`'s own loader.
 
+`lerobot` and its torchcodec pin another torch than the other peers', so the peer runs in the Python
+that LEROBOT_PYTHON names.
+"""
+
+import os
 import subprocess
 import sys
 
@@ -9,6 +14,7 @@ from benchmarks.workloads.photos import picture
 
 UNIT, TARGET, PEER = "steps", 2, "lerobot"
 EPISODES, STEPS, FPS, SHAPE = 10, 100, 30, (480, 640, 3)
+PEER_PYTHON = os.environ.get("LEROBOT_PYTHON")
 CAMERA = "observation.images.top"
 
 

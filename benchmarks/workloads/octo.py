@@ -12,17 +12,21 @@ HISTORY, ACTIONS, CROP, SIZE = [-1, 0], range(8), 112, (96, 96)
 def feedline(folder):
     import feedline as fl
 
-    def augment(step, rng):
-        top, left = rng.integers(SIDE - CROP + 1, size=2)
-        images = step["observation"]["image_0"][:, top : top + CROP, left : left + CROP]
-        images = fl.image.resize(images, SIZE)
-        images += rng.uniform(-25, 25)
-        return {"images": images, "action": step["action"], "is_pad": step["is_pad"]["action"]}
+    def augment(batch, rng):
+        images = fl.io.decode_images(batch["observation"]["image_0"])
+        steps, frames = images.shape[:2]
+        corners = rng.integers(SIDE - CROP + 1, size=(steps, 2)).repeat(frames, 0)
+        boxes = np.hstack([corners, corners + CROP - 1]) / (SIDE - 1)
+        images = fl.image.crop_and_resize(images.reshape(-1, SIDE, SIDE, 3), boxes, range(len(boxes)), SIZE)
+        images = images.reshape(steps, frames, *SIZE, 3)
+        images += rng.uniform(-25, 25, (steps, 1, 1, 1, 1)).astype(np.float32)
+        return {"images": images, "action": batch["action"], "is_pad": batch["is_pad"]["action"]}
 
     windows = {"observation/image_0": HISTORY, "action": ACTIONS}
-    splits = [fl.episodes.steps(folder / FOLDER, each, keys=[], windows=windows) for each in SPLITS]
+    options = {"keys": [], "windows": windows, "decoders": {"steps": fl.decode.SkipDecoding()}}
+    splits = [fl.episodes.steps(folder / FOLDER, each, **options) for each in SPLITS]
     mixed = fl.Dataset.sample_from_datasets([each.global_shuffle(0) for each in splits], WEIGHTS, 0)
-    return mixed.random_map(augment, 0, fl.AUTOTUNE).batch(64).prefetch().__iter__
+    return mixed.batch(64).random_map(augment, 0, fl.AUTOTUNE).prefetch().__iter__
 
 
 def tensorflow(folder, calls, ahead):

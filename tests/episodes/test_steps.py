@@ -175,6 +175,7 @@ def test_a_remote_step_costs_only_its_own_bytes(folder):
         counting_store.put(path.read_bytes(), f"counting://steps/robot/1.0.0/{path.name}")
     url = "counting://steps/robot/1.0.0"
     assert_same(steps(url), loaded_steps(folder))
+    assert_same(mixture(url).take(80), mixture(folder).take(80))
     ds = steps(url, keys=["observation/image", "action"], decoders={"steps": SKIP})
     counting_store.reads()
     batches = list(ds.global_shuffle(seed=0).distribute(8, rank=1, world_size=4).take(2))

@@ -14,6 +14,8 @@ from feedline.values.arrays import Array
 from feedline.values.columns import Indices
 
 _REQUESTS = 64
+_BRIDGED_BYTES = 16
+"""The gap between two values of a list in a record is smaller than this."""
 
 
 def spans_of(offsets: list[int], pieces: list[bytes]) -> Array:
@@ -53,21 +55,31 @@ class DataFiles:
         """The bytes of each span, from the file with that number."""
         starts, sizes = np.ascontiguousarray(spans[:, 0]), spans[:, 1] >> 32
         files = [self.files[number] for number in numbers.tolist()]
-
-        def read_one(place: int) -> bytes:
-            return files[place].read(int(starts[place]), int(sizes[place]))
-
         known = [file.known for file in files if isinstance(file, LocalFile)]
         if len(known) == len(files):
             places = np.arange(len(files))
             pieces, failed = native.read_spans(known, places, starts, starts + sizes, False)
             for place in failed:  # This raises the error that names the cause.
-                pieces[place] = read_one(place)
+                pieces[place] = files[place].read(int(starts[place]), int(sizes[place]))
         else:
-            pieces = concurrently(read_one, range(len(files)), _REQUESTS)
+            pieces = self._requested(numbers.tolist(), starts.tolist(), sizes.tolist())
         for place, checksum in enumerate((spans[:, 1] & 0xFFFFFFFF).tolist()):
             if native.crc32c(pieces[place]) != checksum:
                 path, offset = public_name(files[place].path), int(starts[place])
                 message = f"{path}: the {sizes[place]} bytes at offset {offset} fail their checksum"
                 raise DataLossError(message, path=path, offset=offset)
         return pieces
+
+    def _requested(self, numbers: list[int], starts: list[int], sizes: list[int]) -> list[bytes]:
+        """Spans that touch, as those of a window do, share a request."""
+        spans = list(zip(numbers, starts, sizes, strict=True))
+        runs: list[list[int]] = []
+        run_of = {}
+        for number, start, size in sorted(set(spans)):
+            if not (runs and runs[-1][0] == number and start <= runs[-1][2] + _BRIDGED_BYTES):
+                runs.append([number, start, start])
+            runs[-1][2] = max(runs[-1][2], start + size)
+            run_of[number, start, size] = len(runs) - 1, start - runs[-1][1]
+        data = concurrently(lambda r: self.files[r[0]].read(r[1], r[2] - r[1]), runs, _REQUESTS)
+        places = [(*run_of[span], span[2]) for span in spans]
+        return [data[run][at : at + size] for run, at, size in places]

@@ -20,7 +20,10 @@ _VARIABLE = re.compile(r"\{(\w+)(?::(0\dd))?\}")
 
 
 def is_lerobot(folder: str) -> bool:
-    return gfile.exists(f"{folder}/{INFO_FILE}")
+    try:
+        return gfile.exists(f"{folder}/{INFO_FILE}")
+    except PermissionError:  # A store that may not be listed refuses a name that it lacks.
+        return False
 
 
 def read_parquet(path: str, wants: Any = None) -> Any:

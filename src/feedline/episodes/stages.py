@@ -23,6 +23,10 @@ from feedline.episodes.source import (
 )
 from feedline.errors import CheckpointError
 from feedline.features.places import Path
+from feedline.engine.work import Outcomes, by_halves
+from feedline.io.files import is_url
+from feedline.ops.fetched_ahead import FetchedAhead
+from feedline.values.elements import copied, nbytes
 from feedline.ops.indexed import Indexed
 from feedline.values import columns
 from feedline.values.arrays import splits_from_lengths
@@ -33,6 +37,7 @@ from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 
 GOAL, EPISODE = "goal", "episode"
+_MOST_AHEAD = 128
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Steps:
         for name, added in (GOAL, self.goal), (EPISODE, self.own):
             if added and any(each.path[0] == name for each in self.fields.values()):
                 raise ValueError(f"the steps have a {name!r} already: leave it out with keys=")
+        self.calls_user = any(each.calls_user for _, each in self.used())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Steps, (self.request, self.episodes.fingerprint)
@@ -119,6 +125,30 @@ class Steps:
         values += [((EPISODE, *f.path), f.read(episodes, 0 * frames)) for f in self.own.values()]
         return as_columns({**nested(values), IS_PAD: masks}, len(frames))
 
+    def ahead(self, context: Context) -> Any:
+        if context.is_nested:  # The run would keep one for each of thousands of datasets.
+            return FetchedAhead()
+        return context.run.resource((FetchedAhead, self), FetchedAhead)
+
+    def made(self, tickets: list[int]) -> list["_Made"]:
+        rows = np.array([divmod(ticket, 1 << 64) for ticket in tickets], np.int64)
+        return list(map(_Made, columns.rows(self.read(rows[:, 1], rows[:, 0]))))
+
+
+@dataclass
+class _Made:
+    """A step that was read ahead. Its length is its size, as a record's is."""
+
+    step: Any
+
+    def __len__(self) -> int:
+        return nbytes(self.step)
+
+
+def _tickets(rows: Column) -> list[int]:
+    """They include the draw, so that a step made for one pass never serves another's goal."""
+    return [draw << 64 | position for position, draw in np.asarray(rows).tolist()]
+
 
 def _grouped(column: Column, count: int) -> Column:
     size = len(column) // count
@@ -132,14 +162,13 @@ class StepNumbers(Indexed):
     """Each row is a step's position, and the random number that picks its goal."""
 
     name = "episodes"
+    shown = ("length", "data")
     reads_files = True
 
     def __init__(self, steps: Steps, seed: int | None) -> None:
         super().__init__(seed=Seed(self.name, seed, reshuffles=True) if steps.goal else None)
         self.steps, self.length = steps, int(steps.bounds[-1])
         self.data = steps.episodes.fingerprint
-
-    shown = ("length", "data")
 
     def values_at(self, context: Context, positions: Sequence[int]) -> Column:
         rows = np.zeros((len(positions), 2), np.int64)
@@ -148,6 +177,20 @@ class StepNumbers(Indexed):
             key = context.key(self.seed)
             rows[:, 1] = [fold(key, position) >> 1 for position in positions]
         return rows
+
+    @property
+    def fetches_ahead(self) -> bool:
+        """Whole steps are made ahead, so not if a user's decoder would run on them."""
+        return is_url(self.steps.episodes.folder) and not self.steps.calls_user
+
+    def room_ahead(self, context: Context) -> int:
+        size = self.steps.ahead(context).record_bytes
+        return size and min(context.run.buffer_bytes // size, _MOST_AHEAD)
+
+    def fetch_ahead(self, context: Context, positions: list[int]) -> None:
+        if room := self.room_ahead(context):
+            tickets = _tickets(self.values_at(context, positions[:room]))
+            self.steps.ahead(context).start(self.steps.made, tickets, 3 * room)
 
     def compute_spec(self) -> Nest:
         return TensorSpec((2,), np.int64)
@@ -163,21 +206,31 @@ class ReadSteps(OneToOne):
 
     def __init__(self, numbers: StepNumbers) -> None:
         super().__init__(numbers)
-        self.steps = numbers.steps
-        self.calls_user = any(each.calls_user for _, each in self.steps.used())
+        self.steps, self.is_read_ahead = numbers.steps, numbers.fetches_ahead
         self.infers_spec = any(each.infers_spec for _, each in self.steps.used())
-        if self.calls_user:
+        if self.steps.calls_user:
             self.parallel_calls = None
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]
-        return USER_WORK if self.calls_user else LIBRARY_WORK
+        return USER_WORK if self.steps.calls_user else LIBRARY_WORK
 
     def describe(self) -> str:
         return f"{self.name}({self.steps.describe()})"
 
     def compute_spec(self) -> Nest:
         return self.steps.spec()
+
+    def outcomes(self, context: Context, values: Column, as_objects: bool = True) -> Outcomes:
+        if not self.is_read_ahead:
+            return super().outcomes(context, values, as_objects)
+        ahead = self.steps.ahead(context)
+
+        def take(rows: Column) -> Column:
+            # A step that is asked for twice needs arrays of its own each time.
+            return [copied(each.step) for each in ahead.take(self.steps.made, _tickets(rows))]
+
+        return by_halves(take, values, self.label)
 
     def apply_all(self, values: Column, as_objects: bool) -> Column:
         rows = np.asarray(values)

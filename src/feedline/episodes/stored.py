@@ -142,12 +142,13 @@ class Stored(NamedTuple):
         rows = heads[:, 0] + heads[:, 1] * frames
         if self.form.kind == "dense":
             return self.table.take(f"rows of {self.key}", rows)
-        rows, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
-        spans, files = self.table.take(f"rows of {self.key}", rows), heads[first, 2]
+        spans, files = self.table.take(f"rows of {self.key}", rows), heads[:, 2]
+        is_held = files == _IN_TABLE
+        if self.files and not is_held.any():
+            return self.form.column(self.files.read(files, spans))
         pieces = np.empty(len(rows), object)
-        if (is_held := files == _IN_TABLE).any():
-            offsets, sizes = spans[is_held, 0], spans[is_held, 1] >> 32
-            pieces[is_held] = self.table.strings(f"bytes of {self.key}", offsets, sizes)
+        offsets, sizes = spans[is_held, 0], spans[is_held, 1] >> 32
+        pieces[is_held] = self.table.strings(f"bytes of {self.key}", offsets, sizes)
         if self.files and not is_held.all():
             pieces[~is_held] = self.files.read(files[~is_held], spans[~is_held])
-        return self.form.column(pieces[inverse].tolist())
+        return self.form.column(pieces.tolist())

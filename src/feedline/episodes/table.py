@@ -25,6 +25,8 @@ _MAGIC = b"FLSTEPS1"
 _TRAILER = struct.Struct("<QI8s")  # The size of the contents list, its CRC-32C, and the magic.
 _BLOCK = 4096
 _PIECE = 256 * _BLOCK
+_CHECKED_WHOLE = 1 << 20
+"""An array of up to this size is checked all at once, which spares each later use a look."""
 
 
 class TableWriter:
@@ -88,21 +90,33 @@ class Table:
         }
         self._checksums = np.frombuffer(data, "<u4", blocks, blocks * _BLOCK)
         self._is_checked = np.zeros(blocks, bool)
+        self._sound: set[str] = set()
 
     def whole(self, name: str) -> Array:
         return self.take(name, np.arange(len(self._arrays[name])))
 
     def take(self, name: str, rows: Indices) -> Array:
         array = self._arrays[name]
-        if size := array[:1].nbytes:
+        if not self._is_sound(name):
+            size = array[:1].nbytes
             self._check(self._starts[name] + rows * size, size)
         return array.take(rows, 0)
 
     def strings(self, name: str, offsets: Indices, sizes: Indices) -> list[bytes]:
         """Stretches of an array of bytes."""
         starts = self._starts[name] + offsets
-        self._check(starts[sizes > 0], sizes[sizes > 0])
+        if not self._is_sound(name):
+            self._check(starts[sizes > 0], sizes[sizes > 0])
         return [self._map[span] for span in map(slice, starts.tolist(), (starts + sizes).tolist())]
+
+    def _is_sound(self, name: str) -> bool:
+        if name not in self._sound:
+            if (size := self._arrays[name].nbytes) > _CHECKED_WHOLE:
+                return False
+            if size:
+                self._check(np.array([self._starts[name]]), size)
+            self._sound.add(name)
+        return True
 
     def _check(self, starts: Indices, sizes: Any) -> None:
         first, last = starts // _BLOCK, (starts + (sizes - 1)) // _BLOCK
