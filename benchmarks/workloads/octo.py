@@ -17,7 +17,9 @@ def feedline(folder):
         steps, frames = images.shape[:2]
         corners = rng.integers(SIDE - CROP + 1, size=(steps, 2)).repeat(frames, 0)
         boxes = np.hstack([corners, corners + CROP - 1]) / (SIDE - 1)
-        images = fl.image.crop_and_resize(images.reshape(-1, SIDE, SIDE, 3), boxes, range(len(boxes)), SIZE)
+        images = fl.image.crop_and_resize(
+            images.reshape(-1, SIDE, SIDE, 3), boxes, range(len(boxes)), SIZE
+        )
         images = images.reshape(steps, frames, *SIZE, 3)
         images += rng.uniform(-25, 25, (steps, 1, 1, 1, 1)).astype(np.float32)
         return {"images": images, "action": batch["action"], "is_pad": batch["is_pad"]["action"]}

@@ -39,7 +39,7 @@ def version_2(tmp_path_factory):
     folder, frames = tmp_path_factory.mktemp("lerobot"), []
     (folder / "meta").mkdir()
     for number, stride in enumerate([1, 2]):
-        video = folder / f"videos/chunk-00{number}/{CAMERA}/episode_00000{number}.mp4"
+        video = folder / f"videos/chunk-00{number}/{CAMERA}/{number:06}.mp4"
         frames += write_video(video, 14, 100 * number)[::stride]
         at = np.arange(14 // stride)
         columns = {"timestamp": np.float32(at * stride / 10), "frame_index": at}
@@ -58,7 +58,7 @@ def version_2(tmp_path_factory):
         "chunks_size": 1,
         "splits": {"train": "0:2"},
         "data_path": "data/chunk-{episode_chunk:03d}/{episode_index:06d}.parquet",
-        "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+        "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/{episode_index:06d}.mp4",
         "features": features,
     }
     documents = {

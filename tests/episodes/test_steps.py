@@ -81,7 +81,9 @@ def test_decoders(folder):
 
 
 def test_where_and_episode_keys(folder):
-    ds = steps(folder, where=lambda e: e["about"]["success"] and e["length"] > 1, episode_keys="about")
+    ds = steps(
+        folder, where=lambda e: e["about"]["success"] and e["length"] > 1, episode_keys="about"
+    )
     assert {episode for episode, _ in places(ds)} == {3, 5}
     assert ds[0]["episode"] == {"about": {"success": True}}
 
@@ -113,7 +115,9 @@ def test_ranks_share_the_batches_of_one(folder, lanes):
         return list(ds.distribute(4, rank=rank, world_size=world_size).take(12))
 
     halves = zip(batches(0, 2), batches(1, 2), strict=True)
-    assert_same([fl.nest.map_structure(lambda *a: np.concatenate(a), *h) for h in halves], batches(0, 1))
+    assert_same(
+        [fl.nest.map_structure(lambda *a: np.concatenate(a), *h) for h in halves], batches(0, 1)
+    )
 
 
 def test_other_processes_and_caches(folder, tmp_path):
@@ -222,7 +226,9 @@ def test_statistics(folder, monkeypatch):
     found = fl.episodes.statistics(folder, ["observation/state"])["observation/state"]
     assert found.pop("count") == 22
     expected = [states.mean(0), states.std(0), states.min(0), states.max(0)]
-    np.testing.assert_allclose(list(found.values()), [*expected, *np.quantile(states, [0.01, 0.99], 0)])
+    np.testing.assert_allclose(
+        list(found.values()), [*expected, *np.quantile(states, [0.01, 0.99], 0)]
+    )
     changed = fl.episodes.statistics(folder, ["action"], transform=drop_even)
     assert changed["action"]["max"].tolist() == [10, 10]
     with pytest.raises(ValueError, match="no statistics"):

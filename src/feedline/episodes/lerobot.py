@@ -169,9 +169,8 @@ def _values(column: Any, form: Form) -> Array:
             if (column.value_lengths().to_numpy() != size).any():
                 raise ValueError(f"not every value has the shape {form.shape}")
             column = column.flatten()
-    values: Array
     if form.kind == "bytes":
         values = column.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     else:
         values = column.to_numpy(zero_copy_only=False).astype(form.dtype, casting="same_kind")
-    return values.reshape(count, *form.shape)
+    return np.reshape(values, (count, *form.shape))

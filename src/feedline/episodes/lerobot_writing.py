@@ -112,7 +112,9 @@ class _Writer:
         """Episodes go into one data file and one file for each camera, until any is full."""
         import pyarrow.parquet as pq
 
-        at = dict(zip(("chunk_index", "file_index"), divmod(self.files, _FILES_A_CHUNK), strict=True))
+        at = dict(
+            zip(("chunk_index", "file_index"), divmod(self.files, _FILES_A_CHUNK), strict=True)
+        )
         data_path, first_frame = self._path(_DATA_PATH.format(**at)), self.frames
         paths = {key: self._path(_VIDEO_PATH.format(video_key=key, **at)) for key in self.cameras}
         self.files += 1
@@ -160,7 +162,7 @@ class _Writer:
             elif dtype != "video":
                 column = pa.array(field.array(*steps).ravel())
                 for size in () if shape == (1,) else shape[::-1]:
-                    splits = np.arange(0, len(column) + 1, size, np.int32)
+                    splits = np.arange(0, len(column) + 1, size, dtype=np.int32)
                     column = pa.ListArray.from_arrays(splits, column)
                 columns[name] = column
         texts = columns[self.instruction].to_pylist() if self.instruction else [""] * len(frames)
@@ -192,7 +194,9 @@ class _Writer:
         import pyarrow.parquet as pq
 
         first = _FILE.format(chunk_index=0, file_index=0)
-        pq.write_table(pa.Table.from_pylist(self.rows), self._path(f"meta/episodes/{first}.parquet"))
+        pq.write_table(
+            pa.Table.from_pylist(self.rows), self._path(f"meta/episodes/{first}.parquet")
+        )
         # LeRobot reads the tasks with pandas, and takes their text from the index.
         index = {"name": TASK, "field_name": TASK, "pandas_type": "unicode", "numpy_type": "object"}
         layout = {"index_columns": [TASK], "columns": [{**index, "metadata": None}]}

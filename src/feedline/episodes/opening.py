@@ -103,7 +103,9 @@ def _transformed(episodes: Episodes, function: Function, given: str | None) -> E
     steps |= {key: of_kept_steps(each) for key, each in episodes.steps.items() if key not in small}
     steps.setdefault(EPISODE_INDEX, small[EPISODE_INDEX])
     fingerprint = digest_of((episodes.fingerprint, table.digest, sorted(steps)))
-    changed = replace(episodes, lengths=table.whole("lengths"), steps=steps, fingerprint=fingerprint)
+    changed = replace(
+        episodes, lengths=table.whole("lengths"), steps=steps, fingerprint=fingerprint
+    )
     return changed.chosen(np.flatnonzero(changed.lengths))
 
 

@@ -11,6 +11,7 @@ from feedline.engine.context import Context
 from feedline.engine.one_to_one import LIBRARY_WORK, USER_WORK, OneToOne
 from feedline.engine.randomness import Seed, fold
 from feedline.engine.traits import Traits
+from feedline.engine.work import Outcomes, by_halves
 from feedline.episodes.opening import open_episodes
 from feedline.episodes.source import (
     EPISODE_INDEX,
@@ -23,16 +24,15 @@ from feedline.episodes.source import (
 )
 from feedline.errors import CheckpointError
 from feedline.features.places import Path
-from feedline.engine.work import Outcomes, by_halves
 from feedline.io.files import is_url
 from feedline.ops.fetched_ahead import FetchedAhead
-from feedline.values.elements import copied, nbytes
 from feedline.ops.indexed import Indexed
 from feedline.values import columns
 from feedline.values.arrays import splits_from_lengths
 from feedline.values.batching import batch_spec, stack
 from feedline.values.columns import Column, Indices, as_indices
 from feedline.values.digest import digest_of
+from feedline.values.elements import copied, nbytes
 from feedline.values.nest import Nest
 from feedline.values.specs import TensorSpec
 

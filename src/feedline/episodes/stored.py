@@ -47,7 +47,8 @@ class Form(NamedTuple):
 
     @classmethod
     def of(cls, info: TensorInfo, in_records: bool = False) -> "Form":
-        dtype, shape = info.np_dtype, info.shape
+        dtype = info.np_dtype
+        shape: tuple[Any, ...] = info.shape
         if None in shape or info.optional or info.sequence_rank or (dtype.hasobject and shape):
             return cls("coded", None, ())
         if dtype.hasobject:
@@ -59,7 +60,9 @@ class Form(NamedTuple):
     def cell(self, values: Any, place: Place | None = None, key: str = "") -> Cell:
         if self.kind == "dense":
             rows = np.asarray(values, self.dtype).reshape(len(values), *self.shape)
-            return Cell(rows[:1].copy() if rows.tobytes() == rows[:1].tobytes() * len(rows) else rows)
+            return Cell(
+                rows[:1].copy() if rows.tobytes() == rows[:1].tobytes() * len(rows) else rows
+            )
         pieces = self._pieces(values)
         if pieces[1:] == pieces[:-1]:
             pieces = pieces[:1]

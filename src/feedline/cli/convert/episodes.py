@@ -27,7 +27,9 @@ def convert_episodes(
 ) -> Report:
     folder, output = folder_path(sources[0]), folder_path(output)
     if len(sources) > 1 or is_lerobot(folder) != (to is Format.RLDS):
-        raise CommandError(f"--to {to} takes one {'LeRobot' if to is Format.RLDS else 'RLDS'} folder")
+        raise CommandError(
+            f"--to {to} takes one {'LeRobot' if to is Format.RLDS else 'RLDS'} folder"
+        )
     if folder == output or is_within(folder, output):
         raise CommandError(f"{output} holds the input; write to another folder")
     report = Report(files=[output])
