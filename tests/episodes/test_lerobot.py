@@ -23,7 +23,7 @@ def write_video(path, count, shade):
     with av.open(str(path), "w") as container:
         options = {"g": "6", "bf": "2", "b_strategy": "0", "sc_threshold": "0"}
         stream = container.add_stream("libx264", 10, options)
-        stream.height, stream.width = 32, 48
+        stream.codec_context.height, stream.codec_context.width = 32, 48
         for at in range(count):
             image = np.full((32, 48, 3), shade, np.uint8)
             image[:, 2 * at : 2 * at + 6] = 255, 0, 90

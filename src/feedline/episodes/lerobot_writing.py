@@ -233,8 +233,9 @@ class _Video:
         self.av, self.path, self.shape = require_av(), path, shape
         self.container = self.av.open(path, "w", "mp4")
         self.stream = self.container.add_stream("libx264", fps, {"g": "2", "crf": "18"})
-        self.stream.height, self.stream.width = shape[:2]
-        self.stream.pix_fmt = "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
+        codec = self.stream.codec_context
+        codec.height, codec.width = shape[:2]
+        codec.pix_fmt = "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
         self.frames = self.size = 0
 
     def add(self, images: Array) -> None:
