@@ -72,6 +72,8 @@ _SUBPACKAGES = [
     "strings",
     "tables",
     "testing",
+    "tf",
+    "tfds",
     "torch",
     "train",
 ]
@@ -106,6 +108,8 @@ if TYPE_CHECKING:
     from feedline import strings as strings
     from feedline import tables as tables
     from feedline import testing as testing
+    from feedline import tf as tf
+    from feedline import tfds as tfds
     from feedline import torch as torch
     from feedline import train as train
     from feedline.catalog import DatasetInfo as DatasetInfo

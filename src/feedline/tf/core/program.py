@@ -1,5 +1,6 @@
 """A traced graph, made ready to run on one row or on a block of rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ from feedline.tf.core.blocks import LARGE_ROW_BYTES, Shared, as_leaf, rows_of
 from feedline.tf.core.graph import Call, Graph
 from feedline.tf.core.op import BAD_VALUES, Op, conformed, storage_of
 from feedline.values.columns import RaggedColumn
+from feedline.values.elements import shared
+from feedline.values.ragged import RaggedTensor
+from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import Shape, fits
 
 
@@ -38,6 +42,9 @@ class Program:
             for slot in range(len(graph.specs))
         ]
         self.storage = list(map(storage_of, graph.specs))
+        made = [graph.specs[slot] for call in self.calls for slot in call.outputs]
+        self.row_bytes = max(map(_least_bytes, made), default=0)
+        """Of the largest value that it makes of one row, as far as the static shapes tell."""
         self.last_uses = _last_uses(self.calls, outputs)
         self.has_effects = any(call.op.effect == "outside" for call in self.all_calls())
 
@@ -104,6 +111,11 @@ class Program:
         ]
 
 
+def _least_bytes(spec: Any) -> int:
+    storage = storage_of(spec)
+    return 0 if storage is None else math.prod(filter(None, spec.shape or ())) * storage.itemsize
+
+
 def _has_large_rows(value: Any) -> bool:
     return type(value) is list and getattr(value[0], "nbytes", 0) >= LARGE_ROW_BYTES
 
@@ -119,10 +131,7 @@ def _conformed_column(value: Any, storage: np.dtype[Any] | None) -> Any:
 
 def _read_only(data: Any) -> Any:
     """A constant may come out as part of every element."""
-    if type(data) is np.ndarray:
-        data = data.view()
-        data.setflags(write=False)
-    return data
+    return shared(data) if isinstance(data, np.ndarray | RaggedTensor | SparseTensor) else data
 
 
 def _with_checks(graph: Graph) -> Iterator[Call]:

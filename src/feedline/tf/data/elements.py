@@ -13,7 +13,9 @@ from feedline.tf.core.specs import NoneSpec
 from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Composite, Value, value_of
 from feedline.values import columns, nest
-from feedline.values.columns import Column
+from feedline.values.arrays import first_item
+from feedline.values.columns import RAGGED_ROW, Column, Columns
+from feedline.values.elements import RaggedRow
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -29,7 +31,8 @@ def as_tensors(element: Nest) -> Nest:
 
 def _as_tensor(leaf: Any) -> Any:
     if type(leaf) is np.ndarray:
-        return value_of(leaf)
+        is_none = leaf.dtype.hasobject and leaf.size and leaf.item(0) is None
+        return None if is_none else value_of(leaf)  # As in tf.data, a batch of None is None.
     if isinstance(leaf, _TENSOR_DATA):
         return value_of(as_data(leaf))
     return _dataset_class()(leaf) if isinstance(leaf, DatasetHandle) else leaf
@@ -58,9 +61,17 @@ def as_element(result: Any) -> Nest:
             if not isinstance(leaf, DatasetHandle):
                 raise TypeError(f"an element cannot hold a {type(leaf).__name__}")
             return leaf._parts()[0]
-        return None if leaf is None else as_value(leaf)
+        return None if leaf is None else as_value(leaf, _common_dtype(leaf))
 
     return nest.map_structure(convert, result)
+
+
+def _common_dtype(leaf: Any) -> Any:
+    """In an element, though nowhere else, a list of arrays of one type keeps that type."""
+    if type(leaf) is not list or not isinstance(first_item(leaf), np.ndarray):
+        return None
+    found = {row.dtype if isinstance(row, np.ndarray) else _common_dtype(row) for row in leaf}
+    return found.pop() if len(found) == 1 else None
 
 
 def specs_of(element: Nest) -> Nest:
@@ -95,6 +106,10 @@ def column_at(values: Column, path: nest.Path, opened: dict[Any, Any]) -> Column
             keys = nest.keys(nest.opened(values.model))
             parts = opened[path[:depth]] = dict(zip(keys, values.parts, strict=True))
         values = parts[key]
+    if type(values) is Columns and values.model == RAGGED_ROW:
+        values = values.parts[0]
+    if type(values) is list and not {RaggedRow, np.memmap}.isdisjoint(map(type, values)):
+        return list(map(np.asarray, values))
     return values
 
 
