@@ -63,6 +63,7 @@ _SUBPACKAGES = [
     "audio",
     "catalog",
     "decode",
+    "episodes",
     "experimental",
     "features",
     "federated",
@@ -98,6 +99,7 @@ if TYPE_CHECKING:
     from feedline import audio as audio
     from feedline import catalog as catalog
     from feedline import decode as decode
+    from feedline import episodes as episodes
     from feedline import experimental as experimental
     from feedline import features as features
     from feedline import federated as federated
