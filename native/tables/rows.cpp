@@ -4,13 +4,12 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "cpu/portable.h"
-#include "tables/keys.h"
+#include "cpu/vectors.h"
 
 namespace feedline::tables {
 namespace {
 
-constexpr size_t kNone = SIZE_MAX;
+constexpr size_t kKeysInTask = 1024;
 constexpr size_t kRowsAhead = 6;
 
 // One row's step. The compiler makes vectors of these loops.
@@ -30,6 +29,12 @@ struct Step {
       accumulator[j] += gradient[j] * gradient[j];
       weight[j] -= rate * (gradient[j] / (std::sqrt(accumulator[j]) + epsilon));
     }
+  }
+
+  void row_wise_adagrad(float* __restrict weight, float* accumulator) const {
+    *accumulator += sum_of_squares(gradient, dim) / static_cast<float>(dim);
+    const float rate = constants[0] / (std::sqrt(*accumulator) + constants[1]);
+    for (size_t j = 0; j < dim; ++j) weight[j] -= rate * gradient[j];
   }
 
   void adam(float* __restrict weight, float* __restrict mean, float* __restrict variance) const {
@@ -54,37 +59,74 @@ struct Step {
   }
 };
 
-// The places at which each distinct row occurs: first[g], then along `next` until kNone.
-struct Groups {
-  std::vector<size_t> first;
-  std::vector<size_t> next;
-
-  Groups(const int64_t* rows, size_t count, bool skip_absent) : next(count, kNone) {
-    size_t capacity = 16;
-    while (capacity < 2 * count) capacity *= 2;
-    std::vector<size_t> latest(capacity, kNone);
-    for (size_t i = 0; i < count; ++i) {
-      if (skip_absent && rows[i] == -1) continue;
-      size_t at = mix(rows[i]) & (capacity - 1);
-      while (latest[at] != kNone && rows[latest[at]] != rows[i]) at = (at + 1) & (capacity - 1);
-      if (latest[at] == kNone) {
-        first.push_back(i);
-      } else {
-        next[latest[at]] = i;
-      }
-      latest[at] = i;
+void check_slots(const Update& update) {
+  const Table& table = *update.table;
+  const bool is_row_wise = update.rule == Rule::kRowWiseAdagrad;
+  const bool has_one = is_row_wise || update.rule == Rule::kAdagrad;
+  if (table.slots.size() != (update.rule == Rule::kSgd ? 0 : has_one ? 1 : 2)) {
+    throw std::invalid_argument("wrong slot count");
+  }
+  for (const Segments* slot : table.slots) {
+    if (slot->row_bytes() != (is_row_wise ? 1 : table.dim()) * sizeof(float)) {
+      throw std::invalid_argument("wrong row size");
     }
   }
+}
 
-  void sum(size_t group, const float* values, size_t dim, float* out) const {
-    std::copy_n(values + first[group] * dim, dim, out);
-    for (size_t i = next[first[group]]; i != kNone; i = next[i]) {
-      for (size_t j = 0; j < dim; ++j) out[j] += values[i * dim + j];
+void apply_from(const Update& update, size_t first) {
+  const Table& table = *update.table;
+  const size_t dim = table.dim();
+  Keys keys = update.keys;
+  keys.numbers += first;
+  keys.size = std::min(kKeysInTask, keys.size - first);
+  int64_t rows[kKeysInTask];
+  table.index->find(keys, rows);
+  const bool is_narrow = table.precision != Precision::kFloat32;
+  const float scale = update.scale, l2 = update.l2, shrink = update.shrink;
+  const KeyHash chance(mix(table.seed) + update.number);
+  std::vector<float> wide(dim), changed(dim);
+  for (size_t i = 0; i < keys.size; ++i) {
+    if (i + kRowsAhead < keys.size) {
+      table.rows->prefetch(rows[i + kRowsAhead]);
+      for (const Segments* slot : table.slots) slot->prefetch(rows[i + kRowsAhead]);
+    }
+    if (rows[i] < 0) continue;
+    table.index->live_entry(rows[i]).changed = 1;
+    const size_t row = table.rows->checked(rows[i]);
+    float* const weight = is_narrow ? wide.data() : table.rows->floats(row);
+    if (is_narrow) widen(table.precision, table.rows->at(row), dim, weight);
+    Step step{update.constants, dim, update.gradients + (first + i) * dim};
+    if (scale != 1 || l2 != 0) {
+      for (size_t j = 0; j < dim; ++j) changed[j] = scale * step.gradient[j];
+      for (size_t j = 0; l2 != 0 && j < dim; ++j) changed[j] += l2 * weight[j];
+      step.gradient = changed.data();
+    }
+    for (size_t j = 0; shrink != 1 && j < dim; ++j) weight[j] *= shrink;
+    const auto slot = [&](size_t s) {
+      return table.slots[s]->floats(table.slots[s]->checked(row));
+    };
+    switch (update.rule) {
+      case Rule::kSgd:
+        step.sgd(weight);
+        break;
+      case Rule::kAdagrad:
+        step.adagrad(weight, slot(0));
+        break;
+      case Rule::kAdam:
+        step.adam(weight, slot(0), slot(1));
+        break;
+      case Rule::kFtrl:
+        step.ftrl(weight, slot(0), slot(1));
+        break;
+      case Rule::kRowWiseAdagrad:
+        step.row_wise_adagrad(weight, slot(0));
+        break;
+    }
+    if (is_narrow) {
+      narrow_by_chance(table.precision, weight, dim, table.rows->at(row), keys.hash(i, chance));
     }
   }
-};
-
-size_t slot_count(Rule rule) { return rule == Rule::kSgd ? 0 : rule == Rule::kAdagrad ? 1 : 2; }
+}
 
 __attribute__((always_inline)) inline void fill_row(uint64_t hash, float scale, float* row,
                                                     size_t dim) {
@@ -107,8 +149,6 @@ __attribute__((target("avx512dq,avx512vl"))) void fill_row_avx512(uint64_t hash,
 }
 #endif
 
-}  // namespace
-
 void fill_uniform(uint64_t hash, float scale, float* row, size_t dim) {
 #ifdef __x86_64__
   static const bool has_avx512 =
@@ -119,64 +159,42 @@ void fill_uniform(uint64_t hash, float scale, float* row, size_t dim) {
   fill_row(hash, scale, row, dim);
 }
 
-void pool(const float* values, const float* weights, size_t count, size_t dim,
-          const int64_t* splits, size_t bags, float* out) {
-  for (size_t bag = 0; bag < bags; ++bag, out += dim) {
-    const uint64_t start = splits[bag], stop = splits[bag + 1];
-    if (start > stop || stop > count) throw std::invalid_argument("row splits are out of order");
-    std::fill_n(out, dim, 0.0f);
-    for (size_t i = start; i < stop; ++i) {
-      const float weight = weights[i];
-      for (size_t j = 0; j < dim; ++j) out[j] += weight * values[i * dim + j];
-    }
+}  // namespace
+
+void Table::insert(const Keys& keys, int64_t* numbers) const {
+  const size_t needed = std::max(index->extent(), index->size() + keys.size);
+  const auto is_short = [needed](const Segments* variable) { return variable->size() < needed; };
+  if (is_short(rows) || std::any_of(slots.begin(), slots.end(), is_short)) {
+    throw std::invalid_argument("a variable has no room for these keys");
   }
+  const KeyHash hasher(seed);
+  const size_t width = dim();
+  std::vector<float> wide(precision == Precision::kFloat32 ? 0 : width);
+  index->insert(keys, numbers, [&](size_t i, size_t row) {
+    rows->prefetch(row + 8);  // New rows mostly come in order.
+    float* const fresh = wide.empty() ? rows->floats(row) : wide.data();
+    if (scale != 0) {
+      fill_uniform(keys.hash(i, hasher), scale, fresh, width);
+    } else {
+      std::fill_n(fresh, width, 0.0f);
+    }
+    if (!wide.empty()) narrow_to_nearest(precision, fresh, width, rows->at(row));
+    for (size_t s = 0; s < slots.size(); ++s) {
+      slots[s]->prefetch(row + 8);
+      std::fill_n(slots[s]->floats(row), slots[s]->row_bytes() / sizeof(float), fills[s]);
+    }
+  });
 }
 
-size_t sum_by_key(const int64_t* keys, size_t count, const float* values, size_t dim,
-                  int64_t* firsts, float* sums) {
-  const Groups groups(keys, count, false);
-  for (size_t group = 0; group < groups.first.size(); ++group) {
-    firsts[group] = groups.first[group];
-    groups.sum(group, values, dim, sums + group * dim);
+void apply(const std::vector<Update>& updates, const Threads& threads) {
+  std::vector<std::pair<const Update*, size_t>> tasks;
+  for (const Update& update : updates) {
+    check_slots(update);
+    for (size_t i = 0; i < update.keys.size; i += kKeysInTask) tasks.emplace_back(&update, i);
   }
-  return groups.first.size();
-}
-
-void apply_gradients(Rule rule, const Constants& constants,
-                     const std::vector<const Segments*>& variables, const int64_t* rows,
-                     size_t count, const float* gradients, size_t dim) {
-  if (variables.size() != 1 + slot_count(rule)) throw std::invalid_argument("wrong slot count");
-  const Groups groups(rows, count, true);
-  for (const Segments* variable : variables) {
-    if (variable->row_bytes() != dim * sizeof(float)) throw std::invalid_argument("wrong row size");
-    for (const size_t i : groups.first) variable->checked(rows[i]);
-  }
-  std::vector<float> buffer(dim);
-  float* sum = buffer.data();
-  const Step step{constants, dim, sum};
-  for (size_t group = 0; group < groups.first.size(); ++group) {
-    if (group + kRowsAhead < groups.first.size()) {
-      const int64_t coming = rows[groups.first[group + kRowsAhead]];
-      for (const Segments* variable : variables) variable->prefetch(coming);
-    }
-    const size_t first = groups.first[group];
-    groups.sum(group, gradients, dim, sum);
-    const auto row = [&](size_t variable) { return variables[variable]->floats(rows[first]); };
-    switch (rule) {
-      case Rule::kSgd:
-        step.sgd(row(0));
-        break;
-      case Rule::kAdagrad:
-        step.adagrad(row(0), row(1));
-        break;
-      case Rule::kAdam:
-        step.adam(row(0), row(1), row(2));
-        break;
-      case Rule::kFtrl:
-        step.ftrl(row(0), row(1), row(2));
-        break;
-    }
-  }
+  threads.run(tasks.size(), [&](size_t task) {
+    cpu::vectorized([&] { apply_from(*tasks[task].first, tasks[task].second); });
+  });
 }
 
 }  // namespace feedline::tables

@@ -1,38 +1,64 @@
-// Arithmetic on rows of floats: first values, sums and optimizer steps.
+// A table's rows: their first values and optimizer steps.
 #pragma once
 
 #include <array>
 #include <vector>
 
+#include "tables/key_index.h"
+#include "tables/precision.h"
 #include "tables/segments.h"
+#include "tables/threads.h"
 
 namespace feedline::tables {
 
-// Fills a row with values uniform in [-scale, scale) that depend on `hash` alone.
-void fill_uniform(uint64_t hash, float scale, float* row, size_t dim);
+struct Table {
+  KeyIndex* index;  // With none, keys are row numbers.
+  const Segments* rows;
+  Precision precision;
+  std::vector<const Segments*> slots;
+  std::vector<float> fills;  // The first value of each slot.
+  uint64_t seed;
+  float scale;
 
-// out[b] is the sum of weights[i] * values[i] over splits[b] <= i < splits[b + 1].
-void pool(const float* values, const float* weights, size_t count, size_t dim,
-          const int64_t* splits, size_t bags, float* out);
+  size_t dim() const { return rows->row_bytes() / value_bytes(precision); }
+  // Writes each key's row. A new one is uniform in [-scale, scale), by the seed and the key alone.
+  void insert(const Keys& keys, int64_t* numbers) const;
+};
 
 // Each comment lists the rule's slots, then its constants.
 enum class Rule {
-  kSgd,      // none; rate
-  kAdagrad,  // accumulator; rate, epsilon
-  kAdam,     // mean, variance; bias-corrected rate, 1 - beta 1, 1 - beta 2, epsilon
-  kFtrl,     // accumulator, linear; rate, l1, 2 * l2 + beta / rate
+  kSgd,             // none; rate
+  kAdagrad,         // accumulator; rate, epsilon
+  kAdam,            // mean, variance; bias-corrected rate, 1 - beta 1, 1 - beta 2, epsilon
+  kFtrl,            // accumulator, linear; rate, l1, 2 * l2 + beta / rate
+  kRowWiseAdagrad,  // accumulator, of one value; rate, epsilon
 };
 using Constants = std::array<float, 4>;
 
-// Sums the gradients of equal rows, in order, then takes one step on each row; skips -1.
-// `variables` holds the weights and then the rule's slots.
-void apply_gradients(Rule rule, const Constants& constants,
-                     const std::vector<const Segments*>& variables, const int64_t* rows,
-                     size_t count, const float* gradients, size_t dim);
+// One step on the rows of distinct keys. Keys with no row are skipped.
+struct Update {
+  const Table* table;
+  Keys keys;
+  const float* gradients;
+  Rule rule;
+  Constants constants;
+  // A gradient is multiplied by `scale` and gains `l2` times its row, which then shrinks.
+  float scale, l2, shrink;
+  uint64_t number;  // With the key, it decides how 16-bit rows are rounded.
+};
 
-// For each distinct key, writes its first place and the sum of its values. Returns their number.
-// `firsts` and `sums` have room for `count`.
-size_t sum_by_key(const int64_t* keys, size_t count, const float* values, size_t dim,
-                  int64_t* firsts, float* sums);
+void apply(const std::vector<Update>& updates, const Threads& threads);
+
+// In eight lanes, so that the bits are the same with and without vectors.
+inline float sum_of_squares(const float* values, size_t dim) {
+  float lanes[8] = {}, sum = 0;
+  size_t j = 0;
+  for (; j + 8 <= dim; j += 8) {
+    for (size_t lane = 0; lane < 8; ++lane) lanes[lane] += values[j + lane] * values[j + lane];
+  }
+  for (; j < dim; ++j) sum += values[j] * values[j];
+  return sum + (((lanes[0] + lanes[4]) + (lanes[1] + lanes[5])) +
+                ((lanes[2] + lanes[6]) + (lanes[3] + lanes[7])));
+}
 
 }  // namespace feedline::tables

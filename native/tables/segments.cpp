@@ -28,17 +28,13 @@ void Segments::throw_out_of_range(int64_t row) const {
                           std::to_string(size()) + " rows");
 }
 
-void Segments::gather(const int64_t* rows, size_t count, bool allow_absent, uint8_t* out) const {
+void Segments::gather(const int64_t* rows, size_t count, uint8_t* out) const {
   for (size_t i = 0; i < count; ++i, out += row_bytes_) {
     if (i + kRowsAhead < count) {
       prefetch(rows[i + kRowsAhead]);
       prefetch_bytes(out + kRowsAhead * row_bytes_);
     }
-    if (allow_absent && rows[i] == -1) {
-      std::memset(out, 0, row_bytes_);
-    } else {
-      std::memcpy(out, at(checked(rows[i])), row_bytes_);
-    }
+    std::memcpy(out, at(checked(rows[i])), row_bytes_);
   }
 }
 

@@ -36,8 +36,7 @@ class Segments {
     if (static_cast<uint64_t>(row) < size()) prefetch_bytes(at(row));
   }
 
-  // With `allow_absent`, row -1 reads as zeros.
-  void gather(const int64_t* rows, size_t count, bool allow_absent, uint8_t* out) const;
+  void gather(const int64_t* rows, size_t count, uint8_t* out) const;
   // Writes nothing if any row is out of range. The last of equal rows wins.
   void scatter(const int64_t* rows, size_t count, const uint8_t* values) const;
 

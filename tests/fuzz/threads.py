@@ -60,6 +60,7 @@ def _pure_calls(folder):
         lambda: fl.image.rotate(photo, 0.3, "bilinear"),
         lambda: fl.image.adjust_hue(photo, 0.1),
         lambda: stack([photo] * 8),
+        _step_on_threads,
     ]
 
 
@@ -71,6 +72,13 @@ def _train(table, path, thread):
     table.evict(max_size=15_000)
     table.save(f"{path}-{thread}")
     assert len(tables.EmbeddingTable.load(f"{path}-{thread}")) > 0
+
+
+def _step_on_threads():
+    """Large enough that the kernels start threads of their own."""
+    table, ids = tables.EmbeddingTable(64, dtype="float16"), np.arange(20_000) % 5000
+    table.apply_gradients(ids, table.lookup(ids))
+    return table.lookup(ids[:100])
 
 
 def _grow_or_read(variable, thread):

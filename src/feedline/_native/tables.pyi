@@ -21,7 +21,7 @@ class Segments:
     def __init__(self, segment_rows: int, row_bytes: int, /) -> None: ...
     def __len__(self) -> int: ...
     def extend(self, blocks: Sequence[_Bytes]) -> None: ...
-    def gather(self, rows: _Int64s, out: _Bytes, allow_absent: bool = False) -> None: ...
+    def gather(self, rows: _Int64s, out: _Bytes) -> None: ...
     def scatter(self, rows: _Int64s, values: _Bytes, /) -> None: ...
 
 class KeyIndex:
@@ -30,17 +30,7 @@ class KeyIndex:
     @property
     def extent(self) -> int: ...
     def find(self, keys: PackedKeys, rows: _Int64s, /) -> None: ...
-    def insert(
-        self,
-        keys: PackedKeys,
-        rows: _Int64s,
-        variables: Sequence[Segments],
-        fills: Sequence[float],
-        seed: int,
-        scale: float,
-        /,
-    ) -> None:
-        """A new row of each variable holds its fill; the first is random unless `scale` is 0."""
+    def insert(self, keys: PackedKeys, rows: _Int64s, /) -> None: ...
     def touch(self, rows: _Int64s, clock: int, /) -> None: ...
     def remove(self, rows: _Int64s, /) -> None: ...
     def mark_changed(self, rows: _Int64s, /) -> None: ...
@@ -59,22 +49,44 @@ class Rule(enum.Enum):
     ADAGRAD = 1
     ADAM = 2
     FTRL = 3
+    ROW_WISE_ADAGRAD = 4
 
-def apply_gradients(
-    rule: Rule,
-    constants: Sequence[float],
-    variables: Sequence[Segments],
-    rows: _Int64s,
-    gradients: _Floats,
-    /,
-) -> None: ...
+class Precision(enum.Enum):
+    float32 = 0
+    float16 = 1
+    bfloat16 = 2
+
+class Table:
+    """With no index, keys are row numbers."""
+
+    def __init__(
+        self,
+        index: KeyIndex | None,
+        rows: Segments,
+        precision: Precision,
+        slots: Sequence[Segments],
+        fills: Sequence[float],
+        seed: int,
+        scale: float,
+    ) -> None: ...
+    def insert(self, keys: PackedKeys, rows: _Int64s, /) -> None: ...
+
+_Features = Sequence[tuple[int, int, _Int64s | None, _Floats | None, _Floats, int]]
+_Threads = tuple[int, list[int]]
+_Update = tuple[Table, PackedKeys, _Floats, Rule, Sequence[float], float, float, float, int]
+
+def look_up(lookups: Sequence[tuple[Table, PackedKeys, int, _Features]], threads: _Threads) -> None:
+    """The number is the clock. Unless it is 0, keys are added and counted."""
+
 def sum_by_key(
-    keys: NDArray[np.int64],
-    values: NDArray[np.float32],
-    firsts: NDArray[np.int64],
-    sums: NDArray[np.float32],
-) -> int: ...
-def pool(values: _Floats, weights: _Floats, splits: _Int64s, out: _Floats, /) -> None: ...
+    tables: Sequence[tuple[PackedKeys, _Features, _Int64s, _Floats]], threads: _Threads
+) -> list[tuple[int, float]]:
+    """Writes first places and sums. Returns the number of distinct keys and the sum of squares."""
+
+def apply(updates: Sequence[_Update], threads: _Threads, /) -> None: ...
+def number_keys(keys: PackedKeys, numbers: _Int64s, /) -> None: ...
+def widen(precision: Precision, stored: _Bytes, out: _Floats, /) -> None: ...
+def narrow(precision: Precision, values: _Floats, out: _Bytes, /) -> None: ...
 def hash_keys(keys: PackedKeys, out: NDArray[np.uint64], /) -> None: ...
 def bloom_count(
     keys: PackedKeys, counters: _Bytes, changed: NDArray[np.bool_], estimates: _Int64s, /

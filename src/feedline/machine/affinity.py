@@ -16,10 +16,10 @@ BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AF
 def job_cpus() -> set[int]:
     if not hasattr(os, "sched_getaffinity"):
         return set(range(os.cpu_count() or 1))
-    return os.sched_getaffinity(0) | _bound_away()
+    return os.sched_getaffinity(0) | bound_away()
 
 
-def _bound_away() -> frozenset[int]:
+def bound_away() -> frozenset[int]:
     is_binding = any(name in os.environ for name in BINDING_VARIABLES)
     return _openmp_places(len(sys.modules)) if is_binding else frozenset()
 
@@ -38,7 +38,7 @@ def _openmp_places(modules: int) -> frozenset[int]:
 
 def unbind(process: int = 0) -> None:
     """Lets the calling thread, or a child, run on all processors of the job."""
-    if _bound_away():
+    if bound_away():
         with suppress(AttributeError, OSError):
             os.sched_setaffinity(process, job_cpus())
 

@@ -1,7 +1,8 @@
 """Tensors that grow, and embedding tables for ids with no known vocabulary."""
 
+from feedline.tables.frozen import FrozenTable
 from feedline.tables.generator import TensorGenerator
-from feedline.tables.optimizers import FTRL, SGD, Adagrad, Adam
+from feedline.tables.optimizers import FTRL, SGD, Adagrad, Adam, RowWiseAdagrad
 from feedline.tables.settings import BloomAdmission, CountAdmission
 from feedline.tables.table import EmbeddingTable, Export
 from feedline.tables.variable import TensibleVariable
@@ -15,6 +16,8 @@ __all__ = [
     "CountAdmission",
     "EmbeddingTable",
     "Export",
+    "FrozenTable",
+    "RowWiseAdagrad",
     "TensibleVariable",
     "TensorGenerator",
 ]

@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline import limits
-from feedline._native import tables as native
 from feedline.tables.keys import Int64s, Keys, as_keys
+from feedline.tables.settings import Settings
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 
+Combiner = Literal["sum", "mean", "sqrtn"]
 COMBINERS = ("sum", "mean", "sqrtn")
 
 
@@ -46,21 +47,45 @@ class Bags:
     """Bag `b` holds `keys[splits[b]:splits[b + 1]]`; the bags fill an array of `shape`."""
 
     keys: Keys
-    splits: Int64s
+    splits: Int64s | None
+    """With none, each key is a bag."""
     shape: tuple[int, ...]
     ids_shape: tuple[int, ...]
     order: Int64s | None = None
-    """Where each key stood in the input, if they had to be sorted into bags."""
+    """Where each key stood in the input, if they were sorted or padding was left out."""
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
 
     @classmethod
-    def of(cls, ids: Any, strings: bool, dim: int) -> "Bags":
+    def of(cls, ids: Any, settings: Settings) -> "Bags":
         """Makes a bag of each run along the last axis of a dense, ragged or sparse value."""
+        return cls._of_runs(ids, settings.strings, settings.dim)._without(settings.padding_idx)
+
+    @classmethod
+    def of_each(cls, ids: Any, settings: Settings) -> "Bags":
+        """Makes a bag of each id of a dense value."""
+        keys = as_keys(ids, settings.strings)
+        return cls(keys.ravel(), None, keys.shape, keys.shape)._without(settings.padding_idx)
+
+    def _without(self, padding: int | bytes | None) -> "Bags":
+        if padding is None:
+            return self
+        # In an array of objects, since NumPy would drop the NULs at the end of a string.
+        is_kept = self.keys != np.array(padding, self.keys.dtype)
+        kept, before = np.flatnonzero(is_kept), np.append(0, np.cumsum(is_kept))
+        splits = before if self.splits is None else before[self.splits]
+        order = kept if self.order is None else self.order[kept]
+        return Bags(self.keys[kept], splits, self.shape, self.ids_shape, order)
+
+    @classmethod
+    def _of_runs(cls, ids: Any, strings: bool, dim: int) -> "Bags":
         keys = as_keys(flat_values(ids), strings)
         if isinstance(ids, SparseTensor):
             return cls._of_sparse(ids, keys, dim)
         if isinstance(ids, RaggedTensor) and keys.ndim == 1:
             splits = np.array(ids.nested_row_splits[-1], np.int64)
-            if splits[0] != 0 or splits[-1] != len(keys) or (np.diff(splits) < 0).any():
+            if splits[0] != 0 or splits[-1] != len(keys) or (splits[1:] < splits[:-1]).any():
                 raise ValueError(f"row splits must rise from 0 to the number of ids, {len(keys)}")
             return cls(keys, splits, (len(splits) - 1,), keys.shape)
         if not keys.ndim:
@@ -85,23 +110,26 @@ class Bags:
 
     def owners(self) -> Int64s:
         """The bag of each key."""
-        return np.repeat(np.arange(len(self.splits) - 1), np.diff(self.splits))
+        return np.repeat(np.arange(len(self)), 1 if self.splits is None else np.diff(self.splits))
 
     def arrange(self, weights: Any) -> Any:
         """Lines up an array or tensor of weights, one for each id, with `keys`."""
         if weights.ndim > 1 and tuple(weights.shape) != self.ids_shape:
             raise ValueError(f"weights need shape {self.ids_shape}, not {tuple(weights.shape)}")
         weights = weights.reshape(-1)
-        if len(weights) != len(self.keys):
-            raise ValueError(f"there are {len(self.keys)} ids but {len(weights)} weights")
+        if len(weights) != (count := math.prod(self.ids_shape)):
+            raise ValueError(f"there are {count} ids but {len(weights)} weights")
         return weights if self.order is None else weights[self.order]
 
-    def factors(self, combiner: str, weights: Any) -> NDArray[np.float32]:
-        """What each key's row is multiplied by. A bag whose divisor is 0 pools to zeros."""
+    def factors(self, combiner: str, weights: Any) -> NDArray[np.float32] | None:
+        """What each key's row is multiplied by, or None for 1. A divisor of 0 gives zeros."""
         if weights is None:
-            factors = np.ones(len(self.keys))
-        else:
-            factors = self.arrange(np.asarray(flat_values(weights), np.float64))
+            if check_combiner(combiner) == "sum" or self.splits is None:
+                return None
+            sizes = self.splits[1:] - self.splits[:-1]
+            divisors = np.maximum(sizes if combiner == "mean" else np.sqrt(sizes), 1)
+            return np.repeat((1 / divisors).astype(np.float32), sizes)
+        factors = self.arrange(np.asarray(flat_values(weights), np.float64))
         if check_combiner(combiner) != "sum":
             bag = self.owners()
             if combiner == "mean":
@@ -109,12 +137,7 @@ class Bags:
             else:
                 divisors = np.sqrt(np.bincount(bag, factors**2))[bag]
             factors = np.divide(factors, divisors, out=np.zeros_like(factors), where=divisors != 0)
-        return factors.astype(np.float32)
-
-    def pool(self, rows: NDArray[np.float32], factors: NDArray[np.float32]) -> NDArray[np.float32]:
-        pooled = np.empty((len(self.splits) - 1, rows.shape[1]), np.float32)
-        native.pool(rows, factors, self.splits, pooled)
-        return pooled.reshape(*self.shape, rows.shape[1])
+        return np.asarray(factors, np.float32)
 
 
 def with_outer_rows(ids: Any, pooled: NDArray[np.float32]) -> Any:

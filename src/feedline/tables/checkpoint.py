@@ -12,7 +12,7 @@ from feedline.errors import CheckpointError
 from feedline.io import files, gfile
 from feedline.tables import container, snapshot
 from feedline.tables.container import StoredFile, Tensor
-from feedline.tables.shards import PARTITIONS, Shards, owners
+from feedline.tables.shards import Shards
 from feedline.tables.store import Store
 from feedline.values.codec import decode_value, encode_value
 
@@ -51,6 +51,8 @@ def load(paths: Sequence[str], shards: Shards) -> Store:
     saves: list[str] = []
     for place, path in enumerate(paths):
         with _opened(path) as stored:
+            if "frozen" in stored.header:
+                raise CheckpointError("it is frozen for serving; open it with FrozenTable")
             if "shard" in stored.header:
                 raise CheckpointError("it is one shard; load the path that was passed to save")
             parent = stored.header["parent"]
@@ -148,8 +150,7 @@ def _check_visible(path: str, listed: list[dict[str, str]]) -> None:
 
 
 def _restore_shards(store: Store, header: dict[str, Any], path: str, shards: Shards) -> None:
-    partitions = np.arange(PARTITIONS)
-    for rank in np.unique(owners(partitions[shards.holds(partitions)], len(header["shards"]))):
+    for rank in shards.sources(len(header["shards"])):
         listed = header["shards"][rank]
         with _opened(_beside(path, listed["name"])) as stored:
             if stored.digest != listed["sha256"]:

@@ -8,6 +8,7 @@ import abc
 import hashlib
 import json
 import math
+import mmap
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, NamedTuple
 
@@ -20,6 +21,9 @@ from feedline.io.files import ByteFile
 DTYPES: dict[str, np.dtype[Any]] = {
     "I64": np.dtype("<i8"),
     "F32": np.dtype("<f4"),
+    "F16": np.dtype("<f2"),
+    "BF16": np.dtype("<u2"),
+    "U64": np.dtype("<u8"),
     "U8": np.dtype("u1"),
 }
 DIGEST_BYTES = 32
@@ -138,6 +142,11 @@ class StoredFile(Stored):
         row_bytes, rows = math.prod(row_shape) * dtype.itemsize, min(stop, length) - start
         data = self._bytes(self._starts[name] + start * row_bytes, rows * row_bytes)
         return np.frombuffer(data, dtype).reshape(rows, *row_shape)
+
+    def view(self, name: str, mapped: mmap.mmap) -> NDArray[Any]:
+        """Returns a whole tensor, given the file's memory."""
+        dtype, shape = self.layout[name]
+        return np.frombuffer(mapped, dtype, math.prod(shape), self._starts[name]).reshape(shape)
 
     def _read_layout(self) -> tuple[dict[str, Any], int]:
         if not self._size:

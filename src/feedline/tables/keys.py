@@ -1,7 +1,7 @@
 """Keys as arrays, and the index that gives each one a row."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def split_strings(joined: NDArray[np.uint8], lengths: Int64s) -> Keys:
 
 def pack(keys: Keys) -> native.PackedKeys:
     """Lays out flat keys for the kernels."""
-    if keys.dtype != object:
+    if not keys.dtype.hasobject:
         return native.PackedKeys(np.ascontiguousarray(keys))
     offsets = np.zeros(len(keys) + 1, np.int64)
     np.cumsum(string_lengths(keys), out=offsets[1:])
@@ -82,12 +82,19 @@ def recycled_rows(count: int, dim: int) -> NDArray[np.float32]:
     return recycled_empty((room, dim), np.dtype(np.float32))[:count]
 
 
-def sum_by_key(keys: Keys, values: NDArray[np.float32]) -> tuple[Keys, NDArray[np.float32]]:
-    """The distinct keys, and for each the sum of its rows of `values`, added in order."""
-    sums, firsts = recycled_rows(*values.shape), np.empty(len(keys), np.int64)
-    numbers = KeyIndex(strings=True).insert(keys) if keys.dtype == object else keys
-    count = native.sum_by_key(np.ascontiguousarray(numbers), values, firsts, sums)
-    return keys[firsts[:count]], sums[:count]
+def hashes_of(keys: Keys) -> NDArray[np.uint64]:
+    hashes = np.empty(len(keys), np.uint64)
+    native.hash_keys(pack(keys), hashes)
+    return hashes
+
+
+def distinct(keys: Keys, packed: native.PackedKeys) -> tuple[Keys, Int64s]:
+    """The distinct keys, and the place of each of `keys` among them."""
+    numbers = np.empty(len(keys), np.int64)
+    native.number_keys(packed, numbers)
+    found = np.empty(numbers.max(initial=-1) + 1, keys.dtype)
+    found[numbers] = keys
+    return found, numbers
 
 
 class KeyIndex:
@@ -107,17 +114,10 @@ class KeyIndex:
         self.native.find(pack(keys), rows)
         return rows
 
-    def insert(
-        self,
-        keys: Keys,
-        variables: Sequence[native.Segments] = (),
-        fills: Sequence[float] = (),
-        seed: int = 0,
-        scale: float = 0.0,
-    ) -> Int64s:
-        """Returns each key's row. A new key's row in each of `variables` is made fresh."""
+    def insert(self, keys: Keys) -> Int64s:
+        """Returns each key's row."""
         rows = np.empty(len(keys), np.int64)
-        self.native.insert(pack(keys), rows, variables, fills, seed, scale)
+        self.native.insert(pack(keys), rows)
         return rows
 
     def remove(self, keys: Keys) -> int:

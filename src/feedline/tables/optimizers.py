@@ -17,6 +17,8 @@ class Optimizer(abc.ABC):
     learning_rate: float
 
     rule: ClassVar[Rule]
+    is_row_wise: ClassVar[bool] = False
+    """Whether a slot has one value for a row, and not one for each of its values."""
     _positive: ClassVar[tuple[str, ...]] = ("epsilon",)
 
     def __post_init__(self) -> None:
@@ -64,6 +66,14 @@ class Adagrad(Optimizer):
 
 
 @dataclass(frozen=True)
+class RowWiseAdagrad(Adagrad):
+    """Adagrad with one accumulator for a row, which sums the mean squares of its gradients."""
+
+    rule = Rule.ROW_WISE_ADAGRAD
+    is_row_wise = True
+
+
+@dataclass(frozen=True)
 class Adam(Optimizer):
     """Lazy Adam, with the formula and defaults of `torch.optim.SparseAdam`."""
 
@@ -106,7 +116,8 @@ class Step(NamedTuple):
     """One update as another library's optimizer would make it, on the rows that have a gradient."""
 
     rule: Optimizer
-    sign: int = 1
+    scale: float = 1.0
+    """What each gradient is multiplied by."""
     l2: float = 0.0
     """The multiple of each row that is added to its gradient."""
     shrink: float = 1.0

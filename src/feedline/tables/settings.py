@@ -8,7 +8,9 @@ from typing import Any
 from feedline import limits
 from feedline.backports import Self
 from feedline.tables.checks import real_number, whole_number
-from feedline.tables.optimizers import FTRL, SGD, Adagrad, Adam, Optimizer
+from feedline.tables.keys import as_keys
+from feedline.tables.optimizers import FTRL, SGD, Adagrad, Adam, Optimizer, RowWiseAdagrad
+from feedline.tables.rows import STORED_AS
 
 _MAX_DIM = 2**20
 BLOOM_COUNTERS_PER_KEY = 12
@@ -40,7 +42,7 @@ class BloomAdmission:
         object.__setattr__(self, "capacity", whole_number("capacity", self.capacity, 1, most))
 
 
-_OPTIMIZERS = {"sgd": SGD, "adagrad": Adagrad, "adam": Adam, "ftrl": FTRL}
+_OPTIMIZERS = {"sgd": SGD, "adagrad": Adagrad, "adam": Adam, "ftrl": FTRL, "row_wise_adagrad": RowWiseAdagrad}
 _ADMISSIONS = {"count": CountAdmission, "bloom": BloomAdmission}
 
 
@@ -54,6 +56,8 @@ class Settings:
     admission: CountAdmission | BloomAdmission | None
     follows: bool = False
     """Whether `optimizer` is only that of the latest step, since the table was given none."""
+    dtype: str = "float32"
+    padding_idx: Any = None
 
     def __post_init__(self) -> None:
         self.dim = whole_number("dim", self.dim, 1, _MAX_DIM)
@@ -61,10 +65,17 @@ class Settings:
         self.init_scale = real_number("init_scale", self.init_scale)
         if self.key_dtype not in ("int64", "bytes"):
             raise TypeError(f"key_dtype must be np.int64 or bytes, not {self.key_dtype}")
+        if self.dtype not in STORED_AS:
+            raise TypeError(f"dtype must be float32, float16 or bfloat16, not {self.dtype}")
+        if self.padding_idx is not None:
+            key = as_keys(self.padding_idx, self.strings)
+            if key.ndim:
+                raise TypeError(f"padding_idx must be one key, not {self.padding_idx!r}")
+            self.padding_idx = key.item()
         if type(self.optimizer) not in _OPTIMIZERS.values():
             raise TypeError(
-                "optimizer must be an instance of feedline.tables.SGD, Adagrad, Adam or FTRL, "
-                f"not {self.optimizer!r}"
+                "optimizer must be an instance of feedline.tables.SGD, Adagrad, Adam, FTRL or "
+                f"RowWiseAdagrad, not {self.optimizer!r}"
             )
         if self.admission is not None and type(self.admission) not in _ADMISSIONS.values():
             raise TypeError(
@@ -76,7 +87,10 @@ class Settings:
         return self.key_dtype == "bytes"
 
     def to_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if name != "follows" or value}
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        fields = {name: value for name, value in vars(self).items() if value != defaults[name]}
+        if isinstance(self.padding_idx, bytes):
+            fields["padding_idx"] = self.padding_idx.hex()
         return fields | {
             "optimizer": _to_json(self.optimizer, _OPTIMIZERS),
             "admission": self.admission and _to_json(self.admission, _ADMISSIONS),
@@ -88,6 +102,8 @@ class Settings:
             "optimizer": _from_json(stored["optimizer"], _OPTIMIZERS),
             "admission": stored["admission"] and _from_json(stored["admission"], _ADMISSIONS),
         }
+        if isinstance(stored.get("padding_idx"), str):
+            parts["padding_idx"] = bytes.fromhex(stored["padding_idx"])
         return cls(**(stored | parts))
 
 

@@ -22,7 +22,7 @@ from feedline.tables.keys import (
     string_lengths,
 )
 from feedline.tables.settings import Settings
-from feedline.tables.shards import Shards, partitions_of
+from feedline.tables.shards import PARTITIONS, Shards, partitions_of
 from feedline.tables.store import Store
 from feedline.tables.variable import TensibleVariable
 
@@ -108,8 +108,8 @@ def restore(store: Store, stored: Stored, shards: Shards, only_changed: bool) ->
         count = stored.length(_per_key_name(prefix, index.strings), "I64")
         for name in ("counts", "last_seen"):
             stored.length(prefix + name, "I64", expected=count)
-        for name in variables:
-            stored.length(name, "F32", (store.settings.dim,), expected=count)
+        for name, variable in variables.items():
+            stored.length(name, "F32", variable.shape[1:], expected=count)
         for start, keys in _stored_keys(stored, prefix, index.strings, size):
             own = shards.holds(partitions_of(keys))
             rows = store.insert(keys[own]) if variables else index.insert(keys[own])
@@ -138,7 +138,7 @@ def to_arrays(store: Store, shards: Shards) -> dict[str, NDArray[Any]]:
 
 
 def from_arrays(states: Sequence[Mapping[str, ArrayLike]], shards: Shards) -> Store:
-    """From this shard's own state, or from those of all the shards of any number of ranks."""
+    """From this shard's own state, or from those that held its keys on any number of ranks."""
     with loading("the table's state"):
         parts = {}
         for state in states:
@@ -149,10 +149,13 @@ def from_arrays(states: Sequence[Mapping[str, ArrayLike]], shards: Shards) -> St
             check_version(header)
             rank, count = header["shard"]
             parts[rank, count] = StoredArrays(header, arrays)
-        is_whole = len(parts) == count and set(parts) == {(each, count) for each in range(count)}
+        count = whole_number("the number of shards", count, 1, PARTITIONS)
+        needed = [(each, count) for each in shards.sources(count)]
         if own := parts.get((shards.rank, shards.count)):
             parts = {(shards.rank, shards.count): own}
-        elif not is_whole:
+        elif set(needed) <= set(parts):
+            parts = {each: parts[each] for each in needed}
+        else:
             raise CheckpointError(
                 f"it holds shard {rank} of {count}, and this is shard {shards.rank} of "
                 f"{shards.count}; use save and load to move a table between ranks"
@@ -164,7 +167,8 @@ def from_arrays(states: Sequence[Mapping[str, ArrayLike]], shards: Shards) -> St
 
 
 def _indexes(store: Store) -> list[tuple[str, KeyIndex, dict[str, TensibleVariable]]]:
-    variables = {"rows": store.rows} | {f"slots.{name}": slot for name, slot in store.slots.items()}
+    variables: dict[str, TensibleVariable] = {"rows": store.rows}
+    variables |= {f"slots.{name}": slot for name, slot in store.slots.items()}
     return [("", store.index, variables), ("waiting.", store.waiting, {})]
 
 

@@ -1,20 +1,15 @@
 """Everything that one process holds of a table."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feedline._native import tables as native
 from feedline.tables.bloom import BloomFilter
-from feedline.tables.generator import TensorGenerator
-from feedline.tables.keys import Int64s, KeyIndex, Keys, recycled_rows
-from feedline.tables.optimizers import Optimizer, Step
+from feedline.tables.keys import Int64s, KeyIndex, Keys, pack
+from feedline.tables.optimizers import Optimizer
+from feedline.tables.rows import Floats, Rows
 from feedline.tables.settings import BloomAdmission, Settings
-from feedline.tables.variable import TensibleVariable
-
-Floats = NDArray[np.float32]
 
 # From this size on, blocks come straight from the system, so only the part in use takes memory.
 _SEGMENT_BYTES = 2**25
@@ -35,7 +30,7 @@ class Store:
         self.bloom = None
         if isinstance(settings.admission, BloomAdmission):
             self.bloom = BloomFilter(settings.admission.capacity)
-        self.rows = _variable(settings.dim)
+        self.rows = Rows(settings.dim, settings.dtype, _SEGMENT_BYTES)
         self._make_slots()
         self.clock = 0
         self.updates = 0
@@ -44,11 +39,19 @@ class Store:
         self.extra: Any = None
 
     def _make_slots(self) -> None:
-        fills = self.settings.optimizer.slots()
-        self.slots = {name: _variable(self.settings.dim) for name in fills}
-        self._variables = [self.rows, *self.slots.values()]
-        self._segments = [variable.native for variable in self._variables]
-        self._fills = [0.0, *fills.values()]
+        settings, fills = self.settings, self.settings.optimizer.slots()
+        width = 1 if settings.optimizer.is_row_wise else settings.dim
+        self.slots = {name: Rows(width, "float32", _SEGMENT_BYTES) for name in fills}
+        self._room = 0
+        self.native = native.Table(
+            self.index.native,
+            self.rows.native,
+            native.Precision[settings.dtype],
+            [slot.native for slot in self.slots.values()],
+            list(fills.values()),
+            settings.seed,
+            settings.init_scale,
+        )
 
     def use(self, optimizer: Optimizer) -> None:
         """An optimizer of another kind starts afresh."""
@@ -63,43 +66,39 @@ class Store:
             self.index.native.mark_changed(rows)
             for name, fill in optimizer.slots().items():
                 if fill:
-                    values = np.full((len(rows), self.settings.dim), fill, np.float32)
-                    self.slots[name].scatter(rows, values)
+                    self.slots[name].scatter(rows, fill)
 
-    def take_step(self, keys: Keys, gradients: Floats, step: Step) -> None:
-        """The keys are distinct."""
-        self.use(step.rule)
-        gradients = gradients if step.sign == 1 else -gradients
-        if step.l2 or step.shrink != 1:
-            rows = self.index.find(keys)
-            keys, gradients, rows = keys[rows >= 0], gradients[rows >= 0], rows[rows >= 0]
-            values = self.rows.gather(rows)
-            if step.l2:
-                gradients += np.float32(step.l2) * values
-            if step.shrink != 1:
-                self.rows.scatter(rows, values * np.float32(step.shrink))
-        self.apply_gradients(keys, gradients)
+    def begin_lookup(self, keys: Keys) -> int:
+        """Returns the clock by which the kernel is to add and count `keys`; 0 if that is done."""
+        if self.settings.admission is not None:
+            self.count(keys)
+            return 0
+        self._make_room(len(keys))
+        self.clock += 1
+        return self.clock
 
-    def lookup(self, keys: Keys, insert: bool) -> Floats:
+    def count(self, keys: Keys) -> None:
+        """Does all that an inserting lookup does, except to read the rows."""
         admission = self.settings.admission
-        rows = self.insert(keys) if insert and admission is None else self.index.find(keys)
-        if insert:
-            self.clock += 1
-            self.index.native.touch(rows, self.clock)
-            if admission is not None and (missing := np.flatnonzero(rows < 0)).size:
-                rows[missing] = self._admit(keys[missing], admission.min_count)
-        values = recycled_rows(len(keys), self.settings.dim)
-        self.rows.native.gather(rows, values.reshape(-1).view(np.uint8), allow_absent=True)
-        return values
+        rows = self.insert(keys) if admission is None else self.index.find(keys)
+        self.clock += 1
+        self.index.native.touch(rows, self.clock)
+        if admission is not None and (missing := np.flatnonzero(rows < 0)).size:
+            self._admit(keys[missing], admission.min_count)
 
     def insert(self, keys: Keys) -> Int64s:
         """Returns each key's row, which is fresh if the key is new."""
-        for variable in self._variables:
-            variable.resize(len(self.index) + len(keys), initialize=False)
-        settings = self.settings
-        return self.index.insert(
-            keys, self._segments, self._fills, settings.seed, settings.init_scale
-        )
+        self._make_room(len(keys))
+        rows = np.empty(len(keys), np.int64)
+        self.native.insert(pack(keys), rows)
+        return rows
+
+    def _make_room(self, more: int) -> None:
+        if (needed := len(self.index.native) + more) > self._room:
+            variables = [self.rows, *self.slots.values()]
+            for variable in variables:
+                variable.resize(needed, initialize=False)
+            self._room = min(variable.size for variable in variables)
 
     def assign(self, keys: Keys, values: Floats) -> None:
         new = keys[self.index.find(keys) < 0]
@@ -109,14 +108,6 @@ class Store:
         rows = self.index.find(keys)
         self.index.native.mark_changed(rows)
         self.rows.scatter(rows, values)
-
-    def apply_gradients(self, keys: Keys, gradients: Floats) -> None:
-        optimizer = self.settings.optimizer
-        rows = self.index.find(keys)
-        self.index.native.mark_changed(rows)
-        self.updates += 1
-        constants = optimizer.constants(self.updates)
-        native.apply_gradients(optimizer.rule, constants, self._segments, rows, gradients)
 
     def remove(self, keys: Keys) -> int:
         self.waiting.remove(keys)
@@ -131,8 +122,8 @@ class Store:
             self.bloom.changed[:] = False
         self.saves = saves
 
-    def _admit(self, keys: Keys, min_count: int) -> Int64s:
-        """Counts keys that have no row. Returns the rows that they get, or -1."""
+    def _admit(self, keys: Keys, min_count: int) -> None:
+        """Counts keys that have no row. Those that are admitted get one."""
         seen = self.bloom.count(keys) if self.bloom else self._count_exactly(keys)
         admitted = seen >= min_count
         new = self.insert(keys[admitted])
@@ -141,17 +132,8 @@ class Store:
         # A Bloom estimate stops at 255, which one batch may pass.
         counts = np.maximum(seen[admitted], self.index.counts(new))
         self.index.native.set_usage(new, counts, np.full_like(counts, self.clock))
-        rows = np.full(len(keys), -1, np.int64)
-        rows[admitted] = new
-        return rows
 
     def _count_exactly(self, keys: Keys) -> Int64s:
         rows = self.waiting.insert(keys)
         self.waiting.native.touch(rows, self.clock)
         return self.waiting.counts(rows)
-
-
-def _variable(dim: int) -> TensibleVariable:
-    # A power of two, so that a row's segment is found with a shift.
-    shape = (2 ** math.ceil(math.log2(_SEGMENT_BYTES / (4 * dim))), dim)
-    return TensibleVariable(TensorGenerator(lambda: np.zeros(shape, np.float32)), shape, np.float32)

@@ -1,9 +1,7 @@
 """The embedding table."""
 
 import dataclasses
-import math
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,19 +10,19 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from feedline.backports import Self
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg, as_path
-from feedline.tables import checkpoint, eviction, snapshot
-from feedline.tables.bags import Bags, check_same_layout, flat_values, with_outer_rows
+from feedline.tables import checkpoint, eviction, frozen, passes, snapshot
+from feedline.tables.bags import Bags, Combiner, check_same_layout, flat_values
 from feedline.tables.checks import whole_number
-from feedline.tables.keys import Int64s, Keys, as_keys, sum_by_key
+from feedline.tables.keys import Int64s, Keys
+from feedline.tables.locks import new_lock
 from feedline.tables.optimizers import SGD, Optimizer, Step
+from feedline.tables.passes import Batch, Feature
+from feedline.tables.reading import Readable
+from feedline.tables.rows import Floats
 from feedline.tables.settings import BloomAdmission, CountAdmission, Settings
 from feedline.tables.shards import Shards
-from feedline.tables.store import Floats, Store
+from feedline.tables.store import Store
 from feedline.values.inference import probing
-from feedline.values.ragged import RaggedTensor
-from feedline.values.sparse import SparseTensor
-
-Combiner = Literal["sum", "mean", "sqrtn"]
 
 
 class Export(NamedTuple):
@@ -37,13 +35,14 @@ class Export(NamedTuple):
     slots: dict[str, Floats]
 
 
-class EmbeddingTable:
-    """A row of `dim` float32 values for every distinct key, added when the key is first seen.
+class EmbeddingTable(Readable):
+    """A row of `dim` values for every distinct key, added when the key is first seen.
 
     A new row is uniform in `[-init_scale, init_scale)` and depends only on `seed` and its key.
     Keys are `np.int64` or `bytes`. With no `optimizer`, it follows the PyTorch optimizer that holds
     its module, and otherwise steps by `SGD()`. With `admission`, a key gets its row only once it
-    has been seen often enough. Each method is atomic between threads.
+    has been seen often enough. The key `padding_idx` never gets one, and is left out of bags.
+    Rows are kept as `dtype`, which may be float16 or bfloat16. Each method is atomic between threads.
     """
 
     def __init__(
@@ -55,27 +54,24 @@ class EmbeddingTable:
         init_scale: float = 0.05,
         optimizer: Optimizer | None = None,
         admission: CountAdmission | BloomAdmission | None = None,
+        padding_idx: int | bytes | str | None = None,
+        dtype: Any = "float32",
     ) -> None:
         kind = np.dtype(key_dtype)
         name = "bytes" if kind.kind in "OSU" else kind.name
         rule = SGD() if optimizer is None else optimizer
-        settings = Settings(dim, name, seed, init_scale, rule, admission, optimizer is None)
+        precision = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+        settings = Settings(dim, name, seed, init_scale, rule, admission, optimizer is None, precision, padding_idx)
         self._start(Store(settings), Shards())
 
     def _start(self, store: Store, shards: Shards) -> None:
         self._store = store
         self._shards = shards
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     @property
-    def dim(self) -> int:
-        """The number of values in a row."""
-        return self._store.settings.dim
-
-    @property
-    def key_dtype(self) -> type:
-        """`np.int64` or `bytes`."""
-        return bytes if self._store.settings.strings else np.int64
+    def _settings(self) -> Settings:
+        return self._store.settings
 
     @property
     def optimizer(self) -> Optimizer:
@@ -114,9 +110,6 @@ class EmbeddingTable:
         with self._lock:
             return len(self._store.index)
 
-    def __contains__(self, key: int | bytes | str) -> bool:
-        return bool(self.contains(key))
-
     def __repr__(self) -> str:
         keys = f"{len(self)} {self._store.settings.key_dtype} keys"
         return f"<{type(self).__name__} of {keys}, dim={self.dim}, {self.optimizer}>"
@@ -125,8 +118,8 @@ class EmbeddingTable:
         """Returns, for each id, whether it has a row."""
         keys = self._keys(ids)
         with self._lock:
-            route = self._shards.route(keys.ravel())
-            return route.to_callers(self._store.index.find(route.keys) >= 0).reshape(keys.shape)
+            route = self._shards.route([keys.ravel()])
+            return route.to_callers([self._store.index.find(route.keys[0]) >= 0])[0].reshape(keys.shape)
 
     def lookup(self, ids: Any, *, insert: bool = True) -> Any:
         """Returns a copy of the rows of `ids`, of shape `ids.shape + (dim,)`; ragged if `ids` is.
@@ -134,10 +127,7 @@ class EmbeddingTable:
         Unseen ids get a row, and every id is counted. With `insert=False` nothing changes. An id
         with no row reads as zeros.
         """
-        if isinstance(ids, SparseTensor):
-            raise TypeError("pass a SparseTensor to lookup_pooled, or its values to lookup")
-        rows = self._lookup(self._keys(flat_values(ids)), insert)
-        return ids.with_flat_values(rows) if isinstance(ids, RaggedTensor) else rows
+        return self._lookup(ids, insert)
 
     def lookup_pooled(
         self, ids: Any, combiner: Combiner = "mean", weights: Any = None, *, insert: bool = True
@@ -147,8 +137,7 @@ class EmbeddingTable:
         The weighted sum is divided by nothing ("sum"), by the sum of the weights ("mean") or by
         the root of the sum of their squares ("sqrtn"). An empty bag gives zeros.
         """
-        bags, factors = self._bags(ids, combiner, weights)
-        return with_outer_rows(ids, bags.pool(self._lookup(bags.keys, insert), factors))
+        return self._lookup_pooled(ids, combiner, weights, insert)
 
     def apply_gradients(self, ids: Any, gradients: Any) -> None:
         """Takes one optimizer step, given the gradient of the result of `lookup(ids)`.
@@ -156,31 +145,32 @@ class EmbeddingTable:
         Gradients of equal ids are summed. Ids that have no row, such as evicted ones, are skipped.
         """
         check_same_layout(ids, gradients, "gradients")
-        keys = self._keys(flat_values(ids))
-        self._apply(keys.ravel(), self._rows("gradients", flat_values(gradients), keys.shape))
+        self._apply(Bags.of_each(flat_values(ids), self._settings), None, gradients)
 
     def apply_pooled_gradients(
         self, ids: Any, gradients: Any, combiner: Combiner = "mean", weights: Any = None
     ) -> None:
         """Like `apply_gradients`, for the result of `lookup_pooled(ids, combiner, weights)`."""
-        bags, factors = self._bags(ids, combiner, weights)
-        spread = self._rows("gradients", flat_values(gradients), bags.shape)[bags.owners()]
-        spread *= factors[:, None]
-        self._apply(bags.keys, spread)
+        self._apply(*self._bags(ids, combiner, weights), gradients)
 
     def assign(self, ids: Any, rows: ArrayLike) -> None:
         """Sets the rows of `ids`, adding those that are new whatever the admission rule."""
-        keys = self._keys(ids)
-        values = self._rows("rows", rows, keys.shape)
+        bags = Bags.of_each(ids, self._settings)
+        values = self._rows("rows", rows, bags.shape)
+        if bags.order is not None:
+            if np.delete(values, bags.order, axis=0).any():
+                raise ValueError(f"the row of padding_idx, {self.padding_idx!r}, is always zeros")
+            values = values[bags.order]
         with self._lock:
-            route = self._shards.route(keys.ravel())
-            self._store.assign(route.keys, route.to_owners(values))
+            route = self._shards.route([bags.keys], [values])
+            self._store.assign(route.keys[0], route.values[0])
 
     def remove(self, ids: Any) -> int:
         """Forgets `ids`, and returns how many keys lost a row."""
         keys = self._keys(ids).ravel()
         with self._lock:
-            return sum(self._shards.gather(self._store.remove(self._shards.route(keys).keys)))
+            (own,) = self._shards.route([keys]).keys
+            return sum(self._shards.gather(self._store.remove(own)))
 
     def evict(
         self,
@@ -229,6 +219,11 @@ class EmbeddingTable:
                 slots={name: slot.gather(rows) for name, slot in store.slots.items()},
             )
 
+    def freeze(self, path: PathArg) -> None:
+        """Writes the keys and rows alone: as safetensors for `FrozenTable`, or to `*.parquet`."""
+        with self._lock:
+            frozen.write(self._store, self._shards, as_path(path))
+
     def save(self, path: PathArg, *, incremental: bool = False, extra: Any = None) -> None:
         """Writes the table to `path` atomically, without copying it in memory.
 
@@ -276,50 +271,24 @@ class EmbeddingTable:
     def __setstate__(self, state: tuple[dict[str, NDArray[Any]], Shards]) -> None:
         self._start(snapshot.from_arrays([state[0]], state[1]), state[1])
 
-    def _keys(self, ids: Any) -> Keys:
-        return as_keys(ids, self._store.settings.strings)
-
     def _rows(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
         rows = np.asarray(values, np.float32, order="C")
         if rows.shape != (*shape, self.dim):
             raise ValueError(f"{name} must have shape {(*shape, self.dim)}, not {rows.shape}")
         return rows.reshape(-1, self.dim)
 
-    def _bags(self, ids: Any, combiner: str, weights: Any) -> tuple[Bags, Floats]:
-        check_same_layout(ids, weights, "weights")
-        bags = Bags.of(ids, self._store.settings.strings, self.dim)
-        return bags, bags.factors(combiner, weights)
-
-    def _lookup(self, keys: Keys, insert: bool) -> Floats:
+    def _fill(self, keys: Keys, feature: Feature, insert: bool) -> None:
+        batch = Batch(keys, [feature])
         with self._lock:
-            route = self._shards.route(keys.ravel())
-            rows = route.to_callers(self._store.lookup(route.keys, insert and not probing()))
-        return rows.reshape(*keys.shape, self.dim)
+            passes.look_up([self._store], self._shards, [batch], insert and not probing())
 
-    def _apply(self, keys: Keys, gradients: Floats) -> None:
+    def _apply(self, bags: Bags, factors: Floats | None, gradients: Any) -> None:
+        rows = self._rows("gradients", flat_values(gradients), bags.shape)
         with self._lock:
-            route = self._shards.route(keys)
-            self._store.apply_gradients(route.keys, route.to_owners(gradients))
-
-    def _step(
-        self, keys: Keys, sums: Floats, like: Callable[[int, Optimizer], Step] | None
-    ) -> None:
-        """Applies this shard's sums. `like` gives the step that PyTorch would take."""
-        with self._lock:
-            store = self._store
-            if like is not None and store.settings.follows:
-                store.take_step(keys, sums, like(store.updates + 1, self.optimizer))
-            else:
-                store.apply_gradients(keys, sums)
-
-    def _sum_gradients(
-        self, keys: Keys, gradients: Floats, average: bool
-    ) -> tuple[Keys, Floats, float]:
-        """This shard's distinct keys, the sum for each over all ranks, and the norm of all sums."""
-        with self._lock:
-            route = self._shards.route(keys)
-            keys, sums = sum_by_key(route.keys, route.to_owners(gradients))
-            if average and self._shards.count > 1:
-                sums /= self._shards.count
-            squares = np.einsum("ij,ij->i", sums, sums).sum(dtype=np.float64)
-            return keys, sums, math.sqrt(sum(self._shards.gather(float(squares))))
+            if self._shards.count == 1:
+                feature = Feature(0, len(bags.keys), bags.splits, factors, rows)
+                (sums,) = passes.sum_by_key([Batch(bags.keys, [feature])], [self.dim])
+            else:  # Summed at the owners alone, in the order of one process, for the same bits.
+                spread = rows[bags.owners()] * (1 if factors is None else factors[:, None])
+                (sums,) = passes.sum_at_owners(self._shards, [bags.keys], [spread])
+            passes.apply([(self._store, sums, Step(self.optimizer))])

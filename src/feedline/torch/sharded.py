@@ -1,6 +1,7 @@
 """An embedding table spread over the ranks of a `torch.distributed` group."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from feedline.backports import Self
 from feedline.errors import CheckpointError
 from feedline.io.files import PathArg
-from feedline.tables.keys import Keys, join_strings, split_strings, string_lengths
-from feedline.tables.shards import PARTITIONS, Route, Shards, owners, partitions_of
+from feedline.tables.keys import Int64s, join_strings, split_strings, string_lengths
+from feedline.tables.shards import PARTITIONS, Arrays, Route, Shards, owners, partitions_of
 from feedline.tables.table import EmbeddingTable
 
 T = TypeVar("T")
@@ -69,8 +70,12 @@ class _Ranks(Shards):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
-    def route(self, keys: Keys) -> Route:
-        return _AllToAll(keys, self)
+    def route(self, keys: Arrays, values: Arrays = (), to_rank: int | None = None) -> Route:
+        return _AllToAll(self, keys, values, to_rank)
+
+    def is_like(self, other: Shards) -> bool:
+        world = dist.group.WORLD
+        return isinstance(other, _Ranks) and (other.group or world) is (self.group or world)
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.count
@@ -88,39 +93,66 @@ class _Ranks(Shards):
                 raise CheckpointError(failure)
         return result
 
-    def exchange(self, values: NDArray[Any], sent: list[int], received: list[int]) -> NDArray[Any]:
-        """Sends the next `sent[r]` of `values` to each rank r; returns what came, by rank."""
-        result = np.empty((sum(received), *values.shape[1:]), values.dtype)
+    def exchange(self, arrays: Arrays, sent: Int64s, received: Int64s) -> list[NDArray[Any]]:
+        """Sends the next `sent[a, r]` rows of each array a to each rank r, in one collective call.
+
+        Returns for each array the rows that came, by rank.
+        """
+        widths = np.array([[math.prod(each.shape[1:]) * each.itemsize] for each in arrays])
+        out, back = sent * widths, received * widths
+        parts = [_cut(array, sizes) for array, sizes in zip(arrays, out.tolist(), strict=True)]
+        outgoing = np.concatenate([part[rank] for rank in range(self.count) for part in parts])
+        incoming = np.empty(back.sum(), np.uint8)
+        sizes = back.sum(0).tolist(), out.sum(0).tolist()
         dist.all_to_all_single(
-            torch.from_numpy(result), torch.from_numpy(values), received, sent, self.group
+            torch.from_numpy(incoming), torch.from_numpy(outgoing), *sizes, self.group
         )
-        return result
+        came = _cut(incoming, back.T.ravel().tolist())
+        return [
+            np.concatenate(came[at :: len(arrays)]).view(array.dtype).reshape(-1, *array.shape[1:])
+            for at, array in enumerate(arrays)
+        ]
+
+
+def _cut(array: NDArray[Any], sizes: Sequence[int]) -> list[NDArray[np.uint8]]:
+    data, stop = array.ravel().view(np.uint8), 0
+    return [data[stop : (stop := stop + size)] for size in sizes]
 
 
 class _AllToAll(Route):
-    def __init__(self, keys: Keys, ranks: _Ranks) -> None:
-        self._ranks = ranks
-        owner = owners(partitions_of(keys), ranks.count)
-        # Stable, so that gradients are summed in the order that one process would use.
-        self._order = np.argsort(owner.astype(np.int16), kind="stable")
-        self._sent, self._received = self._agree(np.bincount(owner, minlength=ranks.count))
-        if keys.dtype != object:
-            super().__init__(self.to_owners(keys))
-            return
-        lengths = string_lengths(keys)
-        sizes = self._agree(np.bincount(owner, lengths, ranks.count).astype(np.int64))
-        text = ranks.exchange(join_strings(keys[self._order]), *sizes)
-        super().__init__(split_strings(text, self.to_owners(lengths)))
+    """Two collective calls take all tables' keys to their owners, and one brings values back."""
 
-    def to_owners(self, values: NDArray[Any]) -> NDArray[Any]:
-        return self._ranks.exchange(values[self._order], self._sent, self._received)
+    def __init__(self, ranks: _Ranks, keys: Arrays, values: Arrays, to_rank: int | None) -> None:
+        self._ranks, self._orders = ranks, []
+        columns, texts, counts, text_sizes = [], [], [], []
+        for each in keys:
+            owner = owners(partitions_of(each), ranks.count)
+            if to_rank is not None:
+                owner[:] = to_rank
+            # Stable, so that gradients are summed in the order that one process would use.
+            self._orders.append(order := np.argsort(owner.astype(np.int16), kind="stable"))
+            counts.append(np.bincount(owner, minlength=ranks.count))
+            if each.dtype == object:
+                texts.append(join_strings(each[order]))
+                each = string_lengths(each)
+                text_sizes.append(np.bincount(owner, each, ranks.count))
+            columns.append(each[order])
+        columns += [each[order] for each, order in zip(values, self._orders, strict=False)]
+        sent = np.array(counts * (2 if values else 1) + text_sizes, np.int64)
+        ones = np.ones((1, ranks.count), np.int64)
+        received = ranks.exchange([sent.T], ones, ones)[0].T
+        self._sent, self._received = sent[: len(keys)], received[: len(keys)]
+        came = ranks.exchange(columns + texts, sent, received)
+        text = iter(came[len(columns) :])
+        own = [
+            split_strings(next(text), numbers) if given.dtype == object else numbers
+            for given, numbers in zip(keys, came, strict=False)
+        ]
+        super().__init__(own, came[len(keys) : len(columns)])
 
-    def to_callers(self, values: NDArray[Any]) -> NDArray[Any]:
+    def to_callers(self, values: Arrays) -> Arrays:
         returned = self._ranks.exchange(values, self._received, self._sent)
-        arranged = np.empty_like(returned)
-        arranged[self._order] = returned
+        arranged = [np.empty_like(each) for each in returned]
+        for result, order, each in zip(arranged, self._orders, returned, strict=True):
+            result[order] = each
         return arranged
-
-    def _agree(self, sent: NDArray[Any]) -> tuple[list[int], list[int]]:
-        ones = [1] * self._ranks.count
-        return sent.tolist(), self._ranks.exchange(sent, ones, ones).tolist()

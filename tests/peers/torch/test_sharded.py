@@ -12,6 +12,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from support.tables import batch, check_fixture, contents, fill_fixture, train
+from support.torch_ranks import on_ranks
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 
 from feedline.errors import CheckpointError
@@ -29,41 +30,14 @@ from feedline.torch import Embedding, ShardedTable
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
 
+__all__ = ["on_ranks"]
+
 OPTIONS = {
     "plain": {"optimizer": Adam(0.1)},
     "strings": {"optimizer": Adagrad(0.1), "admission": CountAdmission(2), "key_dtype": bytes},
     "bloom": {"optimizer": FTRL(0.1), "admission": BloomAdmission(2, 100)},
 }
 SETTINGS = pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
-
-
-def as_rank(rank, count, meeting, work, *arguments):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.set_num_threads(1)
-    timeout = datetime.timedelta(seconds=60)
-    dist.init_process_group("gloo", f"file://{meeting}", timeout, count, rank)
-    try:
-        return work(rank, count, *arguments)
-    finally:
-        dist.destroy_process_group()
-
-
-@pytest.fixture
-def on_ranks(tmp_path_factory, monkeypatch, pytestconfig):
-    monkeypatch.syspath_prepend(pytestconfig.rootpath)  # The ranks import this module.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torch._dynamo"])
-
-    def run(count, work, *arguments):
-        meeting = tmp_path_factory.mktemp("ranks") / "meeting"
-        with ProcessPoolExecutor(count, context) as pool:
-            ranks = [
-                pool.submit(as_rank, rank, count, meeting, work, *arguments)
-                for rank in range(count)
-            ]
-            return [rank.result() for rank in ranks]
-
-    return run
 
 
 def own_part(rank, count):
