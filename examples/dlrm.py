@@ -43,9 +43,16 @@ def to_features(label, *fields):
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        options = {"key_dtype": bytes, "padding_idx": b"", "optimizer": fl.tables.RowWiseAdagrad(0.05)}
+        options = {
+            "key_dtype": bytes,
+            "padding_idx": b"",
+            "optimizer": fl.tables.RowWiseAdagrad(0.05),
+        }
         self.bags = fl.torch.EmbeddingBagCollection(
-            {name: fl.torch.ShardedTable(DIM, seed=n, **options) for n, name in enumerate(CATEGORIES)}
+            {
+                name: fl.torch.ShardedTable(DIM, seed=n, **options)
+                for n, name in enumerate(CATEGORIES)
+            }
         )
         self.bottom = torch.nn.Sequential(torch.nn.Linear(COUNTS, DIM), torch.nn.Tanh())
         self.pairs = torch.triu_indices(len(CATEGORIES) + 1, len(CATEGORIES) + 1, 1)

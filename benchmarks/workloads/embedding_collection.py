@@ -2,7 +2,8 @@
 
 A step is forward, backward and the update. The peers are handed tables of a fixed size, and ids
 that are already row numbers, in the layout that each wants. Unless the case is "growing", the
-first, untimed pass adds feedline's keys. FBGEMM needs `pip install --no-deps fbgemm-gpu-cpu==1.8.0`.
+first, untimed pass adds feedline's keys. FBGEMM needs
+`pip install --no-deps fbgemm-gpu-cpu==1.8.0`.
 """
 
 import importlib.util
@@ -71,7 +72,9 @@ def timed(folder, side, cases):
 
     results, ids = [], np.load(folder / "ids.npy")
     for rule, size, keys in cases:
-        batches = [ids[:, at * size : (at + 1) * size].copy() for at in range(8 if size > 64 else 32)]
+        batches = [
+            ids[:, at * size : (at + 1) * size].copy() for at in range(8 if size > 64 else 32)
+        ]
         gradient = torch.linspace(-1, 2, size * TABLES * DIM).reshape(size, -1)
         times = []
         for repeat in range(4):

@@ -29,7 +29,9 @@ def table_steps(kind, ids, splits, first, count, column, dim, values):
         width, rule = dim % 20 + 1, pick(kind, _RULES)()
         keys, bounds = np.array(ids, np.int64).ravel(), np.array(splits, np.int64).ravel()
         keys = keys.astype("S").astype(object) if kind % 2 else keys
-        table = tables.EmbeddingTable(width, key_dtype=keys.dtype, dtype=pick(kind, _DTYPES), optimizer=rule)
+        table = tables.EmbeddingTable(
+            width, key_dtype=keys.dtype, dtype=pick(kind, _DTYPES), optimizer=rule
+        )
         floats = np.frombuffer(values[: len(values) // 4 * 4], np.float32)
         table.assign(keys[:2], np.resize(floats, (len(keys[:2]), width)))
         store, pooled = table._store, np.zeros((3, width + 2), np.float32)

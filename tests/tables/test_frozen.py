@@ -65,7 +65,10 @@ def test_wrong_and_damaged_files_are_refused(tmp_path):
     np.testing.assert_array_equal(served.rows(), table.export().rows)
     with pytest.raises(CheckpointError, match="another table"):
         pickle.loads(pickle.dumps(served))
-    for damaged, cause in (data[:-1], "cut short"), (data[:-40] + bytes(8) + data[-32:], "checksum"):
+    for damaged, cause in (
+        (data[:-1], "cut short"),
+        (data[:-40] + bytes(8) + data[-32:], "checksum"),
+    ):
         path.write_bytes(damaged)
         with pytest.raises(CheckpointError, match=cause):
             FrozenTable(path, verify=True)

@@ -20,7 +20,9 @@ def test_padding_is_no_key(ids):
     bags = [[a, none, b], [none] * 3]
     assert table.lookup_pooled(bags).tolist() == [[3], [0]]
     assert table.lookup_pooled(bags, "mean", [[3, 9, 1], [1, 1, 1]]).tolist() == [[2.5], [0]]
-    sparse = SparseTensor([[1, 0], [0, 0], [0, 1]], np.array(ids[::-1], object if a == b"" else int), [2, 2])
+    sparse = SparseTensor(
+        [[1, 0], [0, 0], [0, 1]], np.array(ids[::-1], object if a == b"" else int), [2, 2]
+    )
     assert table.lookup_pooled(sparse, "sum", [1, 3, 9]).tolist() == [[6], [4]]
     table.apply_pooled_gradients(bags, [[2], [2]])
     table.apply_gradients([none, b], [[7], [1]])

@@ -13,9 +13,15 @@ from feedline.io.records.parquet import require_pyarrow
 from feedline.tables import container, passes, snapshot
 from feedline.tables.bags import Combiner
 from feedline.tables.container import StoredFile, Tensor
-from feedline.tables.keys import Int64s, Keys, hashes_of, join_strings, split_strings, string_lengths
+from feedline.tables.keys import (
+    Int64s,
+    Keys,
+    hashes_of,
+    join_strings,
+    string_lengths,
+)
 from feedline.tables.reading import Readable
-from feedline.tables.rows import STORED_AS, Floats, widened
+from feedline.tables.rows import Floats, widened
 from feedline.tables.settings import Settings
 from feedline.tables.shards import Shards
 from feedline.tables.store import Store
@@ -177,5 +183,7 @@ class FrozenTable(Readable):
         passes.pool_arrays([rows], [np.where(found, np.cumsum(found) - 1, -1)], [[feature]])
 
     def _strings(self, places: Int64s) -> Keys:
-        bounds = zip(self._offsets[places].tolist(), self._offsets[places + 1].tolist(), strict=True)
+        bounds = zip(
+            self._offsets[places].tolist(), self._offsets[places + 1].tolist(), strict=True
+        )
         return bytes_array([self._text[start:stop].tobytes() for start, stop in bounds])

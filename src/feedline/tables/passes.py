@@ -67,7 +67,8 @@ def look_up(
 ) -> None:
     """Fills the matrices of the features. Between shards, each distinct key travels once."""
     if shards.count == 1:
-        return _look_up_here(stores, batches, insert)
+        _look_up_here(stores, batches, insert)
+        return
     keys, numbers = zip(*(distinct(batch.keys, batch.packed) for batch in batches), strict=True)
     route = shards.route(keys, [np.bincount(each) for each in numbers])
     asked = [
@@ -105,7 +106,9 @@ def sum_by_key(batches: Sequence[Batch], dims: Sequence[int]) -> list[Sums]:
     jobs, values = [], 0
     for batch, dim in zip(batches, dims, strict=True):
         most = len(batch.keys)
-        jobs.append((batch.packed, batch.features, np.empty(most, np.int64), recycled_rows(most, dim)))
+        jobs.append(
+            (batch.packed, batch.features, np.empty(most, np.int64), recycled_rows(most, dim))
+        )
         values += most * dim
     found = native.sum_by_key(jobs, _threads(values))
     return [

@@ -45,7 +45,8 @@ class Readable(abc.ABC):
     @property
     def padding_idx(self) -> int | bytes | None:
         """The key that stands for no id."""
-        return self._settings.padding_idx
+        key: int | bytes | None = self._settings.padding_idx
+        return key
 
     def __contains__(self, key: int | bytes | str) -> bool:
         return bool(self.contains(key))

@@ -42,7 +42,13 @@ class BloomAdmission:
         object.__setattr__(self, "capacity", whole_number("capacity", self.capacity, 1, most))
 
 
-_OPTIMIZERS = {"sgd": SGD, "adagrad": Adagrad, "adam": Adam, "ftrl": FTRL, "row_wise_adagrad": RowWiseAdagrad}
+_OPTIMIZERS = {
+    "sgd": SGD,
+    "adagrad": Adagrad,
+    "adam": Adam,
+    "ftrl": FTRL,
+    "row_wise_adagrad": RowWiseAdagrad,
+}
 _ADMISSIONS = {"count": CountAdmission, "bloom": BloomAdmission}
 
 

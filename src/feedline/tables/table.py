@@ -41,8 +41,8 @@ class EmbeddingTable(Readable):
     A new row is uniform in `[-init_scale, init_scale)` and depends only on `seed` and its key.
     Keys are `np.int64` or `bytes`. With no `optimizer`, it follows the PyTorch optimizer that holds
     its module, and otherwise steps by `SGD()`. With `admission`, a key gets its row only once it
-    has been seen often enough. The key `padding_idx` never gets one, and is left out of bags.
-    Rows are kept as `dtype`, which may be float16 or bfloat16. Each method is atomic between threads.
+    has been seen often enough. The key `padding_idx` never gets one, and is left out of
+    bags. Rows are kept as `dtype`, which may be float16 or bfloat16. Each method is atomic between threads.
     """
 
     def __init__(
@@ -61,7 +61,9 @@ class EmbeddingTable(Readable):
         name = "bytes" if kind.kind in "OSU" else kind.name
         rule = SGD() if optimizer is None else optimizer
         precision = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
-        settings = Settings(dim, name, seed, init_scale, rule, admission, optimizer is None, precision, padding_idx)
+        settings = Settings(
+            dim, name, seed, init_scale, rule, admission, optimizer is None, precision, padding_idx
+        )
         self._start(Store(settings), Shards())
 
     def _start(self, store: Store, shards: Shards) -> None:
@@ -119,7 +121,9 @@ class EmbeddingTable(Readable):
         keys = self._keys(ids)
         with self._lock:
             route = self._shards.route([keys.ravel()])
-            return route.to_callers([self._store.index.find(route.keys[0]) >= 0])[0].reshape(keys.shape)
+            return route.to_callers([self._store.index.find(route.keys[0]) >= 0])[0].reshape(
+                keys.shape
+            )
 
     def lookup(self, ids: Any, *, insert: bool = True) -> Any:
         """Returns a copy of the rows of `ids`, of shape `ids.shape + (dim,)`; ragged if `ids` is.

@@ -84,7 +84,6 @@ class Gradients:
         if not sums or not (scale := self._scale(sums)):
             return {}, 0.0
         is_ours = isinstance(grad, HandleGradient) and not grad.is_overwritten
-        is_ours |= self.parameter is not self.handle
         has_others = self._has_dropped or (self._kept and self._latest)
         if has_others and scale != 1 and not is_ours:
             raise RuntimeError(
@@ -162,7 +161,9 @@ class Gradients:
         held = reached if held is None else held
         own = sum(sums.squares for sums in held.values()), [t in reached for t in self.tables]
         squares, flags = zip(*self.tables[0]._shards.gather(own), strict=True)
-        kept = {table: held[table] for table, *on in zip(self.tables, *flags, strict=True) if any(on)}
+        kept = {
+            table: held[table] for table, *on in zip(self.tables, *flags, strict=True) if any(on)
+        }
         return _Sums(kept, self._representable(math.sqrt(sum(squares))))
 
     def _representable(self, norm: float) -> float:
@@ -292,7 +293,9 @@ def step_tables(held: list[tuple[Gradients, Any]], loss_scale: float = 1.0) -> N
             if like is not None and store.settings.follows:
                 step = like(store.updates + 1, table.optimizer)
             sums, scale = (passes.merged(parts), 1) if parts[1:] else parts[0]
-            updates.append((store, sums, step._replace(scale=step.scale * scale) if scale != 1 else step))
+            updates.append(
+                (store, sums, step._replace(scale=step.scale * scale) if scale != 1 else step)
+            )
         passes.apply(updates)
     for gradients, _ in held:
         gradients.finish()

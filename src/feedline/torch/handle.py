@@ -43,7 +43,15 @@ def value_of(gradient: Any) -> float:
 
 def gradient_for(handle: torch.Tensor, norm: float) -> torch.Tensor:
     gradient = torch.full_like(handle, norm)
-    return gradient if is_sharded(handle) else gradient.as_subclass(HandleGradient)
+    if not is_sharded(handle):
+        return gradient.as_subclass(HandleGradient)
+    gradient.__class__ = _sharded_kind(type(gradient))
+    return gradient
+
+
+@functools.cache
+def _sharded_kind(kind: type) -> type:
+    return type("ShardedHandleGradient", (HandleGradient, kind), {})
 
 
 class HandleGradient(torch.Tensor):
@@ -75,7 +83,8 @@ class HandleGradient(torch.Tensor):
         is_alias = name == "detach" or func == torch.Tensor.data.__get__  # type: ignore[attr-defined]
         if not is_alias:
             return result
-        alias = result.as_subclass(cls)
+        alias = result if is_sharded(result) else result.as_subclass(cls)
+        alias.__class__ = cls
         alias.original = vars(first).get("original", first)
         return alias
 
@@ -85,5 +94,3 @@ class HandleGradient(torch.Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
         return self.clone()
-
-

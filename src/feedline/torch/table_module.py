@@ -79,7 +79,9 @@ class TableModule(torch.nn.Module):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
-        tables = [(weakref.ref(each), each._store.updates) for each in self._named_tables().values()]
+        tables = [
+            (weakref.ref(each), each._store.updates) for each in self._named_tables().values()
+        ]
         _origins[twin] = tables, twin.handle._version
         return twin
 
@@ -158,7 +160,9 @@ class _Lookup(torch.autograd.Function):
         if concat:
             results = [recycled_rows(len(requests[0].bags), sum(dims))]
         else:
-            results = [recycled_rows(len(r.bags), dim) for r, dim in zip(requests, dims, strict=True)]
+            results = [
+                recycled_rows(len(r.bags), dim) for r, dim in zip(requests, dims, strict=True)
+            ]
         by_table: dict[EmbeddingTable, list[tuple[int, int]]] = {t: [] for t in gradients.tables}
         column = 0
         for at, request in enumerate(requests):

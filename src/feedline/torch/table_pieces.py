@@ -45,7 +45,7 @@ class Piece(torch.Tensor):
         piece.start, piece.whole, piece.place = start, torch.Size([length, *rows.shape[1:]]), place
         return piece
 
-    def size(self, *dim: Any) -> Any:  # type: ignore[override]
+    def size(self, *dim: Any) -> Any:
         caller = sys._getframe(1)
         if caller.f_code.co_name != "create_default_local_load_plan":
             return super().size(*dim)
@@ -63,7 +63,9 @@ class Piece(torch.Tensor):
             shards.rank, shards.count = self.place
             sources = shards.sources(count)
             self.start, stop = bounds[sources[0]], bounds[sources[-1] + 1]
-        self.data = torch.empty((stop - self.start, *self.whole[1:]), dtype=self.dtype, device="cpu")
+        self.data = torch.empty(
+            (stop - self.start, *self.whole[1:]), dtype=self.dtype, device="cpu"
+        )
 
     def __create_chunk_list__(self) -> list[Any]:
         offsets = torch.Size([self.start] + [0] * (self.ndim - 1))
@@ -88,14 +90,14 @@ class Piece(torch.Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> "Piece":
         return Piece.of(self.clone(), self.start, self.whole[0], self.place)
 
-    def new_empty(self, *size: Any, **options: Any) -> torch.Tensor:  # type: ignore[override]
+    def new_empty(self, *size: Any, **options: Any) -> torch.Tensor:
         """`async_save` copies a tensor into one that it makes this way."""
         return super().new_empty(*size, **options).as_subclass(Piece)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         is_whole = self.shape == self.whole  # Then it is an ordinary tensor to `torch.load`.
         if is_whole:
-            return self.detach().__reduce_ex__(protocol)
+            return self.detach().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
         return Piece.of, (self.detach(), self.start, self.whole[0], self.place)
 
 
@@ -148,7 +150,8 @@ def states_in(pieces: Mapping[str, torch.Tensor], table: EmbeddingTable) -> list
         if isinstance(lengths, Piece) and lengths.shape != lengths.whole:
             # As `for_checkpoint` gave it: this shard's own state.
             return [{name.replace("/", "."): pieces[name].numpy(force=True) for name in names}]
-        stops, states = sizes.cumsum(0), []
+        stops = sizes.cumsum(0)
+        states: list[dict[str, Any]] = []
         for rank in table._shards.sources(len(sizes)):
             states.append(state := {})
             for name, stop, size in zip(names, stops[rank], sizes[rank], strict=True):

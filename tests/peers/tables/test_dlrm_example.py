@@ -20,7 +20,14 @@ def ranks(count, folder, steps):
         port = probe.getsockname()[1]
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
     shared |= {"WORLD_SIZE": str(count), "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, EXAMPLE, "--checkpoint", folder, f"--steps={steps}", "--save-every=8"]
+    command = [
+        sys.executable,
+        EXAMPLE,
+        "--checkpoint",
+        folder,
+        f"--steps={steps}",
+        "--save-every=8",
+    ]
     with ExitStack() as stack:
         runs = []
         for rank in range(count):
@@ -41,7 +48,10 @@ def test_killed_on_two_ranks_it_goes_on_as_one_process_would_have(tmp_path):
         assert next(lines).startswith("step 8:")
     saved = max(int(path.parent.name) for path in tmp_path.glob("killed/*/.metadata"))
     last = saved + 8
-    with ranks(1, tmp_path / "killed", last) as resumed, ranks(1, tmp_path / "alone", last) as alone:
+    with (
+        ranks(1, tmp_path / "killed", last) as resumed,
+        ranks(1, tmp_path / "alone", last) as alone,
+    ):
         assert next(resumed) == f"resumed at step {saved}\n"
         found, expected = figures(resumed), figures(alone)
     assert found[last] == pytest.approx(expected[last], abs=1e-4)

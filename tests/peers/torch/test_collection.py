@@ -13,7 +13,9 @@ from feedline.torch import Embedding, EmbeddingBag, EmbeddingBagCollection
 
 def dense_twin(table, mode):
     rows = torch.from_numpy(copy.deepcopy(table).lookup(np.arange(20)))
-    return torch.nn.EmbeddingBag.from_pretrained(rows, False, mode=mode, padding_idx=table.padding_idx)
+    return torch.nn.EmbeddingBag.from_pretrained(
+        rows, False, mode=mode, padding_idx=table.padding_idx
+    )
 
 
 @pytest.mark.parametrize("concat", [False, True])

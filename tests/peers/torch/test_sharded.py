@@ -1,11 +1,8 @@
 """Each group of ranks is a set of processes that talk over gloo on loopback."""
 
-import datetime
 import functools
-import multiprocessing
 import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest

@@ -43,6 +43,9 @@ def fit(model, optimizer, steps, rank=0, count=1):
     for step in steps:
         for part in np.random.default_rng(step).zipf(1.3, (2, 12, 3)) % 90:
             (model(np.split(part, count)[rank]) - 1).square().mean().backward()
+        (handle,) = (each for name, each in model.named_parameters() if name.endswith("handle"))
+        with pytest.raises(RuntimeError, match="scaled or zeroed"):
+            torch.nn.utils.clip_grad_value_(handle, 0.1)
         assert torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5) > 0.5
         optimizer.step()
         optimizer.zero_grad()
@@ -124,7 +127,9 @@ def count_calls_and_export(rank, count, folder):
     before = contents(table)
     states.set_model_state_dict(module, states.get_model_state_dict(module))
     assert contents(table) == before
-    whole = states.get_model_state_dict(module, options=states.StateDictOptions(full_state_dict=True))
+    whole = states.get_model_state_dict(
+        module, options=states.StateDictOptions(full_state_dict=True)
+    )
     lone = EmbeddingBagCollection({name: EmbeddingTable(2) for name in module.tables})
     lone.load_state_dict(whole)
     np.testing.assert_array_equal(lone.tables["0"].lookup(np.arange(40), insert=False), expected)
