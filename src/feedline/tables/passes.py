@@ -151,5 +151,5 @@ def apply(updates: Sequence[tuple[Store, Sums, Step]]) -> None:
         store.updates += 1
         step = rule.rule, rule.constants(store.updates), scale, l2, shrink, store.updates
         jobs.append((store.native, pack(keys), gradients, *step))
-        values += 4 * gradients.size  # A step costs some four times what a lookup does.
+        values += 2 * gradients.size  # A step costs about twice what a lookup does.
     native.apply(jobs, _threads(values))

@@ -38,11 +38,11 @@ class Export(NamedTuple):
 class EmbeddingTable(Readable):
     """A row of `dim` values for every distinct key, added when the key is first seen.
 
-    A new row is uniform in `[-init_scale, init_scale)` and depends only on `seed` and its key.
-    Keys are `np.int64` or `bytes`. With no `optimizer`, it follows the PyTorch optimizer that holds
-    its module, and otherwise steps by `SGD()`. With `admission`, a key gets its row only once it
-    has been seen often enough. The key `padding_idx` never gets one, and is left out of
-    bags. Rows are kept as `dtype`, which may be float16 or bfloat16. Each method is atomic between threads.
+    A new row is uniform in `[-init_scale, init_scale)` and depends only on `seed` and its key. Keys
+    are `np.int64` or `bytes`. With no `optimizer`, it follows the PyTorch optimizer that holds its
+    module, and otherwise steps by `SGD()`. With `admission`, a key gets its row only once it has
+    been seen often enough. The key `padding_idx` never gets one, and is left out of bags. Rows are
+    kept as `dtype`, which may be float16 or bfloat16. Each method is atomic between threads.
     """
 
     def __init__(

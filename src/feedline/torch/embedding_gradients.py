@@ -249,7 +249,7 @@ def _step_tables(optimizer: torch.optim.Optimizer) -> None:
         return
     loss_scale = getattr(optimizer, "grad_scale", None)
     held = [
-        (gradients, functools.cache(functools.partial(step_like, optimizer, group)))
+        (gradients, functools.partial(step_like, optimizer, group))
         for group in optimizer.param_groups
         for parameter in group["params"]
         if (gradients := _unapplied.get(id(parameter)))

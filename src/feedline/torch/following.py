@@ -1,5 +1,6 @@
 """The update that a PyTorch optimizer would make, for a table that has no optimizer of its own."""
 
+import functools
 import inspect
 import math
 from typing import Any
@@ -22,22 +23,28 @@ def step_like(optimizer: Any, group: dict[str, Any], number: int, own: Optimizer
     rate, decay = float(group["lr"]), float(group.get("weight_decay", 0))
     rule: Optimizer
     if kind == "SGD":
-        rule = SGD(rate)
+        rule = _rule(SGD, rate)
     elif kind == "Adagrad":
         number = number if isinstance(own, Adagrad) else 1
         first = group.get("initial_accumulator_value", 0.0)
         rate /= 1 + (number - 1) * group["lr_decay"]
-        rule = Adagrad(rate, first, max(group["eps"], _LEAST_EPSILON))
+        rule = _rule(Adagrad, rate, first, max(group["eps"], _LEAST_EPSILON))
     else:
         number = number if isinstance(own, Adam) else 1
         beta_1, beta_2 = map(float, group["betas"])
         # The table's rule adds epsilon before it corrects the bias, and PyTorch's after.
         epsilon = group["eps"] * math.sqrt(1 - beta_2**number)
-        rule = Adam(rate, beta_1, beta_2, max(epsilon, _LEAST_EPSILON))
+        rule = _rule(Adam, rate, beta_1, beta_2, max(epsilon, _LEAST_EPSILON))
     sign = -1 if group.get("maximize") else 1
     if kind == "AdamW" or group.get("decoupled_weight_decay"):
         return Step(rule, sign, shrink=1 - rate * decay)
     return Step(rule, sign, l2=decay)
+
+
+@functools.lru_cache(8)
+def _rule(kind: type[Optimizer], *settings: float) -> Optimizer:
+    """Checking the settings again for each table would cost more than a small step."""
+    return kind(*settings)
 
 
 def _kind_of(optimizer: Any) -> str:

@@ -38,7 +38,9 @@ def is_sharded(tensor: object) -> bool:
 
 def value_of(gradient: Any) -> float:
     """Every rank must ask, if it is sharded."""
-    return float((gradient.full_tensor() if is_sharded(gradient) else gradient).item())
+    if is_sharded(gradient):
+        return float(gradient.full_tensor().item())
+    return float(gradient.item())
 
 
 def gradient_for(handle: torch.Tensor, norm: float) -> torch.Tensor:
