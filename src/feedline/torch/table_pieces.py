@@ -113,7 +113,8 @@ def _checkpoint_callers() -> list[FrameType]:
 
 def for_checkpoint(tables: Mapping[str, EmbeddingTable]) -> dict[str, Any] | None:
     """None, unless `torch.distributed.checkpoint` is asking, which it does on every rank."""
-    if not (callers := _checkpoint_callers()):
+    # An older planner would take a piece for a whole tensor, and keep that of one rank alone.
+    if torch.__version__ < "2.6" or not (callers := _checkpoint_callers()):
         return None
     shards = next(iter(tables.values()))._shards
     own = {place: _arrays(table) for place, table in tables.items()}

@@ -7,10 +7,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+import torch
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "dlrm.py"
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback"),
+    pytest.mark.skipif(torch.__version__ < "2.6", reason="needs a newer distributed checkpoint"),
+]
 
 
 @contextmanager

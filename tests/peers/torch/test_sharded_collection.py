@@ -13,7 +13,10 @@ from torch.distributed.checkpoint import state_dict as states
 from feedline.tables import BloomAdmission, EmbeddingTable, FrozenTable, RowWiseAdagrad
 from feedline.torch import EmbeddingBagCollection, ShardedTable
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback"),
+    pytest.mark.skipif(torch.__version__ < "2.6", reason="needs a newer distributed checkpoint"),
+]
 
 __all__ = ["on_ranks"]
 
@@ -94,7 +97,6 @@ def run(rank, count, folder, hows, steps):
     return results
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="needs FSDP2")
 def test_ddp_and_fsdp_match_one_process_and_resume_on_other_ranks(on_ranks, tmp_path):
     model = Model(EmbeddingTable)
     optimizer = adam(model)
