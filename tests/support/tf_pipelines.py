@@ -207,6 +207,15 @@ def batched_features(tf, folder):
 
 
 @fixed
+def seeded_numbers(tf, folder):
+    plain = tf.data.Dataset.random(7)
+    tf.random.set_seed(0)
+    under_global_seed = tuple(map(tf.data.Dataset.random, (0, 2**40)))
+    tf.random.set_seed(None)
+    return tf.data.Dataset.zip((plain, *under_global_seed)).batch(3).take(4)
+
+
+@fixed
 def chosen(tf, folder):
     parts = [tf.data.Dataset.from_tensors(name).repeat() for name in "ab"]
     return tf.data.Dataset.choose_from_datasets(

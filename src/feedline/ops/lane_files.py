@@ -69,9 +69,9 @@ class LaneFiles(Cut):
         return LaneFilesStep(self, context)
 
     def is_empty(self, context: Context) -> bool:
-        return not self.parts(context)
+        return not self.lane_parts(context)
 
-    def parts(self, context: Context) -> dict[int, Part]:
+    def lane_parts(self, context: Context) -> dict[int, Part]:
         """By the number of the span, in the order of reading."""
         lane, whole = lane_of(context), context.in_lane(is_active=False)
         if (layout := self._layout(whole)) is None:
@@ -147,7 +147,7 @@ class LaneFilesStep(FilesStep):
     def parts(self) -> dict[int, Part]:
         if self._parts is None:
             with unskippable():
-                self._parts = self.cut.parts(self.context)
+                self._parts = self.cut.lane_parts(self.context)
         return self._parts
 
     @property

@@ -56,7 +56,7 @@ class Vocabulary:
         # With its prefetching, this index is several times faster than a dict.
         self._index = native.KeyIndex(not self._has_integers, int.from_bytes(os.urandom(8), "big"))
         places = np.empty(len(array), np.int64)
-        self._index.insert(_packed(self._words), places, [], [], 0, 0.0)
+        self._index.insert(_packed(self._words), places)
         if len(self._index) < len(array):
             twice = self._words.item((places != np.arange(len(array))).argmax())
             raise ValueError(f"words has {twice!r} more than once")

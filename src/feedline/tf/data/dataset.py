@@ -185,9 +185,19 @@ class Dataset(own.Dataset, Composite):
         join = reader_func and functools.partial(_joined, reader_func)
         return made(own.Dataset.load, path, spec, compression, join, element_spec=spec)
 
+    @staticmethod
+    def random(
+        seed: Any = None, rerandomize_each_iteration: Any = None, name: Any = None
+    ) -> "Dataset":
+        is_traced = isinstance(seed, Value) and seed.data is None
+        if seed is None or rerandomize_each_iteration or is_traced:
+            return made(own.Dataset.random, seed, rerandomize_each_iteration)
+        from feedline.tf.data.seeded_numbers import number_at
+
+        return Dataset.counter().map(functools.partial(number_at, seed=int(seed)))  # type: ignore[no-any-return]
+
     choose_from_datasets = _method("choose_from_datasets")
     counter = _method("counter")
-    random = _method("random")
     range = _method("range")
     sample_from_datasets = _method("sample_from_datasets")
     zip = _method("zip")
