@@ -130,10 +130,13 @@ def test_a_generator_takes_and_gives_tensorflows_types():
     assert listed(dataset.map(tf.sparse.to_dense)) == [[0, 4]]
 
 
-def test_a_missing_file_can_be_ignored(tmp_path):
+def test_a_missing_file_is_ignored_only_if_that_is_asked_for(tmp_path):
     (tmp_path / "b").write_text("text")
     names = Dataset.from_tensor_slices([str(tmp_path / name) for name in "ab"])
-    assert listed(names.map(tf.io.read_file).ignore_errors()) == [b"text"]
+    texts = names.map(tf.io.read_file)
+    assert listed(texts.ignore_errors(errors=tf.errors.NotFoundError)) == [b"text"]
+    with pytest.raises(tf.errors.NotFoundError):
+        listed(texts.ignore_errors())
 
 
 def test_an_optional_element():

@@ -209,6 +209,7 @@ class Dataset(own.Dataset, Composite):
     cache = _method("cache", keeps_type=True)
     concatenate = _method("concatenate")
     enumerate = _method("enumerate")
+    ignore_errors = _method("ignore_errors", keeps_type=True)
     padded_batch = _method("padded_batch")
     prefetch = _method("prefetch", keeps_type=True)
     ragged_batch = _method("ragged_batch")
@@ -223,13 +224,6 @@ class Dataset(own.Dataset, Composite):
     unique = _method("unique", keeps_type=True)
     window = _method("window")
     with_options = _method("with_options", keeps_type=True)
-
-    def ignore_errors(
-        self, log_warning: Any = False, name: Any = None, *, errors: Any = FileNotFoundError
-    ) -> "Dataset":
-        """As in TensorFlow, it also skips an element whose file is missing."""
-        spec = self._stage.spec if self._value is not None else None
-        return made(own.Dataset.ignore_errors, self, log_warning, errors=errors, element_spec=spec)
 
     # Stages with a function
 
