@@ -21,7 +21,8 @@ nanobind_add_module(_native NOMINSIZE STABLE_ABI FREE_THREADED NB_SUPPRESS_WARNI
 target_include_directories(_native PRIVATE native)
 target_include_directories(_native SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 # No fused multiply-add: results must be the same bits on every processor.
-# No errno from a square root, which would keep its loop from using vectors.
-target_compile_options(_native PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+# No errno from a square root and no traps, which would keep loops from using vectors.
+target_compile_options(_native PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno
+                                       -fno-trapping-math)
 
 install(TARGETS _native LIBRARY DESTINATION feedline)

@@ -75,31 +75,39 @@ class RowStretcher {
     if (std::is_same_v<Sample, uint8_t> && channels_ == 3 && has_vectors()) plan_rgb(in.row_size());
 #endif
     first_sample_ = in.row_size();
-    for (size_t x = rgb_offsets_.size(); x < columns.size(); ++x) {
+    for (size_t x = 0; x < columns.size(); ++x) {
+      if (x - rgb_start_ < rgb_offsets_.size()) continue;
       first_sample_ = std::min(first_sample_, columns.low[x] * channels_);
       end_sample_ = std::max(end_sample_, (columns.high[x] + 1) * channels_);
     }
     floats_.resize(in.row_size() + kSlack);
   }
 
+  // Goes from left to right, since a column may write into the next one.
   void operator()(const Sample* __restrict row, float* __restrict out) {
+    float* __restrict floats = floats_.data();
+    for (size_t i = first_sample_, end = end_sample_; i < end; ++i) floats[i] = row[i];
+    stretch_floats(0, rgb_start_, out);
 #ifdef VECTOR_CODE
     if constexpr (std::is_same_v<Sample, uint8_t>) {
       const size_t *offsets = rgb_offsets_.data(), count = rgb_offsets_.size();
       const float* fractions = rgb_fractions_.data();
+      float* const to = out + 3 * rgb_start_;
       size_t x = 0;
       if (count && has_fast_wide_floats()) {
-        x = stretch_rgb<lanes::kVectorBytes>(row, offsets, fractions, x, count, out);
+        x = stretch_rgb<lanes::kVectorBytes>(row, offsets, fractions, x, count, to);
       }
-      if (x < count) stretch_rgb<16>(row, offsets, fractions, x, count, out);
+      if (x < count) stretch_rgb<16>(row, offsets, fractions, x, count, to);
     }
 #endif
-    float* __restrict floats = floats_.data();
-    const size_t channels = channels_, end = end_sample_, width = columns_.size();
-    for (size_t i = first_sample_; i < end; ++i) floats[i] = row[i];
-    const size_t *low = columns_.low.data(), *high = columns_.high.data();
-    const float* fraction = columns_.fraction.data();
-    for (size_t x = rgb_offsets_.size(); x < width; ++x) {
+    stretch_floats(rgb_start_ + rgb_offsets_.size(), columns_.size(), out);
+  }
+
+ private:
+  void stretch_floats(size_t x, size_t end, float* __restrict out) const {
+    const float *floats = floats_.data(), *fraction = columns_.fraction.data();
+    const size_t *low = columns_.low.data(), *high = columns_.high.data(), channels = channels_;
+    for (; x < end; ++x) {
       const float *left = floats + low[x] * channels, *right = floats + high[x] * channels;
       for (size_t c = 0; c < channels; c += 4) {
         store<Float4>(out + x * channels + c,
@@ -108,19 +116,28 @@ class RowStretcher {
     }
   }
 
- private:
-  // Takes columns in fours, but not those near the row's end, which have no eight bytes.
+  // Takes columns in fours, but not those near the row's end, which have no eight bytes. Those
+  // come first if the image is mirrored.
   void plan_rgb(size_t row_size) {
-    for (size_t x = 0; x < columns_.size() && columns_.low[x] * 3 + 8 <= row_size; ++x) {
-      rgb_offsets_.push_back(columns_.low[x] * 3);
+    const auto has_eight = [&](size_t x) { return columns_.low[x] * 3 + 8 <= row_size; };
+    size_t start = 0, end = columns_.size();
+    while (start < end && !has_eight(start)) ++start;
+    while (start < end && !has_eight(end - 1)) --end;
+    // What is left over from the fours joins its neighbours at the row's end.
+    if (start) start += (end - start) % 4;
+    rgb_start_ = start;
+    rgb_offsets_.resize((end - start) / 4 * 4);
+    rgb_fractions_.resize(3 * rgb_offsets_.size());
+    for (size_t i = 0, x = start; i < rgb_offsets_.size(); ++i, ++x) {
+      rgb_offsets_[i] = columns_.low[x] * 3;
       const bool between = columns_.high[x] != columns_.low[x];
-      rgb_fractions_.insert(rgb_fractions_.end(), 3, between ? columns_.fraction[x] : 0.f);
+      std::fill_n(&rgb_fractions_[3 * i], 3, between ? columns_.fraction[x] : 0.f);
     }
-    rgb_offsets_.resize(rgb_offsets_.size() / 4 * 4);
   }
 
   const size_t channels_;
   const Positions& columns_;
+  size_t rgb_start_ = 0;
   std::vector<size_t> rgb_offsets_;
   std::vector<float> rgb_fractions_;  // One for each sample.
   // The other columns read this stretch of the row, as floats.
@@ -155,18 +172,20 @@ void Positions::add(float position, size_t input_size) {
   fraction.push_back(position - std::floor(position));
 }
 
-Positions half_pixel_positions(size_t input_size, size_t output_size) {
+Positions half_pixel_positions(size_t input_size, size_t output_size, bool is_reversed) {
   const float scale = float(input_size) / float(output_size);
   Positions positions;
-  for (size_t i = 0; i < output_size; ++i) positions.add((i + 0.5f) * scale - 0.5f, input_size);
+  for (size_t i = 0; i < output_size; ++i) {
+    positions.add(((is_reversed ? output_size - 1 - i : i) + 0.5f) * scale - 0.5f, input_size);
+  }
   return positions;
 }
 
 template <typename Sample>
 void interpolate(const Picture<const Sample>& in, const Positions& rows, const Positions& columns,
-                 const Picture<float>& out) {
+                 RowWriter& out) {
   RowStretcher<Sample> stretch(in, columns);
-  const size_t size = out.row_size();
+  const size_t size = columns.size() * in.channels;
   // A row and the one below it never share a slot, and each is stretched once.
   std::vector<float> slots(2 * (size + stretch.kSlack));
   size_t held[2] = {SIZE_MAX, SIZE_MAX};
@@ -176,12 +195,11 @@ void interpolate(const Picture<const Sample>& in, const Positions& rows, const P
     held[y % 2] = y;
     return slot;
   };
-  for (size_t y = 0; y < out.height; ++y) {
-    // A new image is seldom in the cache: fetch its row while the inputs are stretched.
-    for (size_t i = 0; i < size; i += 16) __builtin_prefetch(out.row(y) + i, 1, 2);
+  for (size_t y = 0; y < rows.size(); ++y) {
+    out.prefetch_row();
     const float *top = stretched(rows.low[y]), *bottom = stretched(rows.high[y]);
-    const float fraction = rows.fraction[y];
-    blend_rows(top, bottom, fraction, size, out.row(y));
+    blend_rows(top, bottom, rows.fraction[y], size, out.row());
+    out.finish_row();
   }
 }
 
@@ -195,7 +213,10 @@ void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nea
   }
   const Picture<float> inside{out.row(top) + left * out.channels, rows.size(), columns.size(),
                               out.channels, out.row_stride};
-  if (!nearest) return interpolate(in, rows, columns, inside);
+  if (!nearest) {
+    RowWriter writer(inside);
+    return interpolate(in, rows, columns, writer);
+  }
   for (size_t y = 0; y < inside.height; ++y) {
     float* to = inside.row(y);
     for (const size_t x : columns.low) {
@@ -204,10 +225,8 @@ void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nea
   }
 }
 
-template void interpolate(const Picture<const uint8_t>&, const Positions&, const Positions&,
-                          const Picture<float>&);
-template void interpolate(const Picture<const float>&, const Positions&, const Positions&,
-                          const Picture<float>&);
+template void interpolate(const Picture<const uint8_t>&, const Positions&, const Positions&, RowWriter&);
+template void interpolate(const Picture<const float>&, const Positions&, const Positions&, RowWriter&);
 template void crop_and_resize(const Picture<const uint8_t>&, const float*, bool, float,
                               const Picture<float>&);
 template void crop_and_resize(const Picture<const float>&, const float*, bool, float,

@@ -55,13 +55,14 @@ void mix_columns(const float* in, size_t in_stride, size_t channels, const Taps&
 
 template <typename Sample>
 void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& columns,
-              const Picture<float>& out) {
+              RowWriter& out) {
   constexpr size_t kRows = 4, kSlack = 4;
-  const size_t wide_stride = in.row_size() + kSlack, done_stride = out.row_size() + kSlack;
+  const size_t height = rows.starts.size(), size = columns.starts.size() * in.channels;
+  const size_t wide_stride = in.row_size() + kSlack, done_stride = size + kSlack;
   std::vector<float> wide(kRows * wide_stride), done(kRows * done_stride);
   const auto work = [&] {
-    for (size_t top = 0; top < out.height; top += kRows) {
-      const size_t count = std::min(kRows, out.height - top);
+    for (size_t top = 0; top < height; top += kRows) {
+      const size_t count = std::min(kRows, height - top);
       for (size_t r = 0, y = top; r < count; ++r, ++y) {
         mix_rows(in, rows.starts[y], &rows.weights[y * rows.count], rows.count,
                  &wide[r * wide_stride]);
@@ -69,7 +70,8 @@ void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& col
       mix_columns<kRows, std::is_integral_v<Sample>>(wide.data(), wide_stride, in.channels, columns,
                                                      done.data(), done_stride);
       for (size_t r = 0; r < count; ++r) {
-        std::copy_n(&done[r * done_stride], out.row_size(), out.row(top + r));
+        std::copy_n(&done[r * done_stride], size, out.row());
+        out.finish_row();
       }
     }
   };
@@ -77,8 +79,8 @@ void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& col
 }
 
 template void convolve(const Picture<const uint8_t>&, const Taps&, const Taps&,
-                       const Picture<float>&);
+                       RowWriter&);
 template void convolve(const Picture<const float>&, const Taps&, const Taps&,
-                       const Picture<float>&);
+                       RowWriter&);
 
 }  // namespace feedline::image

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace feedline::image {
 
@@ -14,5 +15,11 @@ struct Picture {
   size_t row_size() const { return width * channels; }
   Sample* row(size_t y) const { return data + ptrdiff_t(y) * row_stride; }
 };
+
+// Clipped to the range of a byte. NaN gives zero.
+inline uint8_t truncated_byte(float value) {
+  value = value > 0 ? value : 0;
+  return int32_t(value < 255 ? value : 255);
+}
 
 }  // namespace feedline::image

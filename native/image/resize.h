@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "image/picture.h"
+#include "image/row_writer.h"
 
 namespace feedline::image {
 
@@ -19,7 +20,7 @@ struct Positions {
   size_t size() const { return low.size(); }
 };
 
-Positions half_pixel_positions(size_t input_size, size_t output_size);
+Positions half_pixel_positions(size_t input_size, size_t output_size, bool is_reversed = false);
 
 // Output `i` along one axis is the sum over `k` of weights[i * count + k] * input[starts[i] + k].
 struct Taps {
@@ -34,11 +35,11 @@ Taps taps_of(std::string_view method, bool antialias, size_t input_size, size_t 
 // Bilinear sampling in TensorFlow's order of operations, so that a flat area stays exactly flat.
 template <typename Sample>
 void interpolate(const Picture<const Sample>& in, const Positions& rows, const Positions& columns,
-                 const Picture<float>& out);
+                 RowWriter& out);
 
 template <typename Sample>
 void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& columns,
-              const Picture<float>& out);
+              RowWriter& out);
 
 // `box` is (top, left, bottom, right), from 0 at the first pixel's centre to 1 at the last's.
 template <typename Sample>
@@ -54,7 +55,9 @@ template <typename Sample>
 void warp(const Picture<const Sample>& in, const float* transform, bool nearest, Surround surround,
           const Sample* outside, const Picture<Sample>& out);
 
-// Copies an image, with left and right swapped if `is_mirrored`. Its channels are a pixel's bytes.
-void mirror(const Picture<const uint8_t>& in, bool is_mirrored, const Picture<uint8_t>& out);
+// Copies the window of `out`'s size whose corner is (top, left), with zeros where it lies outside
+// the image, and with its own left and right swapped if `is_mirrored`. Channels are a pixel's bytes.
+void copy_window(const Picture<const uint8_t>& in, int64_t top, int64_t left, bool is_mirrored,
+                 const Picture<uint8_t>& out);
 
 }  // namespace feedline::image

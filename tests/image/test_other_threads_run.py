@@ -22,6 +22,10 @@ CALLS = {
     "encode_png": lambda: codecs.encode_png(PHOTO, 1),
     "resize": lambda: image.resize(PHOTO, (800, 800)),
     "crop_and_resize": lambda: image.crop_and_resize(PHOTO[None], [[0, 0, 1, 1]], [0], (800, 800)),
+    "decode_and_resize": lambda: image.decode_and_resize(JPEG, (224, 224)),
+    "normalize": lambda: image.normalize(PHOTO, 128, 64),
+    "pad_to_bounding_box": lambda: image.pad_to_bounding_box(PHOTO, 4, 4, 520, 520),
+    "adjust_hue": lambda: image.adjust_hue(PHOTO, 0.1),
     "stack": lambda: stack([PHOTO] * 8),
     "to_hash_bucket_fast": lambda: strings.to_hash_bucket_fast([PNG] * 50, 9),
 }

@@ -27,8 +27,15 @@ def png_pixels(file: bytes, scanlines: bytes, out: NDArray[Any]) -> None: ...
 def png_scanlines(pixels: NDArray[np.uint8], /) -> bytes:
     """Filters `[height, width, bytes of a pixel]`."""
 
-def resize(images: NDArray[Any], method: str, antialias: bool, out: NDArray[Any]) -> None:
-    """Here and below, `images` is a uint8 or float32 batch in which each row is contiguous."""
+def normalize(images: NDArray[Any], *out: Any) -> None:
+    """Here and below, `images` is a uint8 or float32 batch in which each row is contiguous.
+
+    `out` is an `image.normalizing.Output`.
+    """
+
+def resize(images: NDArray[Any], method: str, antialias: bool, flips: bool, *out: Any) -> None: ...
+def decode_and_resize_jpeg(file: bytes, *window_flips_and_out: Any) -> bool:
+    """Takes top, left, height and width. Declines what `decode_jpeg_window` does."""
 
 def crop_and_resize(
     images: NDArray[Any],
@@ -48,14 +55,22 @@ def warp(
 ) -> None:
     """`surround` counts through constant, nearest, reflect and wrap."""
 
-def mirror(images: NDArray[np.uint8], chosen: NDArray[np.bool_], out: NDArray[np.uint8]) -> None:
-    """Copies the images, and swaps left and right in the chosen. A channel is any one byte."""
+def copy_windows(
+    images: NDArray[np.uint8],
+    out: NDArray[np.uint8],
+    tops: int | list[int],
+    lefts: int | list[int],
+    mirrored: bool | list[bool],
+) -> None:
+    """What lies outside an image is zero. A channel is any one byte."""
 
-def adjust_hue(pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]) -> None:
-    """`pixels` is `[count, 3]`, as for `adjust_saturation`."""
-
-def adjust_saturation(
-    pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]
-) -> None: ...
-def adjust_contrast(pixels: NDArray[np.float32], amount: float, out: NDArray[np.float32]) -> None:
-    """`pixels` is `[images, count, channels]`."""
+def change_colours(
+    pixels: NDArray[Any],
+    out: NDArray[Any],
+    brightness: float | list[float] | None = None,
+    contrast: float | list[float] | None = None,
+    saturation: float | list[float] | None = None,
+    hue: float | list[float] | None = None,
+    clips: bool = False,
+) -> None:
+    """`pixels` is uint8 or float32 `[images, count, channels]`."""

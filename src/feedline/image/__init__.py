@@ -33,6 +33,7 @@ from feedline.image.colour_spaces import (
     yiq_to_rgb,
     yuv_to_rgb,
 )
+from feedline.image.decoding import decode_and_resize
 from feedline.image.geometry import (
     central_crop,
     crop_to_bounding_box,
@@ -44,6 +45,7 @@ from feedline.image.geometry import (
     transpose,
 )
 from feedline.image.measures import image_gradients, psnr, sobel_edges, ssim, total_variation
+from feedline.image.normalizing import normalize
 from feedline.image.patches import extract_patches
 from feedline.image.resizing import ResizeMethod, crop_and_resize, resize, resize_with_pad
 from feedline.image.warping import rotate, transform, translate
@@ -74,6 +76,7 @@ __all__ = [
     "crop_and_resize",
     "crop_to_bounding_box",
     "decode_and_crop_jpeg",
+    "decode_and_resize",
     "decode_image",
     "decode_images",
     "decode_jpeg",
@@ -91,6 +94,7 @@ __all__ = [
     "image_info",
     "inception_crop",
     "non_max_suppression",
+    "normalize",
     "pad_to_bounding_box",
     "per_image_standardization",
     "psnr",

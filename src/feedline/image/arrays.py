@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline.io.codecs.checks import check_pixels
-from feedline.values.arrays import Array
+from feedline.values.arrays import Array, integers
 
 Size: TypeAlias = Sequence[int] | Array
 
@@ -49,6 +49,22 @@ def with_whole_rows(images: Array) -> Array:
     if not flags.c_contiguous and images.strides[-2:] != (images.shape[-1] * item, item):
         images = np.ascontiguousarray(images)
     return (images if flags.aligned else images.copy()).reshape(-1, *images.shape[-3:])
+
+
+def for_each_image(name: str, value: Any, batch: tuple[int, ...], kind: type) -> Any:
+    """One bool, int or float for a whole batch, or a flat list with one for each of its images."""
+    if type(value) is kind:
+        return value
+    values = integers(value, name, np.int64) if kind is int else np.asarray(value, kind)
+    if not values.ndim:
+        return values.item()
+    try:
+        return np.broadcast_to(values, batch).ravel().tolist()
+    except ValueError:
+        raise ValueError(
+            f"{name} must be one value, or one for each image of a batch of {batch}, "
+            f"not of shape {values.shape}"
+        ) from None
 
 
 def output_size(size: Size) -> tuple[int, int]:

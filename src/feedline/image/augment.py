@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline.image import colour, geometry
-from feedline.image.arrays import Size, as_images
+from feedline.image.arrays import Size, as_images, output_size, with_channels
 from feedline.image.random_windows import sample_window
 from feedline.image.resizing import resize
-from feedline.io.codecs import convert_image_dtype
 from feedline.values.arrays import Array
 
 
@@ -23,22 +22,42 @@ class Rng(Protocol):
 
 
 def random_crop(value: ArrayLike, size: Size, rng: Rng) -> Array:
-    """A view of `size`, which has an entry for every dimension, at a uniformly random place."""
+    """A view of `size`, which has an entry for every dimension, at a uniformly random place.
+
+    A `size` of `[height, width, channels]` cuts each image of a batch at a place of its own.
+    """
     value = np.asarray(value)
-    if len(size) != value.ndim or not all(0 <= size[i] <= n for i, n in enumerate(value.shape)):
+    if value.ndim > len(size) == 3 and size[2] == value.shape[-1]:
+        return _crop_each(as_images(value), output_size(size[:2]), rng)
+    window = []
+    for old, new in zip(value.shape, size, strict=False):
+        if 0 <= new <= old:
+            start = _integer(rng, 0, old - new)
+            window.append(slice(start, start + new))
+    if not len(window) == len(size) == value.ndim:
         raise ValueError(f"Cannot crop a shape of {value.shape} to {tuple(map(int, size))}")
-    starts = [_integer(rng, 0, old - new) for old, new in zip(value.shape, size, strict=True)]
-    return value[tuple(slice(at, at + new) for at, new in zip(starts, size, strict=True))]
+    return value[tuple(window)]
+
+
+def _crop_each(images: Array, size: tuple[int, int], rng: Rng) -> Array:
+    count, sides = math.prod(images.shape[:-3]), images.shape[-3:-1]
+    if size[0] > sides[0] or size[1] > sides[1]:
+        raise ValueError(f"Cannot crop a shape of {images.shape} to {size[0]} x {size[1]} pixels")
+    tops, lefts = (
+        [_integer(rng, 0, old - new) for _ in range(count)]
+        for old, new in zip(sides, size, strict=True)
+    )
+    return geometry.copied_windows(images, tops, lefts, size)
 
 
 def random_flip_left_right(image: ArrayLike, rng: Rng) -> Array:
     """Mirrors half of the time, deciding for each image of a batch."""
-    return geometry.flip_left_right(image, _halves(as_images(image), rng))
+    return geometry.flip_left_right(image := as_images(image), _halves(image, rng))
 
 
 def random_flip_up_down(image: ArrayLike, rng: Rng) -> Array:
     """Turns upside down half of the time, deciding for each image of a batch."""
-    return geometry.flip_up_down(image, _halves(as_images(image), rng))
+    return geometry.flip_up_down(image := as_images(image), _halves(image, rng))
 
 
 def random_brightness(image: ArrayLike, max_delta: float, rng: Rng) -> Array:
@@ -58,9 +77,7 @@ def random_saturation(image: ArrayLike, lower: float, upper: float, rng: Rng) ->
 
 def random_hue(image: ArrayLike, max_delta: float, rng: Rng) -> Array:
     """`adjust_hue` by up to `max_delta`, at most 0.5, either way."""
-    if not 0 <= max_delta <= 0.5:
-        raise ValueError(f"The largest change of hue must be from 0 to 0.5, not {max_delta}")
-    return colour.adjust_hue(image, _uniform(rng, -max_delta, max_delta))
+    return colour.adjust_hue(image, _turn(rng, max_delta))
 
 
 def random_jpeg_quality(
@@ -86,19 +103,20 @@ def color_jitter(
     that much. All the images of a batch, such as the frames of a clip, get the same change.
     """
     image = as_images(image)
-    pixels = convert_image_dtype(image, np.float32)
     # Clipping would turn nearly all of a freshly resized uint8 image white.
-    if image.dtype.kind == "f" and pixels.max(initial=0) > 2:
-        raise ValueError(f"A float image spans [0, 1], but this one reaches {pixels.max():g}")
+    if image.dtype.kind == "f" and image.max(initial=0) > 2:
+        raise ValueError(f"A float image spans [0, 1], but this one reaches {image.max():g}")
+    if saturation or hue:
+        with_channels(image, 3)
+    steps = {}
     if brightness:
-        pixels = random_brightness(pixels, brightness, rng).clip(0, 1)
-    if contrast:
-        pixels = random_contrast(pixels, max(1 - contrast, 0), 1 + contrast, rng).clip(0, 1)
-    if saturation:
-        pixels = random_saturation(pixels, max(1 - saturation, 0), 1 + saturation, rng).clip(0, 1)
+        steps["brightness"] = _uniform(rng, -brightness, brightness)
+    for name, most in (("contrast", contrast), ("saturation", saturation)):
+        if most:
+            steps[name] = _uniform(rng, max(1 - most, 0), 1 + most)
     if hue:
-        pixels = random_hue(pixels, hue, rng).clip(0, 1)
-    return convert_image_dtype(pixels, image.dtype)
+        steps["hue"] = _turn(rng, hue)
+    return colour.change_colours(image, math.prod(image.shape[:-3]), clips=True, **steps)
 
 
 def inception_crop(
@@ -162,8 +180,9 @@ class _GeneratorDraws:
         return self.integer(0, room)
 
 
-def _halves(images: Array, rng: Rng) -> Array:
-    batch = images.shape[:-3]
+def _halves(images: Array, rng: Rng) -> Array | bool:
+    if not (batch := images.shape[:-3]):
+        return _uniform(rng, 0, 1) < 0.5
     return np.reshape([_uniform(rng, 0, 1) < 0.5 for _ in range(math.prod(batch))], batch)
 
 
@@ -186,3 +205,9 @@ def _factor(rng: Rng, lower: float, upper: float) -> float:
     if lower < 0:
         raise ValueError(f"A factor must not be negative, but lower is {lower}")
     return _uniform(rng, lower, upper)
+
+
+def _turn(rng: Rng, most: float) -> float:
+    if not 0 <= most <= 0.5:
+        raise ValueError(f"The largest change of hue must be from 0 to 0.5, not {most}")
+    return _uniform(rng, -most, most)

@@ -3,7 +3,8 @@
 The amount of a change of contrast, saturation or hue is one number, or one for each image.
 """
 
-from collections.abc import Callable
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from feedline._native import image as native
 from feedline.image.arrays import as_images, with_channels
 from feedline.io.codecs import convert_image_dtype, decode_jpeg, encode_jpeg
 from feedline.values.arrays import Array
+from feedline.values.memory import recycled_empty
 
 
 def adjust_brightness(image: ArrayLike, delta: ArrayLike) -> Array:
@@ -30,21 +32,19 @@ def adjust_gamma(image: ArrayLike, gamma: float = 1, gain: float = 1) -> Array:
 
 def adjust_contrast(images: ArrayLike, contrast_factor: ArrayLike) -> Array:
     """Scales each channel's distance from its mean over the image."""
-    images = as_images(images)
-    height, width, channels = images.shape[-3:]
-    return _run(native.adjust_contrast, images, (height * width, channels), contrast_factor)
+    return _change_each(as_images(images), 2, "contrast", contrast_factor)
 
 
 def adjust_saturation(image: ArrayLike, saturation_factor: ArrayLike) -> Array:
     """Multiplies the HSV saturation of RGB pixels."""
-    return _run(native.adjust_saturation, with_channels(image, 3), (3,), saturation_factor)
+    return _change_each(with_channels(image, 3), 0, "saturation", saturation_factor)
 
 
 def adjust_hue(image: ArrayLike, delta: ArrayLike) -> Array:
     """Turns the hue of RGB pixels by `delta` of the colour wheel, from -1 to 1."""
     if not (np.abs(delta) <= 1).all():
         raise ValueError(f"delta must be from -1 to 1, not {delta!s}")
-    return _run(native.adjust_hue, with_channels(image, 3), (3,), delta)
+    return _change_each(with_channels(image, 3), 0, "hue", delta)
 
 
 def adjust_jpeg_quality(image: ArrayLike, jpeg_quality: int, dct_method: str = "") -> Array:
@@ -80,19 +80,22 @@ def _floats(image: Array) -> Array:
     return image if image.dtype.kind == "f" else convert_image_dtype(image, np.float32)
 
 
-def _run(
-    kernel: Callable[[Array, float, Array], None],
-    image: Array,
-    row: tuple[int, ...],
-    amount: ArrayLike,
-) -> Array:
+def _change_each(image: Array, whole_axes: int, step: str, amount: ArrayLike) -> Array:
+    """The step needs the `whole_axes` before the channels together."""
     amounts = np.asarray(amount, float)
-    if amounts.shape != image.shape[: amounts.ndim]:
+    parts = image.shape[: max(amounts.ndim, image.ndim - 1 - whole_axes if whole_axes else 0)]
+    if amounts.shape != image.shape[: min(amounts.ndim, image.ndim - 1 - whole_axes)]:
         raise ValueError(f"Images of {image.shape} cannot change by amounts of {amounts.shape}")
-    pixels = np.require(convert_image_dtype(image, np.float32), None, ["C", "A"])
-    out = np.empty_like(pixels)
+    each = amounts.repeat(math.prod(parts[amounts.ndim :])) if amounts.ndim else amounts
+    return change_colours(image, math.prod(parts), **{step: each.tolist()})
+
+
+def change_colours(image: Array, count: int, **steps: Any) -> Array:
+    """Runs the kernel on the pixels as `count` images. Keeps the dtype."""
+    pixels = image if image.dtype == np.uint8 else convert_image_dtype(image, np.float32)
+    if not (pixels.flags.c_contiguous and pixels.flags.aligned):
+        pixels = pixels.copy()
+    out, shape = recycled_empty(pixels.shape, pixels.dtype), (count, -1, pixels.shape[-1])
     if pixels.size:
-        parts = (each.reshape(amounts.size, -1, *row) for each in (pixels, out))
-        for each, source, target in zip(amounts.ravel().tolist(), *parts, strict=True):
-            kernel(source, each, target)
+        native.change_colours(pixels.reshape(shape), out.reshape(shape), **steps)
     return convert_image_dtype(out, image.dtype)

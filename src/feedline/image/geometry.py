@@ -3,11 +3,13 @@
 A crop is a view, like a slice. The rest are new arrays, since PyTorch refuses reversed views.
 """
 
+import operator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._native import image as native
-from feedline.image.arrays import as_images, output_size, with_whole_rows
+from feedline.image.arrays import as_images, for_each_image, output_size, with_whole_rows
 from feedline.values.arrays import Array
 from feedline.values.memory import recycled_empty
 
@@ -17,13 +19,8 @@ def crop_to_bounding_box(
 ) -> Array:
     """The window of the target size whose top left corner is at the offsets."""
     image = as_images(image)
+    _check_fit(offset_height, offset_width, target_height, target_width, *image.shape[-3:-1])
     bottom, right = offset_height + target_height, offset_width + target_width
-    height, width = image.shape[-3:-1]
-    if not (0 <= offset_height < bottom <= height and 0 <= offset_width < right <= width):
-        raise ValueError(
-            f"{target_height} x {target_width} pixels at ({offset_height}, {offset_width}) "
-            f"do not fit in {height} x {width}"
-        )
     return image[..., offset_height:bottom, offset_width:right, :]
 
 
@@ -31,11 +28,34 @@ def pad_to_bounding_box(
     image: ArrayLike, offset_height: int, offset_width: int, target_height: int, target_width: int
 ) -> Array:
     """Zeros of the target size, with the image's top left corner at the offsets."""
-    image = as_images(image)
-    *batch, height, width, channels = image.shape
-    out = np.zeros((*batch, *output_size((target_height, target_width)), channels), image.dtype)
-    crop_to_bounding_box(out, offset_height, offset_width, height, width)[...] = image
-    return out
+    image, size = as_images(image), output_size((target_height, target_width))
+    top, left = operator.index(offset_height), operator.index(offset_width)
+    _check_fit(top, left, image.shape[-3], image.shape[-2], *size)
+    return copied_windows(image, -top, -left, size)
+
+
+def _check_fit(top: int, left: int, height: int, width: int, rows: int, columns: int) -> None:
+    if not (0 <= top < top + height <= rows and 0 <= left < left + width <= columns):
+        raise ValueError(
+            f"{height} x {width} pixels at ({top}, {left}) do not fit in {rows} x {columns}"
+        )
+
+
+def copied_windows(
+    images: Array,
+    top: int | list[int],
+    left: int | list[int],
+    size: tuple[int, ...],
+    mirrored: bool | list[bool] = False,
+) -> Array:
+    """The window of each image, with zeros where it lies outside. A list has an entry for each."""
+    batch = with_whole_rows(images)
+    out = recycled_empty((len(batch), *size, batch.shape[3]), batch.dtype)
+    if batch.dtype == np.uint8:
+        native.copy_windows(batch, out, top, left, mirrored)
+    else:
+        native.copy_windows(batch.view(np.uint8), out.view(np.uint8), top, left, mirrored)
+    return out.reshape(images.shape[:-3] + out.shape[1:])
 
 
 def central_crop(image: ArrayLike, central_fraction: float) -> Array:
@@ -54,22 +74,17 @@ def margin(side: int, central_fraction: float) -> int:
 
 def resize_with_crop_or_pad(image: ArrayLike, target_height: int, target_width: int) -> Array:
     """Crops or pads with zeros, evenly on both sides, to the target size."""
-    image = as_images(image)
-    height, width = image.shape[-3:-1]
-    kept_height, kept_width = min(height, target_height), min(width, target_width)
-    top, left = (height - kept_height) // 2, (width - kept_width) // 2
-    kept = crop_to_bounding_box(image, top, left, kept_height, kept_width)
-    top, left = (target_height - kept_height) // 2, (target_width - kept_width) // 2
-    return pad_to_bounding_box(kept, top, left, target_height, target_width)
+    image, size = as_images(image), output_size((target_height, target_width))
+    # An odd margin has its larger part at the bottom and the right, whether cut or added.
+    top, left = int((image.shape[-3] - size[0]) / 2), int((image.shape[-2] - size[1]) / 2)
+    return copied_windows(image, top, left, size)
 
 
 def flip_left_right(image: ArrayLike, where: ArrayLike = True) -> Array:
     """The image mirrored along its width. `where` may choose among the images of a batch."""
-    batch = with_whole_rows(image := as_images(image))
-    out = recycled_empty(batch.shape, batch.dtype)
-    chosen = np.full(image.shape[:-3], where, bool).ravel()
-    native.mirror(batch.view(np.uint8), chosen, out.view(np.uint8))
-    return out.reshape(image.shape)
+    image = as_images(image)
+    chosen = for_each_image("where", where, image.shape[:-3], bool)
+    return copied_windows(image, 0, 0, image.shape[-3:-1], chosen)
 
 
 def flip_up_down(image: ArrayLike, where: ArrayLike = True) -> Array:

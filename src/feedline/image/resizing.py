@@ -1,12 +1,13 @@
 """Resizing, with TensorFlow's pixel positions and kernels."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from feedline._native import image as native
 from feedline.backports import StrEnum
 from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size
 from feedline.image.geometry import pad_to_bounding_box
+from feedline.image.normalizing import new_output, normalize
 from feedline.values.arrays import Array, integers
 from feedline.values.memory import recycled_empty
 
@@ -34,10 +35,13 @@ def resize(
     method: str = "bilinear",
     preserve_aspect_ratio: bool = False,
     antialias: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     """Resizes `[..., height, width, channels]` to `size`, a height and a width.
 
     The result is float32 in the input's range, except that "nearest" keeps the dtype.
+    A `dtype` of float16, bfloat16 or uint8 rounds it to that.
     `preserve_aspect_ratio` gives the largest image that fits in `size`. `antialias` widens the
     kernel when shrinking, as Pillow does; "nearest" and "area" ignore it.
     """
@@ -48,11 +52,12 @@ def resize(
         height, width = fitted_size(images.shape[-3:-1], (height, width))
     if method == "nearest":
         rows = images.take(_nearest(images.shape[-3], height), -3)
-        return rows.take(_nearest(images.shape[-2], width), -2)
-    batch = for_kernels(images)
-    out = recycled_empty((*images.shape[:-3], height, width, images.shape[-1]), _FLOAT32)
-    native.resize(batch, method, bool(antialias), out.reshape(-1, *out.shape[-3:]))
-    return out
+        picked = rows.take(_nearest(images.shape[-2], width), -2)
+        return picked if dtype is None else normalize(picked, 0, 1, dtype)
+    shape = *images.shape[:-3], height, width, images.shape[-1]
+    out = new_output(shape, np.float32 if dtype is None else dtype)
+    native.resize(for_kernels(images), method, bool(antialias), False, *out)
+    return out.batch.reshape(shape)
 
 
 def fitted_size(old: Size, room: Size) -> list[int]:
