@@ -115,8 +115,9 @@ def _filters(arguments: list[str]) -> list[tuple[str, str]]:
 
 def _filtered(frames: Iterable[Any], stream: Any, filters: list[tuple[str, str]]) -> Iterator[Any]:
     import av
+    from av.filter.graph import Graph
 
-    graph = av.filter.Graph()
+    graph = Graph()
     source = graph.add_buffer(template=stream)
     steps = [graph.add(name, settings or None) for name, settings in filters]
     graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
