@@ -36,8 +36,8 @@ OTHERS = ("grain", "tfrecord")
 AUTOTUNE = -1
 SETTINGS = {"reads": [None, 2, AUTOTUNE], "calls": [None, AUTOTUNE], "ahead": [0, AUTOTUNE]}
 SETTINGS |= {"workers": [0, os.cpu_count()], "layout": ["HWC", "CHW"]}
-"""tf.data's `num_parallel_reads`, `num_parallel_calls` and `prefetch`; torch's `num_workers`; DALI's
-`output_layout`."""
+"""tf.data's `num_parallel_reads`, `num_parallel_calls` and `prefetch`; torch's `num_workers`;
+DALI's `output_layout`."""
 TRIAL_SECONDS = 1.5
 
 

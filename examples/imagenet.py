@@ -25,11 +25,6 @@ def load(data, split):
     return fl.load(data, split=split, decoders=decoders, as_supervised=True)
 
 
-def decode_window(jpeg, window, size):
-    pixels = fl.io.decode_and_crop_jpeg(jpeg, window, channels=3)
-    return (fl.image.resize(pixels, (size, size)) - MEAN) / DEVIATION
-
-
 def training_batches(data, batch_size, size=224, seed=0, rank=None, world_size=None):
     classes = np.arange(fl.info(data).features["label"].num_classes)
 
@@ -38,9 +33,9 @@ def training_batches(data, batch_size, size=224, seed=0, rank=None, world_size=N
         begin, extent, _ = fl.image.sample_distorted_bounding_box(
             fl.io.extract_jpeg_shape(jpeg), [], rng, use_image_if_no_bounding_boxes=True
         )
-        image = decode_window(jpeg, [*begin[:2], *extent[:2]], size)
-        one_hot = (classes == label).astype(np.float32)
-        return {"image": fl.image.random_flip_left_right(image, rng), "label": one_hot}
+        window, flip = [*begin[:2], *extent[:2]], rng.random() < 0.5
+        image = fl.image.decode_and_resize(jpeg, (size, size), window, flip, MEAN, DEVIATION)
+        return {"image": image, "label": (classes == label).astype(np.float32)}
 
     return (
         load(data, "train")
@@ -66,7 +61,8 @@ def evaluation_batches(data, batch_size, size=224, rank=None, world_size=None):
         height, width, _ = fl.io.extract_jpeg_shape(jpeg)
         side = round(min(height, width) * 0.875)
         window = [(height - side) // 2, (width - side) // 2, side, side]
-        return {"image": decode_window(jpeg, window, size), "label": label}
+        image = fl.image.decode_and_resize(jpeg, (size, size), window, mean=MEAN, std=DEVIATION)
+        return {"image": image, "label": label}
 
     examples = load(data, "validation").map(crop_centre, fl.AUTOTUNE)
     return examples.distribute(batch_size, rank, world_size, remainder="pad").prefetch()

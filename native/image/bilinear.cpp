@@ -225,8 +225,10 @@ void crop_and_resize(const Picture<const Sample>& in, const float* box, bool nea
   }
 }
 
-template void interpolate(const Picture<const uint8_t>&, const Positions&, const Positions&, RowWriter&);
-template void interpolate(const Picture<const float>&, const Positions&, const Positions&, RowWriter&);
+template void interpolate(const Picture<const uint8_t>&, const Positions&, const Positions&,
+                          RowWriter&);
+template void interpolate(const Picture<const float>&, const Positions&, const Positions&,
+                          RowWriter&);
 template void crop_and_resize(const Picture<const uint8_t>&, const float*, bool, float,
                               const Picture<float>&);
 template void crop_and_resize(const Picture<const float>&, const float*, bool, float,

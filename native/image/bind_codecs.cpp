@@ -3,7 +3,7 @@
 
 #include "image/bindings.h"
 #include "image/jpeg.h"
-#include "image/jpeg_baseline.h"
+#include "image/jpeg_decoder.h"
 #include "image/png.h"
 
 namespace feedline::image {
@@ -13,12 +13,12 @@ uint8_t* samples_of(nb::handle blank) { return reinterpret_cast<uint8_t*>(data_o
 
 bool decode_jpeg_window(const nb::bytes& file, size_t top, size_t left,
                         const Array<uint8_t, 3>& out) {
-  const auto jpeg = read_baseline_jpeg(view_of(file));
+  const auto jpeg = read_usual_jpeg(view_of(file));
   if (!jpeg) return false;
   const Unlocked unlocked(out.size() + 4 * file.size());
-  return decode_baseline_jpeg(*jpeg, top, left,
-                              {out.data(), out.shape(0), out.shape(1), out.shape(2),
-                               ptrdiff_t(out.shape(1) * out.shape(2))});
+  return decode_jpeg(*jpeg, top, left,
+                     {out.data(), out.shape(0), out.shape(1), out.shape(2),
+                      ptrdiff_t(out.shape(1) * out.shape(2))});
 }
 
 nb::list decode_jpeg_batch(const nb::tuple& files, const Array<uint8_t, 4>& out) {
@@ -31,9 +31,9 @@ nb::list decode_jpeg_batch(const nb::tuple& files, const Array<uint8_t, 4>& out)
     const size_t height = out.shape(1), width = out.shape(2), channels = out.shape(3);
     Picture<uint8_t> picture{out.data(), height, width, channels, ptrdiff_t(width * channels)};
     for (size_t i = 0; i < views.size(); ++i, picture.data = picture.row(height)) {
-      const auto jpeg = read_baseline_jpeg(views[i]);
+      const auto jpeg = read_usual_jpeg(views[i]);
       const bool fits = jpeg && jpeg->height == height && jpeg->width == width;
-      if (!fits || !decode_baseline_jpeg(*jpeg, 0, 0, picture)) declined.push_back(i);
+      if (!fits || !decode_jpeg(*jpeg, 0, 0, picture)) declined.push_back(i);
     }
   }
   nb::list indices;
@@ -91,7 +91,8 @@ void bind_codecs(nb::module_& module) {
                           header.adobe);
   });
   module.def("jpeg_is_baseline", [](const nb::bytes& file) {
-    return can_decode_baseline_jpeg() && read_baseline_jpeg(view_of(file));
+    const auto jpeg = read_usual_jpeg(view_of(file));
+    return can_decode_jpeg() && jpeg && !jpeg->is_progressive;
   });
   module.def("jpeg_is_complete",
              [](const nb::bytes& file) { return jpeg_is_complete(view_of(file)); });

@@ -6,7 +6,7 @@
 #include "array_rows.h"
 #include "image/bindings.h"
 #include "image/colour.h"
-#include "image/jpeg_baseline.h"
+#include "image/jpeg_decoder.h"
 #include "image/resize.h"
 
 namespace feedline::image {
@@ -118,12 +118,12 @@ bool decode_and_resize_jpeg(const nb::bytes& file, size_t top, size_t left, size
                             nb::handle deviations) {
   Output out(array, type, means, deviations);
   require(out.shape[0] == 1 && out.shape[3] == 3, "the output is one image in colour");
-  const auto jpeg = read_baseline_jpeg(view_of(file));
+  const auto jpeg = read_usual_jpeg(view_of(file));
   if (!jpeg || height > jpeg->height || width > jpeg->width) return false;
   const Unlocked unlocked(out.size() + 4 * file.size());
   const std::unique_ptr<uint8_t[]> pixels(new uint8_t[height * width * 3]);
   const ptrdiff_t stride = width * 3;
-  if (!decode_baseline_jpeg(*jpeg, top, left, {pixels.get(), height, width, 3, stride})) {
+  if (!decode_jpeg(*jpeg, top, left, {pixels.get(), height, width, 3, stride})) {
     return false;
   }
   interpolate<uint8_t>({pixels.get(), height, width, 3, stride},

@@ -98,7 +98,7 @@ void change_colours(const Sample* in, size_t pixels, size_t channels, const Colo
   std::vector<float> floats(2 * run_size);
   std::vector<double> sums(change.contrast ? run_size : 0);
   cpu::vectorized([&] {
-    float *__restrict run = floats.data(), *__restrict means = run + run_size;
+    float* __restrict run = floats.data(), * __restrict means = run + run_size;
     if (change.contrast) {
       for (size_t start = 0; start < size; start += run_size) {
         const size_t count = std::min(run_size, size - start);

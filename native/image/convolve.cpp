@@ -78,9 +78,7 @@ void convolve(const Picture<const Sample>& in, const Taps& rows, const Taps& col
   vectorized(work);
 }
 
-template void convolve(const Picture<const uint8_t>&, const Taps&, const Taps&,
-                       RowWriter&);
-template void convolve(const Picture<const float>&, const Taps&, const Taps&,
-                       RowWriter&);
+template void convolve(const Picture<const uint8_t>&, const Taps&, const Taps&, RowWriter&);
+template void convolve(const Picture<const float>&, const Taps&, const Taps&, RowWriter&);
 
 }  // namespace feedline::image

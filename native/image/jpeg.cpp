@@ -1,17 +1,18 @@
 #include "image/jpeg.h"
 
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
 #include <utility>
 
-#include "image/jpeg_baseline.h"
+#include "image/jpeg_decoder.h"
 
 namespace feedline::image {
 namespace {
 
 constexpr uint8_t kEndOfImage = 0xD9, kStartOfScan = 0xDA, kJfif = 0xE0, kAdobe = 0xEE;
 constexpr uint8_t kBaselineFrame = 0xC0, kHuffmanTables = 0xC4, kQuantizationTables = 0xDB;
-constexpr uint8_t kRestartInterval = 0xDD, kComment = 0xFE;
+constexpr uint8_t kProgressiveFrame = 0xC2, kRestartInterval = 0xDD, kComment = 0xFE;
 
 struct Segment {
   uint8_t marker;
@@ -73,55 +74,111 @@ struct Definitions {
   }
 };
 
-bool read_layout(std::string_view frame, std::string_view scan, const Definitions& tables,
-                 BaselineJpeg& jpeg) {
+bool read_frame(std::string_view frame, const Definitions& tables, Jpeg& jpeg) {
   const size_t count = frame.size() > 5 ? uint8_t(frame[5]) : 0;
   if ((count != 1 && count != 3) || frame.size() != 6 + 3 * count || frame[0] != 8) return false;
-  if (scan.size() != 4 + 2 * count || size_t(scan[0]) != count) return false;
   jpeg.components = count;
   jpeg.height = read_u16(frame, 1);
   jpeg.width = read_u16(frame, 3);
   for (size_t c = 0; c < count; ++c) {
     const uint8_t id = frame[6 + 3 * c], sampling = frame[7 + 3 * c], table = frame[8 + 3 * c];
-    const uint8_t codes = scan[2 + 2 * c];
     // Components numbered in any other way may be RGB.
-    if (id - uint8_t(frame[6]) != int(c) || id != uint8_t(scan[1 + 2 * c])) return false;
+    if (id - uint8_t(frame[6]) != int(c)) return false;
     if (sampling != 0x11 && (c > 0 || (sampling != 0x21 && sampling != 0x22))) return false;
-    if (table > 3 || tables.quantization[table].empty() || codes & ~0x33) return false;
+    if (table > 3 || tables.quantization[table].empty()) return false;
     if (c == 0 && count == 3) jpeg.across = sampling >> 4, jpeg.down = sampling & 3;
-    jpeg.component[c] = {tables.huffman[0][codes >> 4], tables.huffman[1][codes & 3],
-                         tables.quantization[table]};
+    jpeg.quantization[c] = tables.quantization[table];
   }
   // libjpeg takes no longer side, and upsamples narrower images in another way.
-  return jpeg.height <= 65500 && jpeg.width <= 65500 && jpeg.width > 4;
+  return jpeg.height > 0 && jpeg.height <= 65500 && jpeg.width <= 65500 && jpeg.width > 4;
 }
+
+bool read_scan_parts(std::string_view body, uint8_t first_id, size_t components,
+                     const Definitions& tables, Jpeg::Scan& scan) {
+  scan.count = body.empty() ? 0 : uint8_t(body[0]);
+  if (scan.count < 1 || scan.count > components || body.size() != 4 + 2 * scan.count) return false;
+  for (size_t i = 0; i < scan.count; ++i) {
+    const size_t c = uint8_t(body[1 + 2 * i]) - first_id;
+    const uint8_t codes = body[2 + 2 * i];
+    if (c >= components || (i && c <= scan.parts[i - 1].component) || codes & ~0x33) return false;
+    scan.parts[i] = {c, tables.huffman[0][codes >> 4], tables.huffman[1][codes & 3]};
+  }
+  return true;
+}
+
+// The lowest bit of each coefficient that scans have given. libjpeg warns of scans out of order,
+// and smooths an image that lacks some, so those files are left to it.
+class Progress {
+ public:
+  Progress() { std::fill_n(low_bits_, 3 * 64, kUnseen); }
+
+  // `band` is the last three bytes of the scan's header.
+  bool add(std::string_view band, Jpeg::Scan& scan) {
+    const int high_bit = uint8_t(band[2]) >> 4;
+    scan.first = uint8_t(band[0]), scan.last = uint8_t(band[1]), scan.low_bit = band[2] & 15;
+    scan.refines = high_bit > 0;
+    if (scan.first > scan.last || scan.last > (scan.first ? 63 : 0)) return false;
+    if (scan.low_bit > 13 || (scan.refines && scan.low_bit != high_bit - 1)) return false;
+    for (size_t i = 0; i < scan.count; ++i) {
+      int* own = low_bits_ + 64 * scan.parts[i].component;
+      if (scan.first && (i > 0 || own[0] == kUnseen)) return false;
+      for (int k = scan.first; k <= scan.last; ++k) {
+        if (std::exchange(own[k], scan.low_bit) != (high_bit ? high_bit : kUnseen)) return false;
+      }
+    }
+    return true;
+  }
+
+  bool is_complete(size_t components) const {
+    return std::all_of(low_bits_, low_bits_ + 64 * components, [](int bit) { return bit == 0; });
+  }
+
+ private:
+  static constexpr int kUnseen = -1;
+  int low_bits_[3 * 64];
+};
 
 }  // namespace
 
-std::optional<BaselineJpeg> read_baseline_jpeg(std::string_view file) {
+std::optional<Jpeg> read_usual_jpeg(std::string_view file) {
   if (file.substr(0, 3) != "\xFF\xD8\xFF") return {};
-  BaselineJpeg jpeg;
+  Jpeg jpeg;
   Definitions tables;
+  Progress progress;
   std::string_view frame;
+  size_t restart_interval = 0;
+  bool follows_scan = false;
   file.remove_prefix(2);
   for (const char* start = file.data(); const auto segment = next_segment(file);
        start = file.data()) {
     const auto [marker, body] = *segment;
+    if (std::exchange(follows_scan, marker == kStartOfScan)) {
+      const char* after_marker = marker == kEndOfImage ? file.data() : body.data() - 2;
+      jpeg.scans.back().coded = {start, size_t(after_marker - start)};
+      start = after_marker - 2;
+      if (marker == kEndOfImage && progress.is_complete(jpeg.components)) return jpeg;
+    }
     // libjpeg forgives only some of what may lie between segments, so it is left to judge.
-    if (body.data() != start + 4 || read_u16({start, 4}, 2) < 2) break;
+    if (marker == kEndOfImage || body.data() != start + 4 || read_u16({start, 4}, 2) < 2) break;
     bool usual = (marker & 0xF0) == kJfif || marker == kComment;
     if (marker == kAdobe) usual = body.size() < 12 || body[11] == 1;  // Its code for YCbCr.
-    if (marker == kQuantizationTables) usual = tables.add_quantization(body);
+    if (marker == kQuantizationTables) usual = jpeg.scans.empty() && tables.add_quantization(body);
     if (marker == kHuffmanTables) usual = tables.add_huffman(body);
-    if (marker == kBaselineFrame) usual = std::exchange(frame, body).empty() && !body.empty();
-    if (marker == kRestartInterval && body.size() == 2) {
-      jpeg.restart_interval = read_u16(body, 0);
-    } else if (marker == kStartOfScan && read_layout(frame, body, tables, jpeg)) {
-      jpeg.scan = file;
-      return jpeg;
-    } else if (!usual) {
-      break;
+    if (marker == kBaselineFrame || marker == kProgressiveFrame) {
+      usual = std::exchange(frame, body).empty() && !body.empty();
+      jpeg.is_progressive = marker == kProgressiveFrame;
     }
+    if (marker == kRestartInterval && body.size() == 2) {
+      usual = true, restart_interval = read_u16(body, 0);
+    }
+    if (marker == kStartOfScan && (!jpeg.scans.empty() || read_frame(frame, tables, jpeg))) {
+      Jpeg::Scan& scan = jpeg.scans.emplace_back();
+      scan.restart_interval = restart_interval, scan.coded = file;
+      usual = read_scan_parts(body, frame[6], jpeg.components, tables, scan);
+      if (usual && !jpeg.is_progressive && scan.count == jpeg.components) return jpeg;
+      usual = usual && jpeg.is_progressive && progress.add(body.substr(body.size() - 3), scan);
+    }
+    if (!usual) break;
   }
   return {};
 }

@@ -8,30 +8,11 @@ namespace {
 // A step that leaves the block by more than any run of zeros can.
 constexpr uint8_t kEndOfBlock = 128;
 
-constexpr std::array<uint8_t, 256> kPlaceInPair = [] {
-  std::array<uint8_t, 256> places{};
-  for (size_t k = 0; k < 256; ++k) places[k] = k < 64 ? kZigzag[k] / 8 * 16 + kZigzag[k] % 8 : 128;
-  return places;
-}();
-
-// The number that `size` bits stand for: those that start with 0 are negative.
-int signed_value(unsigned bits, int size) {
-  const unsigned range = 1u << size;
-  return int(bits) - (2 * bits < range ? int(range) - 1 : 0);
-}
-
 uint8_t step_of(uint8_t symbol) {
   return symbol % 16 || symbol == 0xF0 ? symbol / 16 + 1 : kEndOfBlock;
 }
 
 bool ends_block(size_t k) { return k == 63 || k >= kEndOfBlock; }
-
-int take_value(BitReader& bits, HuffmanTable::Code code) {
-  const int size = code.symbol % 16, length = code.length + size;
-  const int value = signed_value(bits.peek(length) & ((1u << size) - 1), size);
-  bits.skip(length);
-  return value;
-}
 
 bool read_ac(BitReader& bits, const HuffmanTable& table, int16_t* out) {
   for (size_t k = 0;;) {
@@ -85,7 +66,8 @@ bool read_mcu(BitReader& reader, const BlockCoding* codings, size_t count, Block
   return true;
 }
 
-CodedBytes::CodedBytes(std::string_view scan) : bytes_(new uint8_t[scan.size() + kPadding]) {
+CodedBytes::CodedBytes(std::string_view scan, uint8_t closing_marker)
+    : bytes_(new uint8_t[scan.size() + kPadding]) {
   size_t size = 0;
   while (true) {
     const size_t at = scan.find('\xFF');
@@ -96,7 +78,7 @@ CodedBytes::CodedBytes(std::string_view scan) : bytes_(new uint8_t[scan.size() +
     scan.remove_prefix(at + 2);
     if (marker == 0) continue;
     ends_.push_back(size);
-    if (marker == 0xD9) {
+    if (marker == closing_marker) {
       std::memset(&bytes_[size], 0, kPadding);
       return;
     }
@@ -105,9 +87,9 @@ CodedBytes::CodedBytes(std::string_view scan) : bytes_(new uint8_t[scan.size() +
   ends_.clear();
 }
 
-bool HuffmanTable::load(std::string_view definition, bool with_pairs) {
+bool HuffmanTable::load(std::string_view definition, Use use) {
   if (definition.empty()) return false;
-  if (definition == definition_) return true;
+  if (definition == definition_ && use == use_) return true;
   definition_.clear();
   std::fill(std::begin(short_codes_), std::end(short_codes_), Code{});
   for (int length = 1, code = 0, at = 16; length <= 16; ++length, code *= 2) {
@@ -116,13 +98,13 @@ bool HuffmanTable::load(std::string_view definition, bool with_pairs) {
     if (end_code_[length] >= 1 << length) return false;
     for (; code < end_code_[length]; ++code, ++at) {
       const Code found{uint8_t(length), uint8_t(definition.at(at))};
-      if (!with_pairs && found.symbol > 15) return false;
+      if (use == kDc && found.symbol > 15) return false;
       const int spare = kShortBits - length;
       if (spare >= 0) std::fill_n(short_codes_ + (code << spare), 1 << spare, found);
     }
   }
-  if (with_pairs) fill_pairs(definition);
-  definition_ = definition;
+  if (use == kSequentialAc) fill_pairs(definition);
+  definition_ = definition, use_ = use;
   return true;
 }
 

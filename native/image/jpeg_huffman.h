@@ -1,4 +1,4 @@
-// The Huffman coding of a sequential JPEG scan (ITU-T T.81, annexes C and F).
+// The Huffman coding of a JPEG scan (ITU-T T.81, annexes C and F).
 #pragma once
 
 #include <cstring>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "image/jpeg_baseline.h"
+#include "image/jpeg_decoder.h"
 #include "words.h"
 
 namespace feedline::image {
@@ -17,9 +17,9 @@ class CodedBytes {
   // More than the longest MCU, so that a reader need check its place only once for each.
   static constexpr size_t kPadding = 2048;
 
-  explicit CodedBytes(std::string_view scan);
+  CodedBytes(std::string_view scan, uint8_t closing_marker);
 
-  // None unless the markers are in order and the scan is followed by the end of the image.
+  // None unless the markers are in order and the scan is followed by the closing one.
   size_t intervals() const { return ends_.size(); }
   const uint8_t* begin(size_t interval) const { return interval ? end(interval - 1) : &bytes_[0]; }
   const uint8_t* end(size_t interval) const { return &bytes_[ends_[interval]]; }
@@ -66,8 +66,10 @@ class HuffmanTable {
     uint8_t first_step, second_step, first_length;
   };
 
+  enum Use { kDc, kSequentialAc, kProgressiveAc };
+
   // Keeps the last tables, since the files of a dataset mostly share theirs. False if invalid.
-  bool load(std::string_view definition, bool with_pairs);
+  bool load(std::string_view definition, Use use);
 
   Code code(unsigned next_16_bits) const {
     const Code found = short_codes_[next_16_bits >> (16 - kShortBits)];
@@ -96,14 +98,34 @@ class HuffmanTable {
   uint8_t pair_lengths_[1 << kLookupBits];
   Pair pairs_[1 << kLookupBits];
   std::string definition_;
+  Use use_ = kDc;
   int end_code_[17], symbol_offset_[17];
   Code short_codes_[1 << kShortBits];
 };
+
+// The number that `size` bits stand for: those that start with 0 are negative.
+inline int signed_value(unsigned bits, int size) {
+  const unsigned range = 1u << size;
+  return int(bits) - (2 * bits < range ? int(range) - 1 : 0);
+}
+
+inline int take_value(BitReader& bits, HuffmanTable::Code code) {
+  const int size = code.symbol % 16, length = code.length + size;
+  const int value = signed_value(bits.peek(length) & ((1u << size) - 1), size);
+  bits.skip(length);
+  return value;
+}
 
 // The coefficients of two blocks, row by row in turn, then a place for what lies past their ends.
 struct alignas(32) BlockPair {
   int16_t values[128 + 16];
 };
+
+inline constexpr std::array<uint8_t, 256> kPlaceInPair = [] {
+  std::array<uint8_t, 256> places{};
+  for (size_t k = 0; k < 256; ++k) places[k] = k < 64 ? kZigzag[k] / 8 * 16 + kZigzag[k] % 8 : 128;
+  return places;
+}();
 
 // What one of an MCU's blocks is read with: its component's tables and last DC coefficient.
 struct BlockCoding {

@@ -56,7 +56,8 @@ void warp(const Picture<const Sample>& in, const float* transform, bool nearest,
           const Sample* outside, const Picture<Sample>& out);
 
 // Copies the window of `out`'s size whose corner is (top, left), with zeros where it lies outside
-// the image, and with its own left and right swapped if `is_mirrored`. Channels are a pixel's bytes.
+// the image, and with its own left and right swapped if `is_mirrored`. Channels are a pixel's
+// bytes.
 void copy_window(const Picture<const uint8_t>& in, int64_t top, int64_t left, bool is_mirrored,
                  const Picture<uint8_t>& out);
 

@@ -1,7 +1,7 @@
 #include "image/row_writer.h"
 
 #include "cpu/vectors.h"
-#include "tables/precision.h"
+#include "precision.h"
 
 namespace feedline::image {
 
@@ -31,7 +31,6 @@ void RowWriter::finish_row() {
       uint8_t* const out = out_;
       for (size_t i = 0, size = size_; i < size; ++i) out[i] = truncated_byte(values[i] + 0.5f);
     } else if (type_ != SampleType::kFloat32) {
-      using tables::Precision;
       const bool is_half = type_ == SampleType::kFloat16;
       narrow_to_nearest(is_half ? Precision::kFloat16 : Precision::kBfloat16, values, size_, out_);
     }

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "precision.h"
 #include "tables/key_index.h"
-#include "tables/precision.h"
 #include "tables/segments.h"
 #include "tables/threads.h"
 

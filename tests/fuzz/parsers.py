@@ -174,6 +174,7 @@ def _jpeg_seeds():
     photo = images.photo(19, 37)
     variants = [{"subsampling": subsampling, "optimize": True} for subsampling in range(3)]
     variants += [{}, {"restart_marker_blocks": 2}, {"progressive": True}, {"quality": 100}]
+    variants += [{"progressive": True, "restart_marker_blocks": 2, "subsampling": 0}]
     files = [images.saved(photo, "jpeg", **variant) for variant in variants]
     files += [images.saved(photo, "jpeg", mode) for mode in ("L", "CMYK")]
     return ({"file": file, "option": number} for number, file in enumerate(files))
@@ -186,6 +187,8 @@ def jpeg(file, option):
     on_both_paths(lambda: io.decode_jpeg(file, channels), ParseError)
     with suppress(ParseError):
         io.decode_and_crop_jpeg(file, window, channels)
+    with suppress(ParseError):
+        fl.image.decode_and_resize(file, (5, 1 + option % 11), window, option % 2, 100, 50)
     with suppress(ParseError):
         io.decode_images([file, file], (19, 37, 3))
     with suppress(ParseError):
@@ -260,6 +263,11 @@ def geometry(numbers, height, width, option):
         lambda: fl.image.crop_and_resize(pixels, floats.reshape(2, 4), [0, 0], size, method),
         ValueError,
     )
+    dtype = pick(option, [np.float32, np.float16, np.uint8])
+    outcome(lambda: fl.image.normalize(pixels, floats[0], floats[1], dtype), ValueError)
+    outcome(lambda: fl.image.adjust_hue(pixels, floats[2]), ValueError)
+    outcome(lambda: fl.image.adjust_saturation(pixels, floats[3]), ValueError)
+    fl.image.flip_left_right(fl.image.resize_with_crop_or_pad(pixels, *size))
     outcome(lambda: fl.image.transform(pixels, floats, method), ValueError)
 
 

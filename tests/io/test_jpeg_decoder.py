@@ -18,6 +18,7 @@ IS_X86 = platform.machine() == "x86_64"
 """Where the DCT overflows, libjpeg-turbo's pixels depend on the processor. feedline's are x86's."""
 
 LAYOUTS = [{"subsampling": 0}, {"subsampling": 1}, {"subsampling": 2}, {"mode": "L"}]
+LAYOUTS += [layout | {"progressive": True} for layout in LAYOUTS]
 
 
 def reference(file, channels=3, strict=True):
@@ -83,7 +84,9 @@ def test_a_changed_byte_is_declined_or_read_as_libjpeg_reads_it(layout):
 
 def test_what_it_declines():
     file = saved(photo(), "JPEG")
-    others = [saved(photo(), "JPEG", progressive=True), saved(photo(), "JPEG", "CMYK")]
+    scans = saved(photo(), "JPEG", progressive=True)
+    without_last_scan = scans[: scans.rindex(b"\xff\xda")] + scans[-2:]  # libjpeg smooths it.
+    others = [without_last_scan, saved(photo(), "JPEG", "CMYK")]
     rgb = file[:2] + b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0" + file[20:]  # In place of JFIF.
     others += [rgb, saved(photo(), "PNG"), b""]
     others += [file[:-2], file[:-9] + file[-2:], file[:-2] + b"stray" + file[-2:]]

@@ -65,7 +65,7 @@ def decode_frames(file: bytes, format: str, channels: int, first_only: bool) -> 
             image.seek(index)
             check_pixels(image.height, image.width, count)
             frame = _over_black(image) if format == "gif" else image
-            frames.append(np.atleast_3d(np.asarray(frame.convert(mode))))
+            frames.append(np.atleast_3d(frame if frame.mode == mode else frame.convert(mode)))
         return np.stack(frames)
 
 
@@ -92,4 +92,6 @@ def _channels_of(image: "ImageFile", file: bytes) -> int:
 def _over_black(frame: "ImageFile") -> Any:
     from PIL import Image
 
+    if frame.mode != "RGBA" and "transparency" not in frame.info:
+        return frame
     return Image.alpha_composite(Image.new("RGBA", frame.size, "black"), frame.convert("RGBA"))

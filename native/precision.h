@@ -5,7 +5,7 @@
 
 #include "words.h"
 
-namespace feedline::tables {
+namespace feedline {
 
 enum class Precision { kFloat32, kFloat16, kBfloat16 };
 
@@ -90,4 +90,4 @@ inline void narrow_by_chance(Precision precision, const float* values, size_t di
   });
 }
 
-}  // namespace feedline::tables
+}  // namespace feedline
