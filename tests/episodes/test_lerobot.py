@@ -105,6 +105,13 @@ def test_wrong_metadata(version_2, tmp_path, name, old, new, message):
         steps(folder)[0]
 
 
+def test_a_lone_split_has_all_episodes_whatever_its_span(version_2, tmp_path):
+    folder = shutil.copytree(version_2[0], tmp_path / "copy")
+    info = json.loads((folder / "meta/info.json").read_text())
+    (folder / "meta/info.json").write_text(json.dumps(info | {"splits": {"train": "0:1"}}))
+    assert len(steps(folder)) == 21
+
+
 def test_a_video_that_is_too_short_or_damaged(version_2, tmp_path):
     folder = shutil.copytree(version_2[0], tmp_path / "copy")
     video = min(folder.rglob("*.mp4"))

@@ -156,6 +156,43 @@ def test_a_transform_runs_once_and_keeps_the_images_of_its_steps(folder, monkeyp
     assert_same(steps(folder, "train[1:]", **options), ds)
 
 
+def test_a_transform_runs_again_when_a_file_that_it_opened_has_changed(folder, tmp_path):
+    def scaled(episode, stem=str(tmp_path / "factor")):
+        return {**episode, "action": episode["action"] * int(Path(f"{stem}.txt").read_text())}
+
+    for factor in 2, 3:
+        (tmp_path / "factor.txt").write_text(str(factor))
+        assert steps(folder, transform=scaled)[1]["action"].tolist() == [0, factor]
+        found = fl.episodes.statistics(folder, ["action"], transform=scaled)
+        assert found["action"]["max"][1] == 6 * factor
+
+
+def test_where_sees_the_same_episode_index_as_the_steps_have(tmp_path):
+    features = {"steps": fl.features.Dataset({"x": np.int64}), "episode_index": np.int64}
+    episodes = [{"steps": [{"x": n}], "episode_index": 1 - n} for n in range(2)]
+    fl.build(tmp_path / "robot", features, {"train": episodes}, shuffle=False)
+    assert places(steps(tmp_path / "robot", where=lambda e: e["episode_index"])) == [(1, 0)]
+    assert places(steps(tmp_path / "robot", where=lambda e: e["own_episode_index"])) == [(0, 0)]
+
+
+def test_a_copy_opens_the_same_folder_from_another_directory(folder, monkeypatch):
+    monkeypatch.chdir(Path(folder).parents[1])
+    ds = steps("robot")
+    monkeypatch.chdir(folder)
+    assert places(pickle.loads(pickle.dumps(ds))) == places(ds)
+
+
+def test_a_window_of_a_varying_shape_is_refused_by_name(folder):
+    with pytest.raises(ValueError, match="'contacts' cannot be in windows"):
+        list(steps(folder, windows={"contacts": [0, 1]}).ignore_errors())
+
+
+def test_the_index_of_a_real_folder_is_under_a_hundredth_of_it(corpus):
+    path = corpus / "octo-bridge/bridge_dataset/1.0.0"
+    size = sum(each.stat().st_size for each in path.glob("*train.tfrecord*"))
+    assert os.path.getsize(opening.open_episodes(path, "train").index.path) < size / 100
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -212,7 +249,7 @@ def test_the_index_is_kept_and_checked(tmp_path, monkeypatch):
         patch.setattr(rlds._Indexer, "fill", None)
         assert len(steps(folder, "train[3:]")) == 16
     content = bytearray(index.read_bytes())
-    content[3 * 4096] ^= 1
+    content[100] ^= 1
     index.write_bytes(content)
     with pytest.raises(fl.DataLossError, match="damaged"):
         list(steps(folder, episode_keys="about"))
@@ -251,3 +288,10 @@ def test_normalizing(folder, method):
     np.testing.assert_allclose(normalize.undo("action", after), before, atol=1e-6)
     with pytest.raises(ValueError, match="lacks"):
         normalize({"reward": 1})
+    with pytest.raises(ValueError, match=r"shape \(4, 1\), but its statistics have \(2,\)"):
+        normalize({"action": np.ones((4, 1))})
+
+
+def test_normalizing_keeps_apart_numbers_that_are_far_from_zero():
+    normalize = fl.episodes.Normalizer({"time": {"mean": 1.7e9, "std": 2.0}})
+    assert normalize({"time": 1.7e9 + np.arange(3)})["time"].tolist() == [0, 0.5, 1]

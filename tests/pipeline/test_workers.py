@@ -1,6 +1,5 @@
 """`prefetch(workers=)`."""
 
-import contextlib
 import os
 import signal
 import subprocess
@@ -45,7 +44,7 @@ PIPELINES = {
     "lanes and ranks": lambda ds: packed(ds).repeat().lanes(6).distribute(12, 1, 2).take(20),
     "one lane": lambda ds: noisy(ds).lanes(4).distribute(8, 2, 4),
     "bad rows": bad,
-    "bad rows in batches": lambda ds: bad(ds).batch(8),
+    "bad rows in batches": lambda ds: bad(ds.map(failing_at()).shuffle(9, seed=0)).batch(8),
     "bad rows in lanes": lambda ds: bad(ds).lanes(4).distribute(8, 0, 1),
     "skipped rows": lambda ds: bad(ds).ignore_errors().batch(8),
 }
@@ -192,24 +191,44 @@ def test_ctrl_c_loses_nothing_and_a_killed_parent_leaves_no_worker(number):
     assert eventually(lambda: not any(map(is_running, pids)))
 
 
-def test_a_bad_element_in_a_buffer_makes_no_other_repeat():
+def test_workers_do_not_go_on_after_an_error_that_they_met_late():
     def build(workers):
         return iter(
             Dataset.range(60).map(failing_at(13)).shuffle(5, seed=0).prefetch(workers=workers)
         )
 
     with build(2) as iterator:
-        found, resumed = events(iterator, 40), build(0)
+        found, resumed = events(iterator, 5), build(0)
         resumed.load_state_dict(iterator.state_dict())
-        rest = events(iterator)
-    assert KeyError in found
-    assert events(resumed) == rest
-    batches = Dataset.range(60).map(failing_at(13)).shuffle(5, seed=0).batch(3).prefetch(workers=2)
-    iterator, numbers = iter(batches), []
-    for _ in range(20):
-        with contextlib.suppress(KeyError):
-            numbers += next(iterator).tolist()
-    assert len(set(numbers)) == len(numbers) == 57
+        assert KeyError in events(iterator, 40)
+        with pytest.raises(RuntimeError, match=r"cannot go on after the error of map\(check\)"):
+            next(iterator)
+    assert found + events(resumed) == events(build(0))
+
+
+def test_skipped_errors_give_the_elements_without_workers():
+    def build(workers):
+        source = bad(Dataset.range(200)).skip(14).shuffle(9, seed=0).take(170)
+        mixture = Dataset.sample_from_datasets([source, bad(Dataset.range(20))], seed=0)
+        pairs = Dataset.zip(mixture.map(failing_at(50)), Dataset.range(999))
+        return pairs.prefetch(workers=workers).ignore_errors()
+
+    assert events(build(2)) == events(build(0))
+    assert "each worker runs map(check)" in " ".join(str(build(2).explain()).split())
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_workers_of_lanes_must_fill_their_caches_alike(is_held):
+    def build(workers):
+        rng = np.random.default_rng(0)
+        kept = Dataset.range(300).filter(lambda _: (rng if is_held else np.random).random() < 0.5)
+        return kept.cache().lanes(4).prefetch(workers=workers)
+
+    if is_held:
+        assert events(build(2)) == events(build(0))
+    else:
+        with pytest.raises(RuntimeError, match="differ between them"):
+            list(build(2))
 
 
 def test_a_block_is_used_again_only_when_nobody_holds_it():

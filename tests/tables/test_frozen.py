@@ -52,6 +52,28 @@ def test_parquet_has_each_key_and_its_row(tmp_path, key_dtype):
     assert columns["row"] == table.lookup(columns["key"]).tolist()
 
 
+@KEY_TYPES
+@pytest.mark.parametrize("steps", [0, 3])
+def test_parquet_is_served_from_one_copy_of_its_latest_content(
+    tmp_path, monkeypatch, key_dtype, steps
+):
+    pytest.importorskip("pyarrow")
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path))
+    ids, path = keys_of(range(600), key_dtype).reshape(-1, 4), tmp_path / "frozen.parquet"
+    for count in steps, 4:
+        table = trained(key_dtype, count, dtype="float16", padding_idx=ids[0, 2])
+        table.freeze(path)
+        served = pickle.loads(pickle.dumps(FrozenTable(path, verify=True)))
+        expected = table.lookup_pooled(ids, insert=False)
+        np.testing.assert_array_equal(served.lookup_pooled(ids), expected)
+    assert len(list((tmp_path / "tables").iterdir())) == 1
+    content = bytearray(path.read_bytes())
+    content[content.index(served.rows()[1].tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(CheckpointError, match=r"frozen\.parquet.*checksum"):
+        FrozenTable(path)
+
+
 def test_wrong_and_damaged_files_are_refused(tmp_path):
     table, path = trained(np.int64), tmp_path / "table"
     table.save(path)

@@ -8,6 +8,7 @@ from feedline.engine.node import Node, gives_batches
 from feedline.engine.planner import Planned, Rules, survey
 from feedline.engine.traits import Traits
 from feedline.ops.prefetch import options_of
+from feedline.ops.workers import late_functions
 
 
 class StagePlan(NamedTuple):
@@ -55,7 +56,7 @@ class Explanation:
     def _row(self, planned: Planned) -> StagePlan:
         node, runs = planned.node, _runs(planned, self._is_written(planned.finisher))
         hints = self._batching_advice(node), self._order_advice(planned), _division_advice(node)
-        advice = " ".join(filter(None, hints))
+        advice = " ".join(filter(None, [*hints, self._error_advice(node)]))
         return StagePlan(node.label, runs, self._form(node), advice)
 
     def _later(self, node: Node) -> Iterator[Node]:
@@ -82,6 +83,15 @@ class Explanation:
         is_batched_later = any(each.traits.groups for each in self._later(node))
         return "If the function can take a batch, pass batched=True." * (
             is_by_row and is_batched_later
+        )
+
+    def _error_advice(self, node: Node) -> str:
+        is_skipped = any(each.name == "ignore_errors" for each in self._later(node))
+        if not (getattr(node, "workers", 0) and is_skipped and (late := late_functions(node))):
+            return ""
+        return (
+            f"ignore_errors needs each error in its place, so each worker runs {late[0].label} on "
+            f"all the elements. {_advice_on_lanes(node)}"
         )
 
     def _order_advice(self, planned: Planned) -> str:

@@ -295,9 +295,10 @@ class Iterator:
 
         state = states.joined(given)
         try:
-            identity = states.fingerprint(node)
+            identity = states.fitted(state, states.fingerprint(node))
         except FileNotFoundError as error:
             raise CheckpointError(f"the state needs a file that is missing: {error}") from error
+        node = identity.plan
         try:
             states.check_fingerprint(state, identity)
         except CheckpointError:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from feedline.dataset.concatenations import grouped_as
 from feedline.dataset.packing import Packer, Unpacker, inflated
 from feedline.dataset.recipe import Stage, fixed_description, follower_of, recipe_of, sampled_mark
 from feedline.engine.block import Snapshot
@@ -222,10 +223,24 @@ def check_state(state: Any) -> None:
         raise CheckpointError("the state is damaged: its checksum does not match")
 
 
-def check_fingerprint(state: Mapping[str, Any], identity: Fingerprint) -> None:
+def fitted(state: Mapping[str, Any], identity: Fingerprint) -> Fingerprint:
+    """That of the same pipeline, in the form in which it ran when the state was saved."""
+    saved_plan, plan = _comparable(state, identity)
+    if saved_plan == plan:
+        return identity
+    node = grouped_as(identity.plan, saved_plan.split("\n"))
+    return identity if node is identity.plan else fingerprint(node)
+
+
+def _comparable(state: Mapping[str, Any], identity: Fingerprint) -> tuple[str, str]:
     saved_plan, plan = state["plan"], "\n".join(identity.stages)
     if state["version"] != VERSION:
         saved_plan, plan = _version_1().comparable(saved_plan, plan)
+    return saved_plan, plan
+
+
+def check_fingerprint(state: Mapping[str, Any], identity: Fingerprint) -> None:
+    saved_plan, plan = _comparable(state, identity)
     stages = zip_longest(saved_plan.split("\n"), plan.split("\n"))
     for number, (saved, current) in enumerate(stages, 1):
         if saved != current:

@@ -5,6 +5,7 @@ from typing import Any
 
 from feedline._native.shuffle import AddressList
 from feedline.engine.block import Address, Block
+from feedline.engine.context import Run
 from feedline.engine.failures import fatal
 from feedline.engine.node import Node
 from feedline.engine.planner import survey
@@ -30,6 +31,21 @@ def samples_of(block: Block, first: int) -> Iterator[tuple[int, int]]:
         yield position, checksum(row.rows()[0] if address is None else _plain(address))
 
 
+def note_samples(run: Run, node: Node, block: Block, first: int) -> None:
+    """For the input of a node that each worker reads whole, to give its lanes their shares."""
+    samples = run.samples.setdefault(node, {})
+    samples.update(samples_of(block, first))
+    if not block:
+        samples[-1] = first
+
+
+def taken_samples(run: Run, plan: Node) -> dict[Any, int]:
+    """What was noted since the last call, under keys that are the same in every process."""
+    noted, run.samples = run.samples, {}
+    nodes = enumerate(plan.walk() if noted else ())
+    return {(n, at): each for n, node in nodes for at, each in noted.get(node, {}).items()}
+
+
 def _plain(address: Address) -> Any:
     if isinstance(address, Parent):
         return address.position, _plain(address.address)
@@ -46,11 +62,13 @@ def unlike_workers(whose: str, advice: str = "") -> Exception:
     return fatal(RuntimeError(message))
 
 
-def renew_generators(plan: Node, demand: Demand, own: int, common: int | None, epoch: int) -> None:
+def renew_generators(
+    plan: Node, demand: Demand, own: int, common: int, epoch: int, has_lanes: bool = False
+) -> None:
     """Each worker of each epoch starts from the same copy of the generators that functions hold.
 
     Those that decide which elements there are must stay alike in all workers, and get the seed
-    `common`. If that is None, the workers have no elements in common.
+    `common`. Workers of lanes have in common only what comes before a cache.
     """
 
     def held_by(stages: list[Node]) -> list[Any]:
@@ -58,10 +76,14 @@ def renew_generators(plan: Node, demand: Demand, own: int, common: int | None, e
         return generators_of(getattr(stage, name, None) for stage in stages for name in names)
 
     reader = Node(plan)
-    planned = survey(plan, "all", demand, reader) if common is not None else []
-    deciding = held_by([e.node for e in planned if e.finisher is not reader or e.node.traits.nests])
+    if has_lanes:
+        stages = [each for node in plan.walk() if node.traits.keeps_all for each in node.walk()]
+    else:
+        planned = survey(plan, "all", demand, reader)
+        stages = [e.node for e in planned if e.finisher is not reader or e.node.traits.nests]
+    deciding = held_by(stages)
     seeded_already = global_generators()
     for number, generator in enumerate(held_by(plan.walk())):
         if generator not in seeded_already and (epoch or generator not in deciding):
-            key = common or 0 if generator in deciding else own
+            key = common if generator in deciding else own
             reseed(generator, fold(fold(key, epoch), number))

@@ -51,6 +51,8 @@ class Run(pool.Owner):
         """For each node that names files, what they were when its latest pass began."""
         self.notes: dict[Any, Any] = {}
         """What steps keep for the whole run, however many passes and nested datasets it has."""
+        self.samples: dict[Any, dict[int, int]] = {}
+        """For each node that all workers run whole, checksums on which they must agree."""
         self._resources: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
@@ -102,6 +104,10 @@ class Context(NamedTuple):
     """Whether a later node divides these elements among ranks."""
     has_peers: bool = False
     """Whether there is more than one of those ranks, or of a loader's workers."""
+    skips_errors: bool = False
+    """Whether a later node may skip bad elements, and so go on after them."""
+    late: frozenset[Any] = frozenset()
+    """The nodes whose work is put off past a stage that would have met their errors."""
     is_foreseen: bool = False
     """Whether a later mixture fetches ahead, and so must learn which rows are looked up."""
     is_background: bool = False

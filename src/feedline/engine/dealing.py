@@ -270,7 +270,7 @@ class Hand:
         ]
         self._marks = {stream: Mark(stream, 0, start) for stream, start in starts.items()}
         self._coming: list[Mark] = []
-        self._samples: dict[int, int] = {}
+        self._samples: dict[Any, int] = {}
         for dealer in dealers:
             self._note_marks(dealer)
 

@@ -13,6 +13,7 @@ _UNSKIPPABLE = "_feedline_unskippable"
 _DAMAGE = "_feedline_damage"
 _BEFORE_DIVISION = "_feedline_before_division"
 _ENDS_SOURCE = "_feedline_ends_source"
+_LATE = "_feedline_late"
 _BAD_BY_CHANCE = 16
 """A lane's share may be as small as this, and all bad, in a dataset that is not."""
 _DECODERS = ("PIL", "gzip", "bz2", "_compression")
@@ -55,6 +56,15 @@ def before_division(error: Exception) -> None:
 
 def came_before_division(error: Exception) -> bool:
     return hasattr(error, _BEFORE_DIVISION)
+
+
+def mark_late(error: Exception, stage: str) -> None:
+    """Marks an error that a reader with no workers would have met at an earlier stage."""
+    setattr(error, _LATE, stage)
+
+
+def late_stage(error: Exception) -> str | None:
+    return getattr(error, _LATE, None)
 
 
 def ends_source(error: Exception) -> None:

@@ -51,6 +51,8 @@ def choose(node: Node, demand: Demand, rules: Rules) -> Choice:
 def _choose(
     traits: Traits, level: Level, unit: int, demand: Demand, rules: Rules, has_items: bool
 ) -> Choice:
+    if demand.keeps_errors and traits.moves_errors:
+        demand = demand._replace(defers=min(demand.defers, Level.LIBRARY))
     passes = _passes(traits, demand.defers, rules) or has_items
     # A prefetch leaves the choice to its input, so that the work is done on the prefetch's thread.
     finishes = demand.defers < level and bool(traits.work or (passes and not traits.is_transparent))
@@ -73,6 +75,7 @@ def _choose(
         wants_packed=wants_packed,
         wants_packed_batches=traits.takes_record_batches and finishes,
         is_thinned=bool(defers) and (traits.keeps_few or is_thinned),
+        keeps_errors=demand.keeps_errors and not traits.divides,
     )
     return Choice(below, finishes)
 

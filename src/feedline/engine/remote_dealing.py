@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._native.records import PackedRecords
-from feedline.engine.alike_workers import renew_generators
+from feedline.engine.alike_workers import renew_generators, taken_samples
 from feedline.engine.block import Block, Snapshot
 from feedline.engine.context import Context, Run
 from feedline.engine.dealing import Deal, Dealer, Dealt, Hand, Mark
@@ -68,7 +68,7 @@ class _Start(NamedTuple):
 class _Answer(NamedTuple):
     dealt: Dealt | None
     marks: list[Mark]
-    samples: dict[int, int]
+    samples: dict[Any, int]
     readings: dict[Any, Reading]
 
 
@@ -101,7 +101,8 @@ class _Job:
             return None, {-1: (error, _LABEL)}
         if (dealer := self.dealer) is None:
             return None, {}
-        answer = _Answer(dealt and dealt._replace(errors={}), dealer.marks, dealer.samples, {})
+        samples = dealer.samples | taken_samples(dealer.context.run, dealer.plan)
+        answer = _Answer(dealt and dealt._replace(errors={}), dealer.marks, samples, {})
         dealer.marks, dealer.samples = [], {}
         has_ended = dealt is not None and dealt.stop == ALL
         if (meters := dealer.context.meters) and (has_ended or time.monotonic() > self.next_report):
@@ -120,8 +121,8 @@ class _Job:
         context = start.context._replace(run=run)
         own = int.from_bytes(os.urandom(8), "big")
         epoch = max((context.epoch(seed) & MASK for seed in start.plan.seeds), default=0)
-        common = start.entropy if deal.lanes is None else None
-        renew_generators(start.plan, context.demand, own, common, epoch)
+        has_lanes = deal.lanes is not None
+        renew_generators(start.plan, context.demand, own, start.entropy, epoch, has_lanes)
         self.needs_addresses = start.needs_addresses
         self.dealer = _SendingDealer(start.plan, context, deal, start.snapshots)
         self.dealer.marks = self.dealer.ready_to_send(self.dealer.marks)
@@ -150,7 +151,7 @@ class RemoteDealer:
     def __init__(self, plan: Node, context: Context, deal: Deal, crew: Crew) -> None:
         self.plan, self.context, self.deal, self.crew = plan, context, deal, crew
         self.marks: list[Mark] = []
-        self.samples: dict[int, int] = {}
+        self.samples: dict[Any, int] = {}
         self._workers, self._job = workers_of_run(context.run), _Job()
         self._function = self._workers.function(self._job, 1, _LABEL)
         self._open_requests, self._has_ended, self._name = 0, False, object()

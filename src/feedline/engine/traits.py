@@ -42,10 +42,14 @@ class Traits(NamedTuple):
     """Whether its n-th element comes of its input's n-th."""
     by_position: bool = False
     """Whether it yields some of the rows of one input, as they are."""
+    keeps_order: bool = False
+    """Whether all rows and errors leave it as they came, though it picks, buffers or merges."""
     looks_up: bool = False
     """Whether its work is to compute its input's elements from their addresses."""
     keeps_few: bool = False
     """Whether it keeps few rows, or keeps them long, which would keep their blocks alive."""
+    keeps_all: bool = False
+    """Whether it keeps its whole input, which every rank and worker therefore computes."""
     buffers: bool = False
     """Whether it holds rows from one read to the next."""
     merges: bool = False
@@ -83,6 +87,13 @@ class Traits(NamedTuple):
         return self.addresses != "none" and not (self.needs_whole or self.may_wait)
 
     @property
+    def moves_errors(self) -> bool:
+        """Whether it matters to the stream if a bad row fails before it or after it."""
+        picks = self.by_position and not self.one_to_one
+        moves = picks or self.buffers or self.merges or self.pairs
+        return moves and not (self.keeps_order or self.divides)
+
+    @property
     def has_effects(self) -> bool:
         """Whether a user could see it run on rows that nobody asked for."""
         return self.runs_user_code and self.takes != "columns"
@@ -94,7 +105,7 @@ SOURCE = Traits(addresses="own", takes="any", reads_values=False)
 
 
 class Demand(NamedTuple):
-    """What a reader asks of a node. Only `defers` binds it; the rest are hints for speed."""
+    """What a reader asks of a node. Apart from `defers` and `keeps_errors`, these are hints."""
 
     defers: Level = Level.NONE
     wants_objects: bool = True
@@ -106,6 +117,8 @@ class Demand(NamedTuple):
     """Whether a batch of records may."""
     is_thinned: bool = False
     """Whether raw rows pass a node that `keeps_few`, before their work is done."""
+    keeps_errors: bool = False
+    """Whether bad rows must fail where they do for a reader that puts off no function."""
 
 
 PLAIN = Demand()

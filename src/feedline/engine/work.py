@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.engine.block import Addresses, Block, Pending, Piece, Recipe
 from feedline.engine.context import Context
-from feedline.engine.failures import is_bad_data
+from feedline.engine.failures import is_bad_data, mark_late
 from feedline.engine.node import Node, with_location
 from feedline.engine.options import AUTOTUNE
 from feedline.engine.tasks import in_slices, width_of
@@ -138,6 +138,8 @@ def finish(
         form = as_objects if following.takes == "any" else following.wants_objects
         values, failed = _do(context, work, values, form, spreads)
         if failed:
+            for error, label in failed.values() if work.worker in context.late else ():
+                mark_late(error, label)
             places = survivors(count, failures).tolist()
             failures.update({places[place]: failure for place, failure in failed.items()})
             if len(failures) == count:

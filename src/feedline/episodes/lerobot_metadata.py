@@ -82,7 +82,10 @@ class Metadata:
         numbers = np.array([episode.number for episode in self.episodes])
         self.places: dict[str, Any] = {}
         """The episodes of each split."""
-        for name, span in (info.get("splits") or {"train": f"0:{numbers[-1] + 1}"}).items():
+        spans = info.get("splits") or {}
+        if spans.keys() <= {"train"}:  # `lerobot` reads all episodes, however stale this span is.
+            spans = {"train": f"0:{numbers[-1] + 1}"}
+        for name, span in spans.items():
             start, stop = map(int, span.split(":"))
             self.places[name] = np.flatnonzero((start <= numbers) & (numbers < stop))
         self.splits = SplitDict(

@@ -107,7 +107,7 @@ class Normalizer:
                 raise ValueError(f"the statistics of {key!r} are not finite: its data has a NaN")
             limit = np.where(used & (method == "quantiles"), 1, np.inf)
             terms = np.where(used, centre, 0), np.where(used & (spread > 1e-8), spread, 1), limit
-            self.terms[key] = tuple(each.astype(np.float32) for each in terms)
+            self.terms[key] = tuple(np.asarray(each, np.float64) for each in terms)
 
     def __call__(self, step: Mapping[str, Any]) -> Any:
         """The step with its keys normalised, in its goal too."""
@@ -119,8 +119,8 @@ class Normalizer:
             if key not in self.terms:
                 return value
             missing.discard(key)
-            centre, spread, limit = self.terms[key]
-            return np.clip((np.asarray(value, np.float32) - centre) / spread, -limit, limit)
+            array, centre, spread, limit = self._operands(key, value)
+            return np.clip((array - centre) / spread, -limit, limit).astype(np.float32)
 
         changed = nest.map_with_paths(change, step)
         if missing:
@@ -129,5 +129,12 @@ class Normalizer:
 
     def undo(self, key: str, value: Any) -> Any:
         """A normalised value, such as a policy's action, in the data's own units."""
-        centre, spread, _ = self.terms[key]
-        return np.asarray(value, np.float32) * spread + centre
+        array, centre, spread, _ = self._operands(key, value)
+        return (array * spread + centre).astype(np.float32)
+
+    def _operands(self, key: str, value: Any) -> tuple[Array, ...]:
+        """In float64, since float32 cannot tell apart numbers that lie close and far from zero."""
+        array, shape = np.asarray(value, np.float64), self.terms[key][0].shape
+        if shape and array.shape[-len(shape) :] != shape:
+            raise ValueError(f"{key!r} has shape {array.shape}, but its statistics have {shape}")
+        return array, *self.terms[key]

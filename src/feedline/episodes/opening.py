@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ from feedline.episodes.source import (
     nested,
 )
 from feedline.episodes.stored import Form, Stored, write_episode
-from feedline.episodes.table import TableWriter, cached_table
+from feedline.episodes.table import Table, TableWriter, cached_table
 from feedline.features.tensor_info import TensorInfo, checked_array
-from feedline.fingerprints.sources import versions_of
+from feedline.fingerprints import sources
+from feedline.fingerprints.reads import Reads
 from feedline.fingerprints.values import UnknownValueError
 from feedline.io.files import PathArg, as_path
 from feedline.io.progress import progress
@@ -66,6 +68,7 @@ def _verdicts(episodes: Episodes, where: Function) -> list[bool]:
         small = [field for field in episodes.own.values() if field.is_small]
         own = nested((field.path, field.read(places, 0 * places)) for field in small)
         added = {EPISODE_INDEX: episodes.ids[places], "length": episodes.lengths[places]}
+        own = {f"own_{name}" if name in added else name: each for name, each in own.items()}
         verdicts += [bool(where(row)) for row in columns.rows(as_columns(added | own, len(places)))]
     return verdicts
 
@@ -81,20 +84,29 @@ def _identity(function: Function, given: str | None) -> list[str]:
             "transform_key= with a text that you change whenever that would give other steps"
         ) from None
     paths = sorted({*digests.named, *map(as_path, digests.mentioned)})
-    return [code, repr(given), *versions_of(paths)]
+    return [code, repr(given), *sources.versions_of(paths)]
 
 
 def _transformed(episodes: Episodes, function: Function, given: str | None) -> Episodes:
     small = {key: field for key, field in episodes.steps.items() if field.is_small}
     described = [f"{key} {field.description}" for key, field in small.items()]
-    table = cached_table(
-        ["transform", episodes.fingerprint, *described, *_identity(function, given)],
-        lambda writer: _fill(writer, episodes, small, function),
-    )
+    key = ["transform", episodes.fingerprint, *described, *_identity(function, given)]
+
+    def fill(writer: TableWriter) -> None:
+        reads = Reads(watches_files=True)
+        _fill(writer, episodes, small, partial(reads.run, function))
+        writer.facts["sources"] = None if reads.has_gap else sources.record(reads, [], 0)
+
+    def is_current(table: Table) -> bool:
+        """Whether the files that the function opened still hold the same."""
+        opened = table.facts["sources"]
+        return bool(opened and sources.check(opened, [], trusts_unnamed=given is not None))
+
+    table = cached_table(key, fill, is_current=is_current)
     steps: Fields = {}
     for path, shape, dtype in table.facts["columns"]:
-        key, form = "/".join(path), Form.of(TensorInfo(shape, dtype))
-        steps[key] = Field.plain(path, Stored(table, key, form).take, shape, dtype)
+        name, form = "/".join(path), Form.of(TensorInfo(shape, dtype))
+        steps[name] = Field.plain(path, Stored(table, name, form).take, shape, dtype)
     origin = steps[FRAME_INDEX].read
 
     def of_kept_steps(field: Field) -> Field:

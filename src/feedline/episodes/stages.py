@@ -1,13 +1,14 @@
 """The two stages of a dataset of steps: their numbers, and the reading of those that are used."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from feedline.engine.block import Address
 from feedline.engine.context import Context
+from feedline.engine.failures import fatal
 from feedline.engine.one_to_one import LIBRARY_WORK, USER_WORK, OneToOne
 from feedline.engine.randomness import Seed, fold
 from feedline.engine.traits import Traits
@@ -38,6 +39,7 @@ from feedline.values.specs import TensorSpec
 
 GOAL, EPISODE = "goal", "episode"
 _MOST_AHEAD = 128
+_NAMING = ("data_dir", "config", "version")
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,10 @@ class Steps:
         self.calls_user = any(each.calls_user for _, each in self.used())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Steps, (self.request, self.episodes.fingerprint)
+        # A name may mean another folder there, or once a later version has been built.
+        opening = {k: v for k, v in self.request.opening.items() if k not in _NAMING}
+        request = replace(self.request, opening={**opening, "path": self.episodes.folder})
+        return Steps, (request, self.episodes.fingerprint)
 
     def used(self) -> Iterator[tuple[Path, Field]]:
         for prefix, fields in ((), self.fields), ((GOAL,), self.goal), ((EPISODE,), self.own):
@@ -114,7 +119,7 @@ class Steps:
         values = []
         for key, each in self.fields.items():
             if key in self.window_of:
-                found = _grouped(each.read(*windows[self.window_of[key]]), len(frames))
+                found = _grouped(each.read(*windows[self.window_of[key]]), len(frames), key)
             else:
                 found = each.read(episodes, frames)
             values.append((each.path, found))
@@ -150,12 +155,16 @@ def _tickets(rows: Column) -> list[int]:
     return [draw << 64 | position for position, draw in np.asarray(rows).tolist()]
 
 
-def _grouped(column: Column, count: int) -> Column:
+def _grouped(column: Column, count: int, key: str) -> Column:
     size = len(column) // count
     if type(column) is np.ndarray:
         return column.reshape(count, size, *column.shape[1:])
     rows = columns.rows(column, copies=False)
-    return [stack(rows[start : start + size]) for start in range(0, len(rows), size)]
+    try:
+        return [stack(rows[start : start + size]) for start in range(0, len(rows), size)]
+    except ValueError:
+        message = f"{key!r} cannot be in windows, since its shape varies from step to step"
+        raise fatal(ValueError(message)) from None
 
 
 class StepNumbers(Indexed):

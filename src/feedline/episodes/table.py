@@ -21,9 +21,10 @@ from feedline.values.arrays import Array, concatenated_ranges
 from feedline.values.codec import decode_value, encode_value
 from feedline.values.columns import Indices
 
-_MAGIC = b"FLSTEPS1"
+_MAGIC = b"FLSTEPS2"
 _TRAILER = struct.Struct("<QI8s")  # The size of the contents list, its CRC-32C, and the magic.
 _BLOCK = 4096
+_ALIGNMENT = 16
 _PIECE = 256 * _BLOCK
 _CHECKED_WHOLE = 1 << 20
 """An array of up to this size is checked all at once, which spares each later use a look."""
@@ -53,16 +54,26 @@ class TableWriter:
         return self._counts[name] - len(rows)
 
     def write(self, file: IO[bytes]) -> None:
-        arrays, checksums = {}, bytearray()
+        arrays, checksums, waiting = {}, bytearray(), bytearray()
+
+        def write_whole_blocks() -> None:
+            whole = bytes(waiting[: len(waiting) // _BLOCK * _BLOCK])
+            del waiting[: len(whole)]
+            for at in range(0, len(whole), _BLOCK):
+                checksums.extend(crc32c(whole[at : at + _BLOCK]).to_bytes(4, "little"))
+            file.write(whole)
+
         for name, spool in self._spools.items():
             dtype, shape = self._types[name]
-            arrays[name] = (len(checksums) // 4 * _BLOCK, dtype, (self._counts[name], *shape))
+            waiting += bytes(-len(waiting) % _ALIGNMENT)
+            start = len(checksums) // 4 * _BLOCK + len(waiting)
+            arrays[name] = (start, dtype, (self._counts[name], *shape))
             spool.seek(0)
             while piece := spool.read(_PIECE):
-                padded = memoryview(piece + bytes(-len(piece) % _BLOCK))
-                for at in range(0, len(padded), _BLOCK):
-                    checksums += crc32c(padded[at : at + _BLOCK]).to_bytes(4, "little")
-                file.write(padded)
+                waiting += piece
+                write_whole_blocks()
+        waiting += bytes(-len(waiting) % _BLOCK)
+        write_whole_blocks()
         digest = hashlib.blake2b(checksums + encode_value(arrays), digest_size=8).hexdigest()
         contents = encode_value((arrays, len(checksums) // 4, digest, self.facts))
         file.write(checksums + contents + _TRAILER.pack(len(contents), crc32c(contents), _MAGIC))
@@ -136,11 +147,16 @@ class Table:
             self._is_checked[block] = True
 
 
-def cached_table(key: list[str], fill: Callable[[TableWriter], None], copy: str = "") -> Table:
+def cached_table(
+    key: list[str],
+    fill: Callable[[TableWriter], None],
+    copy: str = "",
+    is_current: Callable[[Table], bool] = lambda _: True,
+) -> Table:
     """Of the processes that share the cache folder, one fills it, or fetches the file `copy`."""
     folder = os.path.join(local_cache_folder(), "episodes")
     path = os.path.join(folder, cache_key(_MAGIC.decode(), *key).hex())
-    if table := _opened(path):
+    if (table := _opened(path)) and is_current(table):
         return table
     try:
         os.makedirs(folder, exist_ok=True)
@@ -151,7 +167,7 @@ def cached_table(key: list[str], fill: Callable[[TableWriter], None], copy: str 
         if copy and not _opened(path):
             with suppress(OSError):  # A store that may not be listed refuses a name that it lacks.
                 copy_file(copy, path)
-        if table := _opened(path):
+        if (table := _opened(path)) and is_current(table):
             return table
         writer = TableWriter(folder, stack)
         fill(writer)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from feedline.engine.alike_workers import note_samples
 from feedline.engine.block import END, Address, Block, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.driver import Driver
@@ -131,7 +132,7 @@ class FileStore:
 
 class Cache(Node):
     name = "cache"
-    traits = Traits(addresses="own", takes="any", reads_values=False)
+    traits = Traits(addresses="own", takes="any", reads_values=False, keeps_all=True)
 
     def __init__(self, source: Node, filename: str, key: Any = None) -> None:
         super().__init__(source)
@@ -290,6 +291,8 @@ class CacheStep(Step[Cache]):
     def _keep(self, source: Driver, block: Block, filling: CacheWriter) -> Column:
         try:
             with unskippable():
+                if self.run.is_worker and self.context.lane is not None:
+                    note_samples(self.run, self.node, block, self.position)
                 values = filling.add(block.values)
                 # A reader such as `zip` may stop at the last element, and never ask for the end.
                 is_last = self.position + len(values) == self.expected and filling.reads.run(

@@ -104,6 +104,7 @@ class ConcatenateStep(BranchesStep):
 
 class Concatenate(Branches):
     name = "concatenate"
+    traits = Branches.traits._replace(keeps_order=True)
     step_class = ConcatenateStep
 
     def __init__(self, first: Node, second: Node) -> None:
@@ -111,7 +112,11 @@ class Concatenate(Branches):
         super().__init__(*(first.inputs if first.name == self.name else [first]), second)
 
     def describe(self) -> str:
-        return f"{self.name}(datasets={len(self.inputs)})"
+        return self.of_count(len(self.inputs))
+
+    @classmethod
+    def of_count(cls, datasets: int) -> str:
+        return f"{cls.name}(datasets={datasets})"
 
     def cardinality(self, needed: int = 0) -> int:
         counts, total = [], 0

@@ -46,7 +46,7 @@ class IgnoreErrors(Node):
                 raise TypeError(f"errors must be an exception type or several, not {kind!r}")
 
     def open(self, context: Context) -> Step[Any]:
-        return IgnoreErrorsStep(self, context)
+        return IgnoreErrorsStep(self, context._replace(skips_errors=True))
 
 
 class IgnoreErrorsStep(UnaryStep[IgnoreErrors]):

@@ -27,7 +27,7 @@ class Lanes(Node):
 
     name = "lanes"
     shown = ("count",)
-    traits = PASSING._replace(addresses="own", buffers=True, needs_whole=True)
+    traits = PASSING._replace(addresses="own", buffers=True, keeps_order=True, needs_whole=True)
 
     def __init__(self, source: Node, count: int) -> None:
         self.count = arguments.integer("count", count, at_least=1)

@@ -37,7 +37,7 @@ class Repeat(Node):
 
     name = "repeat"
     shown = ("count",)
-    traits = BY_POSITION._replace(addresses="own")
+    traits = BY_POSITION._replace(addresses="own", keeps_order=True)
 
     def __init__(self, source: Node, count: int | None) -> None:
         super().__init__(source)

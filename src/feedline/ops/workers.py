@@ -7,7 +7,7 @@ from feedline.engine.block import END, Backlog, Block, Piece, Pieces, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.dealing import Deal
 from feedline.engine.driver import Driver
-from feedline.engine.failures import unskippable
+from feedline.engine.failures import fatal, late_stage, unskippable
 from feedline.engine.node import UNKNOWN_CARDINALITY, Node, gives_batches
 from feedline.engine.options import AUTOTUNE
 from feedline.engine.planner import survey
@@ -20,6 +20,12 @@ from feedline.ops.map import Map
 from feedline.ops.prefetch import Prefetch
 
 _MOST_PLACES = 4096
+_DIVIDING = Demand(Level.BATCH, wants_objects=False)
+_CANNOT_GO_ON = (
+    "workers cannot go on after the error of {}: they run it after a later shuffle, take, skip, "
+    "zip or mixture, and so would now give other elements than workers=0. To skip bad elements, "
+    "write ignore_errors"
+)
 
 
 class WorkersStep(Step["PrefetchInWorkers"]):
@@ -33,24 +39,28 @@ class WorkersStep(Step["PrefetchInWorkers"]):
         # A generator may give other elements each time that it runs.
         size = 1 if any(each.traits.may_wait for each in stages) else crew.size
         demand = context.demand._replace(wants_objects=False)
-        below = context.asking(Demand(Level.BATCH, wants_objects=False) if size > 1 else demand)
+        dividing = _DIVIDING._replace(keeps_errors=context.skips_errors)
+        below = context.asking(dividing if size > 1 else demand)
+        self.late = frozenset(late_functions(node) if size > 1 and not context.skips_errors else ())
         deals = [Deal(range(1), size, size, range(n, n + 1), None) for n in range(size)]
         self.turns = Turns(
             node.input,
-            below._replace(has_peers=context.has_peers or size > 1),
+            below._replace(has_peers=context.has_peers or size > 1, late=self.late),
             deals,
             crew._replace(size=size),
         )
-        is_moved = any(map(_moves_bad_elements, stages))
-        self.defers = size > 1 and is_moved
+        self.failed: str | None = None
+        """The stage whose late error has ended the stream."""
         has_batches = any(each.traits.groups and not each.traits.divides for each in stages)
-        self.regroups = size > 1 and has_batches and not is_moved
+        self.regroups = size > 1 and has_batches
         self.most = 1 if node in self.run.exact and gives_batches(node) else _MOST_PLACES
         self.ready = Backlog()
 
     def read(self, limit: int) -> Pieces:
         if self.ready.entries:
             return self.ready.pop(limit)
+        if self.failed is not None:
+            raise fatal(RuntimeError(_CANNOT_GO_ON.format(self.failed)))
         before = self.turns.positions().of(0)
         if (found := self.turns.next_rounds(self.most)) is None:
             return END
@@ -58,6 +68,10 @@ class WorkersStep(Step["PrefetchInWorkers"]):
             found = self.turns.next_rounds(min(found[0].errors) or 1) or found
         dealt, move_on = found
         if dealt.errors:
+            error = dealt.errors[min(dealt.errors)]
+            self.failed = late_stage(error)
+            if self.failed is not None:
+                raise error
             if self.regroups:
                 return self._read_here()
             move_on()
@@ -87,7 +101,7 @@ class WorkersStep(Step["PrefetchInWorkers"]):
 
     def save(self) -> Snapshot:
         position = self.ready.position() if self.ready.entries else self.turns.positions().of(0)
-        return DeferredPosition(position) if self.defers and type(position) is tuple else position
+        return DeferredPosition(position) if self.late and type(position) is tuple else position
 
     def load(self, state: Snapshot) -> None:
         self.turns.restore({0: state})
@@ -97,12 +111,22 @@ class WorkersStep(Step["PrefetchInWorkers"]):
         self.ready = Backlog()
 
 
-def _moves_bad_elements(node: Node) -> bool:
-    """Whether one stands elsewhere after it for workers, who put off the function that fails."""
-    traits = node.traits
-    chooses = traits.by_position and not traits.is_transparent and node.name != "repeat"
-    follows_function = any(each.traits.work == Level.USER for each in node.walk())
-    return follows_function and (chooses or traits.buffers or traits.merges)
+def late_functions(workers: Node) -> list[Node]:
+    """Those that workers put off past a stage which would have met their errors.
+
+    Before an `ignore_errors` they are not put off, and so each worker runs them on all elements.
+    """
+    if _has_lanes_for_workers(workers.input):
+        return []
+    late, exact = (
+        survey(workers.input, "all", _DIVIDING._replace(keeps_errors=each), workers)
+        for each in (False, True)
+    )
+    return [
+        one.node
+        for one, other in zip(late, exact, strict=True)
+        if one.node.traits.work == Level.USER and one.finisher is not other.finisher
+    ]
 
 
 class PrefetchInWorkers(Prefetch):

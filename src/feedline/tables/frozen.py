@@ -1,7 +1,10 @@
 """A trained table for serving: keys and rows alone, in a file that is mapped and not loaded."""
 
+import glob
 import mmap
+import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -9,8 +12,10 @@ from numpy.typing import NDArray
 
 from feedline.errors import CheckpointError
 from feedline.io import files
-from feedline.io.records.parquet import require_pyarrow
-from feedline.tables import container, passes, snapshot
+from feedline.io.files.cache_folder import cache_key, local_cache_folder
+from feedline.io.files.claims import claimed
+from feedline.io.files.contents import digest
+from feedline.tables import container, frozen_parquet, passes, snapshot
 from feedline.tables.bags import Combiner
 from feedline.tables.container import StoredFile, Tensor
 from feedline.tables.keys import (
@@ -42,18 +47,29 @@ def write(store: Store, shards: Shards, path: str) -> None:
         rows = np.arange(len(keys))
 
     def commit() -> None:
-        if shards.rank != 0:
-            return
-        order = np.argsort(keys)
-        if settings.strings:
-            order = order[np.argsort(hashes_of(keys[order]), kind="stable")]
-        size = _CHUNK_VALUES // settings.dim
-        parts = np.split(order, range(size, len(order), size))
-        writer = _write_parquet if path.partition("?")[0].endswith(".parquet") else _write_tensors
-        with files.atomic_write(path) as file:
-            writer(file, settings, keys[order], (read(rows[part]) for part in parts))
+        if shards.rank == 0:
+            _write_in_order(path, settings, keys, lambda places: read(rows[places]))
 
     shards.together(commit)
+
+
+def _is_parquet(path: str) -> bool:
+    return path.partition("?")[0].endswith(".parquet")
+
+
+def _write_in_order(
+    path: str, settings: Settings, keys: Keys, rows_at: Callable[[Int64s], NDArray[Any]]
+) -> None:
+    order = np.argsort(keys)
+    if (keys[order[1:]] == keys[order[:-1]]).any():
+        raise CheckpointError("it has a key twice")
+    if settings.strings:
+        order = order[np.argsort(hashes_of(keys[order]), kind="stable")]
+    size = _CHUNK_VALUES // settings.dim
+    parts = np.split(order, range(size, len(order), size))
+    writer = frozen_parquet.write if _is_parquet(path) else _write_tensors
+    with files.atomic_write(path) as file:
+        writer(file, settings, keys[order], map(rows_at, parts))
 
 
 def _write_tensors(
@@ -72,36 +88,39 @@ def _write_tensors(
     container.write(file, {"version": snapshot.VERSION, "frozen": settings.to_json()}, tensors)
 
 
-def _write_parquet(
-    file: IO[bytes], settings: Settings, keys: Keys, chunks: Iterator[NDArray[Any]]
-) -> None:
-    arrow, start = require_pyarrow(), 0
-    key_type = arrow.large_binary() if settings.strings else arrow.int64()
-    schema = arrow.schema([("key", key_type), ("row", arrow.list_(arrow.float32(), settings.dim))])
-    with arrow.parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
-        for chunk in chunks:
-            values = arrow.array(widened(chunk, settings.dtype).ravel())
-            columns = [
-                arrow.array(keys[start : start + len(chunk)], key_type),
-                arrow.FixedSizeListArray.from_arrays(values, settings.dim),
-            ]
-            writer.write_table(arrow.table(columns, schema=schema))
-            start += len(chunk)
+def _mappable_copy(path: str) -> str:
+    """A Parquet file's table as safetensors, which one process makes in the cache folder."""
+    source = files.open_file(path)
+    version = f"{source.size} {source.version or digest(source).hex()}"
+    stem = os.path.join(local_cache_folder(), "tables", cache_key(path).hex())
+    copy = f"{stem}-{cache_key(version).hex()}"
+    if not os.path.exists(copy):
+        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        with claimed(copy, 0, waits=True):
+            if not os.path.exists(copy):
+                settings, keys, rows = frozen_parquet.read(source)
+                for earlier in glob.glob(f"{glob.escape(stem)}-*"):
+                    Path(earlier).unlink(missing_ok=True)
+                _write_in_order(copy, settings, keys, rows.__getitem__)
+    return copy
 
 
 class FrozenTable(Readable):
-    """The local safetensors file that `EmbeddingTable.freeze` wrote, for lookups alone.
+    """The local file that `EmbeddingTable.freeze` wrote, for lookups alone.
 
     Opening reads only its header, and processes share its pages. With `verify`, the whole file
-    is first compared with its checksum. An id with no row reads as zeros.
+    is first compared with its checksum. An id with no row reads as zeros. A Parquet file cannot
+    be mapped, so its first use makes a copy that can, in the cache folder.
     """
 
     def __init__(self, path: files.PathArg, *, verify: bool = False) -> None:
         self._path = files.as_path(path)
         if files.is_url(self._path):
             raise ValueError("a frozen table is mapped from a local file: copy it here first")
-        with snapshot.loading(self._path), open(self._path, "rb") as file:
-            stored = StoredFile(files.open_file(self._path))
+        with snapshot.loading(self._path):
+            local = _mappable_copy(self._path) if _is_parquet(self._path) else self._path
+        with snapshot.loading(local), open(local, "rb") as file:
+            stored = StoredFile(files.open_file(local))
             snapshot.check_version(stored.header)
             if "frozen" not in stored.header:
                 raise CheckpointError("it is a save for training; load that, and call freeze")

@@ -224,7 +224,7 @@ class EmbeddingTable(Readable):
             )
 
     def freeze(self, path: PathArg) -> None:
-        """Writes the keys and rows alone: as safetensors for `FrozenTable`, or to `*.parquet`."""
+        """Writes the keys and rows alone, for `FrozenTable`: as safetensors, or to `*.parquet`."""
         with self._lock:
             frozen.write(self._store, self._shards, as_path(path))
 

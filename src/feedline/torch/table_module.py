@@ -76,6 +76,11 @@ class TableModule(torch.nn.Module):
             self._gradients.parameter = sharded()
         return _Lookup.apply(handle, self._gradients, requests, insert, concat)  # type: ignore[no-untyped-call, no-any-return]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if not self.handle.ndim:  # As release 0.1.0 pickled it.
+            self.handle.data = self.handle.data.reshape(1)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
@@ -106,6 +111,8 @@ class TableModule(torch.nn.Module):
         if destination[f"{prefix}_extra_state"] is not None:
             return
         del destination[f"{prefix}_extra_state"]
+        if not (keep_vars or is_sharded(self.handle)):  # Only FSDP needs it to have an axis.
+            destination[f"{prefix}handle"] = destination[f"{prefix}handle"].reshape(())
         for place, table in self._named_tables().items():
             # A distributed checkpoint keeps one tensor of each name, from a rank of its choice.
             shards = table._shards
@@ -138,7 +145,7 @@ class TableModule(torch.nn.Module):
             _origins.pop(self, None)
         others |= {f"{prefix}{place}": value for place, value in pieces.items()}
         if (handle := others.get(f"{prefix}handle")) is not None and not handle.ndim:
-            others[f"{prefix}handle"] = handle.reshape(1)  # As release 0.1.0 saved it.
+            others[f"{prefix}handle"] = handle.reshape(self.handle.shape)
         super()._load_from_state_dict(others, prefix, metadata, strict, missing, *rest)
 
 

@@ -4,6 +4,7 @@ A table's size is not known before it is loaded. So each of its tensors, joined 
 a `Piece`, which takes the saved size when the planner asks for its own.
 """
 
+import json
 import sys
 from collections.abc import Mapping
 from types import FrameType
@@ -13,9 +14,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from feedline.errors import CheckpointError
 from feedline.tables.shards import Shards
 from feedline.tables.snapshot import loading
 from feedline.tables.table import EmbeddingTable
+from feedline.torch.old_checkpoints import update_metadata
 
 _PACKAGE = "torch.distributed.checkpoint"
 _LENGTHS = "lengths"
@@ -45,6 +48,16 @@ class Piece(torch.Tensor):
         piece.start, piece.whole, piece.place = start, torch.Size([length, *rows.shape[1:]]), place
         return piece
 
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        """The load planner asks for it before it compares any names with the saved ones."""
+        is_lengths = self.ndim == 2 and self.dtype == torch.int64
+        for frame in _checkpoint_callers() if is_lengths else ():
+            if frame.f_code.co_name == "set_up_planner" and frame.f_locals.get("metadata"):
+                update_metadata(frame.f_locals["metadata"], frame.f_locals["state_dict"])
+                break
+        return super().device
+
     def size(self, *dim: Any) -> Any:
         caller = sys._getframe(1)
         if caller.f_code.co_name != "create_default_local_load_plan":
@@ -58,7 +71,7 @@ class Piece(torch.Tensor):
         count = saved[f"{name.rpartition('.')[0]}.{_LENGTHS}"].size[0]
         bounds = [*sorted(chunk.offsets[0] for chunk in chunks), self.whole[0]]
         self.start, stop = 0, self.whole[0]
-        if len(chunks) == count and not name.endswith(f".{_LENGTHS}"):
+        if count and len(chunks) == count and not name.endswith(f".{_LENGTHS}"):
             shards = Shards()
             shards.rank, shards.count = self.place
             sources = shards.sources(count)
@@ -143,13 +156,23 @@ def _arrays(table: EmbeddingTable) -> dict[str, NDArray[Any]]:
     return arrays | {_LENGTHS: np.array([[len(arrays[name]) for name in sorted(arrays)]])}
 
 
+def _refuse_lost_shards(header: torch.Tensor) -> None:
+    if (count := json.loads(header.numpy(force=True).tobytes())["shard"][1]) > 1:
+        raise CheckpointError(
+            f"it has only parts of a table of {count} shards, since release 0.1.0 gave their "
+            "tensors the same names on all ranks: load what the table's own save wrote"
+        )
+
+
 def states_in(pieces: Mapping[str, torch.Tensor], table: EmbeddingTable) -> list[dict[str, Any]]:
     """The states of the saved shards that held this one's keys."""
     with loading("the table's state"):
         names, lengths = sorted(set(pieces) - {_LENGTHS}), pieces[_LENGTHS]
         sizes = lengths.numpy(force=True)
-        if isinstance(lengths, Piece) and lengths.shape != lengths.whole:
-            # As `for_checkpoint` gave it: this shard's own state.
+        if not len(sizes):  # Release 0.1.0 saved no lengths.
+            _refuse_lost_shards(pieces["header"])
+        if not len(sizes) or (isinstance(lengths, Piece) and lengths.shape != lengths.whole):
+            # A single state, or as `for_checkpoint` gave it: this shard's own.
             return [{name.replace("/", "."): pieces[name].numpy(force=True) for name in names}]
         stops = sizes.cumsum(0)
         states: list[dict[str, Any]] = []
