@@ -1,9 +1,10 @@
 
+#include "csv/bind.h"
+
 #include <cstring>
 #include <utility>
 
 #include "csv/fields.h"
-#include "module.h"
 
 namespace feedline::csv {
 namespace {
@@ -161,6 +162,7 @@ Submodule submodule("csv", [](nb::module_& module) {
   module.def("split_rows", split);
   module.def("split_cells", split_cells);
   module.def("split_columns", split_columns);
+  bind_shapes(module);
   nb::class_<Parser>(module, "Parser")
       .def(nb::init<nb::list, uint8_t, bool, nb::bytes, size_t, bool>())
       .def("parse", &Parser::parse);

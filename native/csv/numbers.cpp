@@ -58,11 +58,39 @@ Reading read_float(std::string_view text, Float& value) {
   return errno == ERANGE && std::isinf(value) ? Reading::kOutOfRange : Reading::kRead;
 }
 
+// Those before any exponent, without the zeros at either end.
+std::string_view significant_digits(std::string_view text, char (&room)[32]) {
+  size_t size = 0, kept = 0;
+  for (const char byte : text) {
+    if (byte == 'e' || byte == 'E') break;
+    if (byte < '0' || byte > '9' || (!size && byte == '0')) continue;
+    if (size < sizeof room) room[size++] = byte;
+    if (byte != '0') kept = size;
+  }
+  return {room, kept};
+}
+
 }  // namespace
 
 Reading read_number(std::string_view text, int32_t& value) { return read_integer(text, value); }
 Reading read_number(std::string_view text, int64_t& value) { return read_integer(text, value); }
 Reading read_number(std::string_view text, float& value) { return read_float(text, value); }
 Reading read_number(std::string_view text, double& value) { return read_float(text, value); }
+
+bool prints_as_written(std::string_view text, double value) {
+  char room[32];
+  const std::string_view digits = significant_digits(text, room);
+  if (digits.empty()) return true;
+  if (!std::isnormal(value)) return false;
+  if (digits.size() <= kSureDigits) return true;
+#ifdef __cpp_lib_to_chars
+  char printed[64], printed_room[32];
+  const auto format = std::chars_format::scientific;
+  const size_t size = std::to_chars(printed, printed + 64, value, format).ptr - printed;
+  return significant_digits({printed, size}, printed_room) == digits;
+#else
+  return false;
+#endif
+}
 
 }  // namespace feedline::csv

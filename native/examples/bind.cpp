@@ -17,6 +17,8 @@ void make(Array& array, Kind kind, int rank, const npy_intp* sizes) {
 Submodule submodule("examples", [](nb::module_& module) {
   bind_parser(module);
   bind_contents(module);
+  bind_survey(module);
+  bind_unfinished(module);
   bind_writer(module);
   bind_spec_key(module);
 });
@@ -45,6 +47,15 @@ std::vector<records::PackedEntry> items_of(nb::handle sequence) {
     held.push_back({nb::borrow(items[i] ? items[i] : Py_None)});
   }
   return held;
+}
+
+nb::object key_text(Bytes key) {
+  if (PyObject* text = PyUnicode_DecodeUTF8(key.data(), key.size(), nullptr)) {
+    return nb::steal(text);
+  }
+  if (!PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) throw nb::python_error();
+  PyErr_Clear();
+  throw kBadKey;
 }
 
 Array::Array(Kind kind, nb::handle shape) {

@@ -34,31 +34,6 @@ void put(nb::handle dict, nb::handle key, nb::handle value) {
   if (PyDict_SetItem(dict.ptr(), key.ptr(), value.ptr())) throw nb::python_error();
 }
 
-// Holds each record, since a list or an array could lose them while the GIL is released.
-struct Records {
-  std::vector<records::PackedEntry> held;
-  std::vector<Bytes> views;
-
-  explicit Records(nb::handle sequence) {
-    held = nb::isinstance<records::PackedRecords>(sequence)
-               ? nb::cast<const records::PackedRecords&>(sequence).entries
-               : items_of(sequence);
-    views.reserve(held.size());
-    for (records::PackedEntry& entry : held) {
-      if (!entry.data && !is_bytes(entry.owner)) entry.owner = copy_of_buffer(entry.owner);
-      views.push_back(entry.data ? entry.view() : view(entry.owner));
-    }
-  }
-
-  nb::object copy_of_buffer(nb::handle record) const {
-    if (!PyByteArray_Check(record.ptr()) && !PyMemoryView_Check(record.ptr())) {
-      nb::raise_type_error("A serialized record is bytes, but item %zu of the batch is %s.",
-                           views.size(), nb::inst_name(record).c_str());
-    }
-    return own(PyBytes_FromObject(record.ptr()));
-  }
-};
-
 // Hands out the arrays of a scan's lists at once, and fills in their numbers later, in one go.
 class Filler {
  public:

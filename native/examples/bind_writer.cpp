@@ -36,6 +36,9 @@ class Sources {
   // Returns how many values there are. A Python number is stored in `lone`.
   size_t read_values(Source& source, nb::handle values, int64_t& lone) {
     if (source.kind == Kind::kNone) return 0;
+    if (source.kind == Kind::kBytes && PyDict_CheckExact(values.ptr())) {
+      return read_joined_strings(source, values["text"], values["bounds"]);
+    }
     if (source.kind == Kind::kBytes) {
       for (const nb::handle string : held_.emplace_back(values)) {
         bytes += source.strings.emplace_back(view(string)).size() + 2;
@@ -56,6 +59,18 @@ class Sources {
     source.numbers = memory.data();
     bytes += memory.size();
     return memory.size() / number_size(source.kind);
+  }
+
+  size_t read_joined_strings(Source& source, nb::object text, nb::object bounds) {
+    const Bytes joined = borrowed_.emplace_front(text).view();
+    const auto places = nb::cast<Int64s>(bounds, false);
+    source.strings.reserve(places.size());
+    for (size_t i = 1; i < places.size(); ++i) {
+      const size_t start = places(i - 1), end = places(i);
+      require(start <= end && end <= joined.size(), "a string lies outside the text");
+      bytes += source.strings.emplace_back(joined.substr(start, end - start)).size() + 2;
+    }
+    return source.strings.size();
   }
 
   static void divide(Source& source, size_t total, nb::handle splits, size_t rows) {

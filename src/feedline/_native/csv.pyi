@@ -29,6 +29,13 @@ def split_columns(
     If a row has another number of cells, the place of that row.
     """
 
+def cell_shapes(text: Any, bounds: NDArray[Any], /) -> tuple[dict[bytes, int], bytes]:
+    """The first cell of each shape, and the int64 places of numbers that float64 may change.
+
+    Cells of one shape differ only in their digits, and agree in having a leading zero and in
+    fitting int64. Empty cells have none.
+    """
+
 class Parser:
     """A column is (field, type, default). The types are int32, int64, float32, float64, text."""
 

@@ -3,21 +3,29 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from feedline._native import examples as native
 from feedline.errors import ParseError
-from feedline.io import decode_image, image_info
+from feedline.io.codecs import decode_image, image_info
 from feedline.io.codecs.headers import JPEG_START, PNG_START
 from feedline.io.examples.contents import decode_sequence_example
 
-_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")
+_STARTS_AND_ENDS = ((JPEG_START, b"\xff\xd9"), (PNG_START, b"IEND\xaeB`\x82"))
 
 
-def cut_picture(record: bytes) -> str | None:
-    """The feature and the cause, for the first such picture."""
-    if JPEG_START not in record and PNG_START not in record:
-        return None
+def cut_pictures(records: list[bytes]) -> dict[int, str]:
+    """By the place of each record that has such a picture, the feature and the cause."""
+    causes = {place: _cause(records[place]) for place in _unfinished(records)}
+    return {place: cause for place, cause in causes.items() if cause}
+
+
+def _unfinished(records: list[bytes]) -> list[int]:
+    """Only a picture that does not end as it should is decoded, which costs far more than this."""
+    return native.with_unfinished_files(records, _STARTS_AND_ENDS)
+
+
+def _cause(record: bytes) -> str | None:
     for key, value in _strings(record):
-        # Only one that does not end as it should is decoded, as that costs far more than reading.
-        if value.startswith((JPEG_START, PNG_START)) and not value.endswith(_ENDINGS):
+        if value.startswith((JPEG_START, PNG_START)) and _unfinished([value]):
             with suppress(ParseError):  # Without a header, it is other data with the same start.
                 if not value.startswith(PNG_START):  # Those eight bytes are proof enough.
                     image_info(value)

@@ -1,7 +1,8 @@
 """What a source holds, feature by feature: the facts behind `inspect` and `view`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from feedline.cli.statistics import Numbers, Strings
 from feedline.cli.values import KIND_NAMES, as_text, show_range, show_value, show_values
 from feedline.errors import ParseError
 from feedline.io.examples.contents import decode_sequence_example
-from feedline.io.examples.survey import KeySummary, Survey
+from feedline.io.examples.survey import ByKey, KeySummary, Survey
+from feedline.io.files.threads import map_ahead
 from feedline.io.records.json_rows import JsonFormat
 from feedline.io.records.tar_samples import TarFormat
-from feedline.values.arrays import Array
+from feedline.values.arrays import Array, splits_from_lengths
 from feedline.wording import counted
 
 Features = dict[str, Array | None]
@@ -24,9 +26,13 @@ FeatureLists = dict[str, list[Array | None]]
 Watcher = Callable[[Record, Features, FeatureLists], None]
 
 _SAMPLES = 3
+_SAMPLED_ROWS = 50
+_GROUP_BYTES = 8 << 20
+"""Python's work is by key and group, so a group holds many records even if they are wide."""
 _OTHER_RECORDS = 20
 _OTHER_BYTES = 8 << 20
 _MOST_COLUMNS = 2000
+_ROW_TYPES: dict[type, str] = {JsonFormat: "json_object", TarFormat: "webdataset_sample"}
 _FORMAT_NAMES = {"tfrecord": "TFRecord", "array_record": "ArrayRecord", "parquet": "Parquet"}
 _TYPE_NAMES = {
     "example": "Example",
@@ -40,18 +46,23 @@ _TYPE_NAMES = {
 class Column:
     """The values of one key. Of a key with several kinds, the statistics are of the first."""
 
-    def __init__(self, dtype: np.dtype[Any], joins_numbers: bool) -> None:
+    def __init__(self, dtype: np.dtype[Any], joins_numbers: bool, counts: bool) -> None:
         """JSON writes a whole number without a point, so there `1` and `0.5` are of one kind."""
         self._kinds = "if" if joins_numbers and dtype.kind != "O" else dtype.kind
-        self.statistics = Strings() if dtype.kind == "O" else Numbers(dtype)
+        self.statistics = Strings(counts) if dtype.kind == "O" else Numbers(dtype, counts)
         self.samples: dict[str, None] = {}
 
-    def add(self, arrays: list[Array]) -> None:
-        for values in arrays[:50]:
-            if len(self.samples) < _SAMPLES and len(values):
-                self.samples[show_values(values)] = None
-        if alike := [values for values in arrays if values.dtype.kind in self._kinds]:
-            self.statistics.add(np.concatenate(alike))
+    def add(self, values: Array, splits: Array) -> None:
+        if len(self.samples) < _SAMPLES:
+            self._add_samples(values, splits[: _SAMPLED_ROWS + 1].tolist())
+        if values.dtype.kind in self._kinds:
+            self.statistics.add(values)
+
+    def _add_samples(self, values: Array, splits: list[int]) -> None:
+        rows = [values[start:stop] for start, stop in pairwise(splits) if start < stop]
+        for row in {row.tobytes(): row for row in rows}.values():
+            if len(self.samples) < _SAMPLES:
+                self.samples[show_values(row)] = None
 
 
 class Feature(NamedTuple):
@@ -84,56 +95,64 @@ class Feature(NamedTuple):
 
 
 class Profile:
-    """Reads the sample. `watch` sees each record that has features, decoded."""
+    """Reads the sample. `watch` sees each record that has features, decoded.
+
+    The values are counted, as charts need them, only with `watch`.
+    """
 
     def __init__(self, sample: Sample, watch: Watcher | None = None) -> None:
-        self.sample = sample
+        self.sample, self._watch = sample, watch
         self._survey, self._rows = Survey(), RowSurvey()
         self.types: Counter[str] = Counter()
         self._columns: dict[tuple[str, bool], Column] = {}
         self._others: list[bytes] = []
-        for piece in sample:
-            self._add(piece, watch)
+        for records, group in map_ahead(_regrouped, _groups(sample)):
+            self._add_rows(records) if group is None else self._add_examples(records, group)
         self.examples = self.types.total() - self.types["other"]
         """How many records had features."""
         self.features = self._described(self._rows.features() | self._survey.features(), False)
         self.feature_lists = self._described(self._survey.feature_lists(), True)
 
-    def _add(self, records: list[Record], watch: Watcher | None) -> None:
-        arrays: defaultdict[tuple[str, bool], list[Array]] = defaultdict(list)
-        for record in records:
-            kind, features, lists = self._decoded(record)
-            self.types[kind] += 1
+    def _add_examples(self, records: list[Record], group: ByKey) -> None:
+        types = self._survey.add_group(group)
+        self.types.update(types)
+        for key, is_list, values, splits in group.values():
+            self._add_values((key, is_list), values, splits)
+        for record, kind in zip(records, types, strict=True):
             if kind == "other":
-                others = self._others
-                if len(others) < _OTHER_RECORDS and sum(map(len, others)) < _OTHER_BYTES:
-                    others.append(record.data)
+                self._add_other(record)
+            elif self._watch:
+                self._watch(record, *decode_sequence_example(record.data))
+
+    def _add_rows(self, records: list[Record]) -> None:
+        arrays: defaultdict[tuple[str, str], list[Array]] = defaultdict(list)
+        for record in records:
+            format: Any = record.file.format
+            try:
+                features = self._rows.add(format.element(record.data))
+            except ParseError:
+                self.types["other"] += 1
+                self._add_other(record)
                 continue
+            self.types[_ROW_TYPES[type(format)]] += 1
             for key, values in features.items():
                 if values is not None:
-                    arrays[key, False].append(values)
-            for key, steps in lists.items():
-                arrays[key, True] += [values for values in steps if values is not None]
-            if watch:
-                watch(record, features, lists)
-        for name, found in arrays.items():
-            if found and name not in self._columns and len(self._columns) < _MOST_COLUMNS:
-                self._columns[name] = Column(found[0].dtype, self.has_rows)
-            if name in self._columns:
-                self._columns[name].add(found)
+                    arrays[key, values.dtype.kind].append(values)
+            if self._watch:
+                self._watch(record, features, {})
+        for (key, _), found in arrays.items():
+            splits = splits_from_lengths(list(map(len, found)))
+            self._add_values((key, False), np.concatenate(found), splits)
 
-    def _decoded(self, record: Record) -> tuple[str, Features, FeatureLists]:
-        format = record.file.format
-        if not isinstance(format, JsonFormat | TarFormat):
-            kind = self._survey.add(record.data)
-            features, lists = ({}, {}) if kind == "other" else decode_sequence_example(record.data)
-            return kind, features, lists
-        try:
-            row = format.element(record.data)
-        except ParseError:
-            return "other", {}, {}
-        name = "json_object" if isinstance(format, JsonFormat) else "webdataset_sample"
-        return name, self._rows.add(row), {}
+    def _add_other(self, record: Record) -> None:
+        if len(self._others) < _OTHER_RECORDS and sum(map(len, self._others)) < _OTHER_BYTES:
+            self._others.append(record.data)
+
+    def _add_values(self, name: tuple[str, bool], values: Array, splits: Array) -> None:
+        if name not in self._columns and len(self._columns) < _MOST_COLUMNS:
+            self._columns[name] = Column(values.dtype, self.has_rows, self._watch is not None)
+        if name in self._columns:
+            self._columns[name].add(values, splits)
 
     @property
     def has_rows(self) -> bool:
@@ -183,3 +202,23 @@ class Profile:
             for name, count in self.types.most_common()
         ]
         return ", ".join(parts) or "no records"
+
+
+def _groups(sample: Sample) -> Iterator[list[Record]]:
+    """Each is all Examples, or all rows that their format decodes."""
+    group: list[Record] = []
+    size = 0
+    for piece in filter(None, sample):
+        if group and (size >= _GROUP_BYTES or piece[0].file.format != group[0].file.format):
+            yield group
+            group, size = [], 0
+        group += piece
+        size += sum([len(record.data) + 256 for record in piece])
+    if group:
+        yield group
+
+
+def _regrouped(records: list[Record]) -> tuple[list[Record], ByKey | None]:
+    if type(records[0].file.format) in _ROW_TYPES:
+        return records, None
+    return records, ByKey.of([record.data for record in records], keeps_values=True)

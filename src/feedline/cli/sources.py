@@ -6,13 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from feedline._native import records as native
-from feedline.catalog import DatasetInfo
-from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
 from feedline.io.files import ByteFile, expand_paths, is_url, open_file
@@ -32,6 +30,9 @@ from feedline.io.records.streamed import StreamedFormat
 from feedline.io.records.tar_samples import TarFormat
 from feedline.io.records.tfrecord import HEADER_BYTES
 from feedline.io.tf_saved.folder import METADATA_FILE, read_folder
+
+if TYPE_CHECKING:
+    from feedline.catalog import DatasetInfo
 
 PathsArgument = Annotated[
     list[str],
@@ -102,7 +103,7 @@ class Source:
     """What the PATH arguments of a command stand for."""
 
     files: list[RecordFile]
-    info: DatasetInfo | None = None
+    info: "DatasetInfo | None" = None
     """The metadata, if the arguments were one TFDS dataset."""
     skipped: list[str] = field(default_factory=list)
     """Files of a plain folder that hold no records, and shards that metadata does not list."""
@@ -228,6 +229,9 @@ def _of_file(path: str) -> Source:
 
 
 def _of_folder(folder: str, split: str | None) -> Source:
+    from feedline.catalog import DatasetInfo
+    from feedline.catalog.documents import INFO_FILE
+
     if is_http(folder):
         return _of_dataset(DatasetInfo(folder.rstrip("/")), split, folder, [])
     datasets, paths = [], []
@@ -253,7 +257,7 @@ def _of_folder(folder: str, split: str | None) -> Source:
     return _of_shards(folder, paths)
 
 
-def _of_dataset(info: DatasetInfo, split: str | None, folder: str, paths: list[str]) -> Source:
+def _of_dataset(info: "DatasetInfo", split: str | None, folder: str, paths: list[str]) -> Source:
     if split is not None and split not in info.splits:
         names = ", ".join(info.splits)
         raise CommandError(f"{info.data_dir} has no split {split!r}; it has {names}")

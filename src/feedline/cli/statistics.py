@@ -1,6 +1,8 @@
 """Summaries of one feature's values, in bounded memory."""
 
+import math
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,9 @@ _PROBED_VALUES = 64
 class Numbers:
     """Counts each finite value. Past `MOST_DISTINCT` of them, neighbours merge into their mean."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
+    def __init__(self, dtype: np.dtype[Any], counts: bool = True) -> None:
+        """Without `counts`, it finds only `bounds` and `not_finite`."""
+        self._counts = counts
         self.is_integer = dtype.kind == "i"
         self.values: NDArray[Any] = np.empty(0, dtype)
         self.counts: NDArray[np.int64] = np.empty(0, np.int64)
@@ -27,13 +31,21 @@ class Numbers:
 
     def add(self, values: Array) -> None:
         self.is_integer &= values.dtype.kind == "i"
-        finite = values[np.isfinite(values)]
-        self.not_finite += len(values) - len(finite)
-        if not len(finite):
+        if not len(values):
             return
-        found, times = np.unique(finite, return_counts=True)
-        least, most = self.bounds or (found[0], found[-1])
-        self.bounds = min(least, found[0]), max(most, found[-1])
+        low, high = values.min(), values.max()
+        if not (math.isfinite(low) and math.isfinite(high)):
+            finite = values[np.isfinite(values)]
+            self.not_finite += len(values) - len(finite)
+            self.add(finite)
+            return
+        least, most = self.bounds or (low, high)
+        self.bounds = min(least, low), max(most, high)
+        if self._counts:
+            self._count(values)
+
+    def _count(self, values: Array) -> None:
+        found, times = np.unique(values, return_counts=True)
         self.values, places = np.unique(np.concatenate([self.values, found]), return_inverse=True)
         self.counts = np.bincount(places, np.concatenate([self.counts, times])).astype(np.int64)
         if len(self.values) > MOST_DISTINCT:
@@ -64,7 +76,9 @@ class Numbers:
 class Strings:
     """What the first values hold, the sizes of all, and the counts of short ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts: bool = True) -> None:
+        """Without `counts`, it finds only `content`."""
+        self._counts = counts
         self.sizes = Numbers(np.dtype(np.int64))
         self.counts: Counter[bytes] = Counter()
         self.is_exact = True
@@ -72,10 +86,12 @@ class Strings:
         self._contents: Counter[str] = Counter()
 
     def add(self, values: Array) -> None:
+        if (room := _PROBED_VALUES - self._contents.total()) > 0:
+            self._contents.update(map(_content, islice(filter(None, values), room)))
+        if not self._counts:
+            return
         strings: list[bytes] = values.tolist()
         self.sizes.add(np.fromiter(map(len, strings), np.int64, len(strings)))
-        if (room := _PROBED_VALUES - self._contents.total()) > 0:
-            self._contents.update(map(_content, [each for each in strings if each][:room]))
         if self.is_exact:
             self.counts.update(strings)
             longest = self.sizes.bounds[1] if self.sizes.bounds else 0

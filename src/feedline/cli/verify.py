@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from feedline.cli.ending import CommandError, explain
+from feedline.cli.intact import intact_counts
 from feedline.cli.output import JsonOption, print_json, say
-from feedline.cli.pictures import cut_picture
-from feedline.cli.salvage import Salvage
+from feedline.cli.pictures import cut_pictures
 from feedline.cli.sources import PathsArgument, RecordFile, Source, SplitOption, resolve
 from feedline.errors import DataLossError, ParseError
 from feedline.io.files import as_path, is_url, open_file
@@ -53,7 +53,11 @@ def verify(
 ) -> None:
     """Check every checksum, and a folder's shards against its metadata."""
     source = resolve(paths, split, checks_shards=False)
-    salvage = None if out is None else Salvage(source, out)
+    salvage = None
+    if out is not None:
+        from feedline.cli.salvage import Salvage
+
+        salvage = Salvage(source, out)
     problems: list[Problem] = []
     failures = records = 0
 
@@ -68,7 +72,11 @@ def verify(
     for problem in _set_problems(source, paths):
         report(problem)
     with salvage or nullcontext(), progress("Verifying", _total_bytes(source)) as advance:
+        intact = {} if salvage else intact_counts(source.files, advance)
         for file in source.files:
+            if file in intact and file.length in (None, intact[file]):
+                records += intact[file]
+                continue
             found = _checked(file, advance, report)
             records += salvage.copy(file, found) if salvage else sum(map(len, found))
     files = counted(len(source.files), "file")
@@ -92,8 +100,8 @@ def verify(
         if not failures:
             say(f"No damage: {counted(records, 'record')} in {files}")
     if failures:
-        intact = counted(records, "intact record")
-        raise CommandError(f"found {counted(failures, 'problem')} and {intact} in {files}")
+        kept = counted(records, "intact record")
+        raise CommandError(f"found {counted(failures, 'problem')} and {kept} in {files}")
 
 
 def _set_problems(source: Source, arguments: list[str]) -> Iterator[Problem]:
@@ -137,23 +145,23 @@ def _checked(
             report(found)
             continue
         advance(sum(map(len, found)) + FRAME_BYTES * len(found))
-        causes = [_cut_picture_in(file, record) for record in found]
-        for place, cause in enumerate(causes) if any(causes) else ():
-            if cause:
-                message = f"{file.path}: record {count + lost + place}: {cause}"
-                report(Problem("damage", file.path, message, count + lost + place))
+        causes = _cut_pictures_in(file, found)
+        for place, cause in causes.items():
+            message = f"{file.path}: record {count + lost + place}: {cause}"
+            report(Problem("damage", file.path, message, count + lost + place))
         count += len(found)
-        yield [record for record, cause in zip(found, causes, strict=True) if not cause]
+        yield [each for place, each in enumerate(found) if place not in causes] if causes else found
     if file.length not in (None, count) and (count or not is_damaged):
         held = counted(count, "intact record" if is_damaged else "record")
         message = f"{file.path}: holds {held}, but the metadata says {file.length:,}"
         report(Problem("count", file.path, message))
 
 
-def _cut_picture_in(file: RecordFile, record: bytes) -> str | None:
-    if isinstance(file.format, TarFormat):
-        return next(filter(None, map(cut_picture, file.format.element(record).values())), None)
-    return cut_picture(record)
+def _cut_pictures_in(file: RecordFile, records: list[bytes]) -> dict[int, str]:
+    if not isinstance(file.format, TarFormat):
+        return cut_pictures(records)
+    found = (cut_pictures(list(file.format.element(record).values())) for record in records)
+    return {place: causes[min(causes)] for place, causes in enumerate(found) if causes}
 
 
 def _scan(file: RecordFile) -> Iterator[list[bytes] | Problem]:

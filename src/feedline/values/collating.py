@@ -51,11 +51,13 @@ def stack(column: Column) -> Nest:
 def stack_whole(path: Path, column: Column) -> Any:
     kind = type(column)
     if kind is np.ndarray:
+        if not column.flags.carray:
+            return columns.copy_of_array(column)
         base = column.base
         is_own = base is None or type(base) is not np.ndarray or base.nbytes == column.nbytes
         # A parser's columns may be the rows of one matrix.
         is_own = is_own or base.shape[1:] == column.shape
-        return column if is_own and column.flags.carray else columns.copy_of_array(column)
+        return column if is_own else columns.copy_of_array(column)
     if kind is RaggedColumn:
         lengths = column.lengths
         shape = len(column), lengths[0], *column.values.shape[1:]

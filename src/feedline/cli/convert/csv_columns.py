@@ -1,13 +1,17 @@
 """Gives each column of text the narrowest type that changes none of its values."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from feedline._native import csv as native
 from feedline.cli.convert.exactness import SURE_LENGTH, survives_as_float
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.ending import CommandError
-from feedline.io.tabular.arrow import pa, pc
+from feedline.io.tabular.arrow import pa, pc, text_and_bounds
 from feedline.wording import quoted
 
 MISSING_WORDS = ["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
@@ -19,6 +23,8 @@ _LIKE_A_NUMBER = r"^[-+]?\d+[.,]?\d*$"
 # A leading zero or plus sign marks a code or a telephone number, which a number would lose.
 _INTEGER = r"^(0|-?[1-9]\d*)$"
 _ANY_INTEGER = r"^[-+]?\d+$"
+_PLAIN_SHAPE = re.compile(rb"-?\d+(\.\d+)?([eE][-+]?\d+)?")
+_MOST_SHAPES = 4096
 _GROUPERS = {".": "[, '\u2019\xa0\u202f]", ",": "[. '\u2019\xa0\u202f]"}
 
 
@@ -31,18 +37,32 @@ class Cell(NamedTuple):
         return f"{self.place} holds {quoted(self.text)}"
 
 
+Place = Callable[[int], tuple[int, str]]
+"""The order and the name of the cell at an index."""
 Find = Callable[[Any], Cell | None]
 """The first cell of the block that holds one of these values."""
+
+
+class Shapes(NamedTuple):
+    """Some cells by how they are written. Those of one shape differ only in their digits."""
+
+    firsts: dict[bytes, int]
+    doubtful: Any
+    """The places of numbers that float64 may change."""
 
 
 class ColumnType(NamedTuple):
     type: Any
     decimal: str = "."
     is_grouped: bool = False
+    is_plain: bool = False
+    """Whether pyarrow reads each cell as it stands."""
 
     def convert(self, cells: Any) -> Any:
         if self.type == pa.string():
             return cells
+        if self.is_plain:
+            return cells.cast(self.type)
         cells = _bare(cells)
         is_missing = pc.or_(pc.is_in(cells, _MISSING_WORDS), pc.equal(cells, ""))
         cells = pc.if_else(is_missing, None, cells)
@@ -140,15 +160,47 @@ class ColumnSurvey:
         self.has_values = self.has_numbers = self.has_words = False
         self.missing_word: Cell | None = None
         self.seen = self.seen_like_numbers = 0
+        self.is_plain = True
+        self._shapes: set[bytes] = set()
 
     @property
     def fitting(self) -> list[_Reading]:
         return [reading for reading in self.readings if not reading.misfit]
 
-    def add(self, cells: Any, place: Callable[[int], tuple[int, str]]) -> None:
+    @property
+    def is_open(self) -> bool:
+        """Whether further cells can still change the type."""
+        return not self.is_text and bool(self.fitting or self.is_boolean)
+
+    def shapes_of(self, cells: Any) -> Shapes | None:
+        """The work on each cell, which any thread may do ahead of `add`."""
+        if not self.is_open:
+            return None
+        firsts, doubtful = native.cell_shapes(*text_and_bounds(cells))
+        return Shapes(firsts, np.frombuffer(doubtful, np.int64))
+
+    def add(self, cells: Any, shapes: Shapes | None, place: Place) -> None:
         self.is_empty &= cells.null_count == len(cells)
-        if self.is_text or not (self.fitting or self.is_boolean):
+        if shapes is None or not self.is_open:
             return
+        # An empty text has no shape, and is missing only by the long way.
+        lengths = np.diff(text_and_bounds(cells)[1])
+        filled = len(cells) - cells.null_count
+        self.is_plain &= np.count_nonzero(lengths) == filled
+        new = shapes.firsts.keys() - self._shapes
+        self.is_plain &= all(map(_PLAIN_SHAPE.fullmatch, new))
+        if len(self._shapes) < _MOST_SHAPES:
+            self._shapes |= new
+        places = np.array([shapes.firsts[shape] for shape in new], np.int64)
+        if not all(reading.too_precise for reading in self.fitting):
+            places = np.concatenate([places, shapes.doubtful])
+        if len(places := np.unique(places)):
+            self._judge(cells.take(places), lambda index: place(int(places[index])))
+        self.seen += filled
+        like = filled if self.fitting else len(_parted(_bare(cells), _LIKE_A_NUMBER)[0])
+        self.seen_like_numbers += like
+
+    def _judge(self, cells: Any, place: Place) -> None:
         cells = _bare(cells)
 
         def find(values: Any) -> Cell | None:
@@ -170,10 +222,6 @@ class ColumnSurvey:
         self.has_numbers |= len(words) < len(values)
         for reading in self.fitting:
             reading.add(integers, others, find)
-        filled = len(cells) - cells.null_count
-        self.seen += filled
-        like = filled if self.fitting else len(_parted(cells, _LIKE_A_NUMBER)[0])
-        self.seen_like_numbers += like
 
 
 def column_types(
@@ -264,4 +312,5 @@ def _number_type(survey: ColumnSurvey, reading: _Reading, report: Report) -> Col
         report.note(f"{name!r}: thousands separators are dropped ({reading.grouped})")
     if reading.decimal == "," and reading.marked:
         report.note("commas in numbers are read as decimal marks")
-    return ColumnType(kind, reading.decimal, reading.grouped is not None)
+    is_plain = survey.is_plain and reading.decimal == "." and not reading.grouped
+    return ColumnType(kind, reading.decimal, reading.grouped is not None, is_plain)

@@ -1,10 +1,10 @@
 """CSV files as a table: one pass finds the types, and the next converts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress
-from typing import Any, NamedTuple
+from itertools import compress, repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,11 +19,14 @@ from feedline.cli.convert.csv_dialect import (
 )
 from feedline.cli.convert.request import ReadOptions, Report
 from feedline.cli.convert.table import Tables, batch_of
-from feedline.cli.convert.text_files import blocks, first_pass
+from feedline.cli.convert.text_files import Block, blocks, first_pass
 from feedline.cli.ending import CommandError
+from feedline.io.files.threads import map_ahead
 from feedline.io.tabular.arrow import pa, pc
 from feedline.io.tabular.csv_rows import cells_of, split_rows, swallows_rows
 from feedline.wording import counted, listing, quoted
+
+T = TypeVar("T")
 
 
 class _Cells(NamedTuple):
@@ -44,6 +47,11 @@ def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Tables:
         raise CommandError(f"{paths[0]} has no column {name!r}, only {listing(names, 30)}")
 
     surveys, rows = [ColumnSurvey(name, options) for name in names], dict[str, int]()
+
+    def with_shapes(cells: _Cells) -> tuple[_Cells, list[tuple[ColumnSurvey, Any]]]:
+        present = [survey for survey in surveys if survey.name in cells.columns]
+        return cells, [(each, each.shapes_of(cells.columns[each.name])) for each in present]
+
     others = [path for path in options.like if path not in dialects]
     with first_pass([*dialects, *others]) as advance:
         for path in [*dialects, *others]:
@@ -52,12 +60,11 @@ def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Tables:
             notes = report if is_own else Report()
             dialect = dialects[path] if is_own else dialect_of(path, own_options, notes)
             blank_rows, last, rows[path] = 0, None, 0
-            for cells in _cells(path, dialect, own_options):
+            for cells, found in _each_block(with_shapes, path, dialect, own_options):
                 shown = path if len(dialects) + len(others) > 1 else None
                 place = partial(_place, shown, cells.lines, sum(rows.values()))
-                for survey in surveys:
-                    if survey.name in cells.columns:
-                        survey.add(cells.columns[survey.name], place)
+                for survey, shapes in found:
+                    survey.add(cells.columns[survey.name], shapes, place)
                 rows[path] += len(cells.lines)
                 blank_rows += cells.blank_rows
                 if cells.headers:
@@ -78,11 +85,13 @@ def read_csv(paths: list[str], options: ReadOptions, report: Report) -> Tables:
     columns = {survey.name: kind for survey, kind in zip(surveys, types, strict=True)}
     schema = pa.schema([(name, kind.type) for name, kind in columns.items()])
 
+    def converted(cells: _Cells) -> Any:
+        if not cells.lines:
+            return None
+        return batch_of([kind.convert(cells.columns[n]) for n, kind in columns.items()], schema)
+
     def batches(path: str) -> Iterator[Any]:
-        for cells in _cells(path, dialects[path], options):
-            if cells.lines:
-                arrays = [kind.convert(cells.columns[name]) for name, kind in columns.items()]
-                yield batch_of(arrays, schema)
+        return filter(None, _each_block(converted, path, dialects[path], options))
 
     return Tables(schema, rows, batches)
 
@@ -91,30 +100,40 @@ def _place(path: str | None, lines: list[int], first: int, index: int) -> tuple[
     return first + index, f"line {lines[index]}" + (f" of {path}" if path else "")
 
 
-def _cells(path: str, dialect: Dialect, options: ReadOptions) -> Iterator[_Cells]:
+def _each_block(
+    use: Callable[[_Cells], T], path: str, dialect: Dialect, options: ReadOptions
+) -> Iterator[T]:
+    """`use` runs on several threads at once."""
+    found = blocks(path, options.encoding, dialect.delimiter, options.quotes)
+    return map_ahead(lambda block: use(_cells(path, block, dialect, options)), found)
+
+
+def _cells(path: str, block: Block, dialect: Dialect, options: ReadOptions) -> _Cells:
     """Every cell as text."""
+    rows, lines = block.rows, block.lines
+    for index in block.misquoted:
+        if lines[index] >= dialect.first_line:
+            raise misquoted(path, lines[index], rows[index].decode())
+
+    def keep(verdicts: list[Any]) -> int:
+        nonlocal rows, lines
+        count = len(rows)
+        rows, lines = list(compress(rows, verdicts)), list(compress(lines, verdicts))
+        return count - len(rows)
+
+    if lines[0] < dialect.first_line or options.skip_lines:
+        keep([line >= dialect.first_line and line not in options.skip_lines for line in lines])
     blank = b" \t" + dialect.delimiter.encode()
-    for block in blocks(path, options.encoding, dialect.delimiter, options.quotes):
-        for index in block.misquoted:
-            if block.lines[index] >= dialect.first_line:
-                raise misquoted(path, block.lines[index], block.rows[index].decode())
-        data = [
-            n
-            for n, line in enumerate(block.lines)
-            if line >= dialect.first_line and line not in options.skip_lines
-        ]
-        kept = [n for n in data if block.rows[n].strip(blank)]
-        rows, lines = [block.rows[n] for n in kept], [block.lines[n] for n in kept]
-        if dialect.is_spaced:
-            rows = _unspaced_rows(path, rows, lines, dialect, options)
-        if dialect.header in rows:
-            is_data = [row != dialect.header for row in rows]
-            rows, lines = list(compress(rows, is_data)), list(compress(lines, is_data))
-        text = b"\n".join([b"", *rows, b""])
-        if text.count(b"\n") + text.count(b"\r") > len(rows) + 1 and not options.trusts_quotes:
-            _refuse_swallowed_rows(path, rows, lines, dialect)
-        columns = _parsed(path, rows, lines, dialect, options) if rows else {}
-        yield _Cells(columns, lines, len(data) - len(kept), len(kept) - len(rows), len(text))
+    filled = list(map(bytes.lstrip, rows, repeat(blank)))
+    blank_rows = 0 if all(filled) else keep(filled)
+    if dialect.is_spaced:
+        rows = _unspaced_rows(path, rows, lines, dialect, options)
+    headers = keep([row != dialect.header for row in rows]) if dialect.header in rows else 0
+    text = b"".join(rows)
+    if not options.trusts_quotes and (b"\n" in text or b"\r" in text):
+        _refuse_swallowed_rows(path, rows, lines, dialect)
+    columns = _parsed(path, rows, lines, dialect, options) if rows else {}
+    return _Cells(columns, lines, blank_rows, headers, len(text) + len(rows))
 
 
 def _refuse_swallowed_rows(

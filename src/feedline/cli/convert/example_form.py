@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """One key of many records."""
 
     values: Any
-    splits: Array
+    splits: Any
     absent: Array | None = None
 
 
@@ -61,7 +61,7 @@ def encode(batch: Any) -> tuple[list[bytes], list[str]]:
     sources: list[Any] = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         for key, (values, splits, absent) in _encoded(rows._replace(values=column), name, 0):
-            kind = KIND_OF[bytes if isinstance(values, list) else values.dtype.type]
+            kind = KIND_OF[bytes if isinstance(values, dict) else values.dtype.type]
             sources.append((key.encode(), int(kind), values, splits, absent))
     sources.sort(key=lambda source: source[0])
     return native.write_examples(sources, len(batch)), [each[0].decode() for each in sources]
@@ -90,12 +90,22 @@ def _encoded(column: Stored, key: str, depth: int) -> Iterator[tuple[str, Stored
             yield f"{key}.lengths{depth}", Stored(np.diff(inner), splits, absent)
         yield from _encoded(Stored(array.flatten(), inner[splits], absent), key, depth + 1)
     else:
-        values, dtype = stored_values(array), wire_dtype(array.type)
+        if (dtype := wire_dtype(array.type)) is bytes:
+            yield key, Stored(_joined(*arrow.text_and_bounds(array)), splits, absent)
+            return
+        values = stored_values(array)
         if values.dtype == np.float64:
-            yield key + EXACT, Stored(values.astype("<f8").view("V8").tolist(), splits, absent)
+            exact = _joined(values.astype("<f8"), np.arange(len(values) + 1) * 8)
+            yield key + EXACT, Stored(exact, splits, absent)
         with np.errstate(all="ignore"):
-            flat = values.tolist() if dtype is bytes else values.astype(dtype)
-        yield key, Stored(flat, splits, absent)
+            flat = values.astype(dtype, copy=False)
+        # One value in each row is quickest to write if no splits say so.
+        yield key, Stored(flat, splits if depth or absent is not None else None, absent)
+
+
+def _joined(text: Any, bounds: Array) -> dict[str, Any]:
+    """Strings as the native writer takes them, with no object for each."""
+    return {"text": text, "bounds": bounds}
 
 
 def decode(schema: Any, read: Read) -> Any:

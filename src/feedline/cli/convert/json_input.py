@@ -1,6 +1,7 @@
 """JSON Lines, or a JSON array of objects, as a table.
 
-Python's parser reads them: pyarrow's rounds large integers and turns some text into timestamps.
+Python's parser finds the types: pyarrow's rounds large integers and turns some text into
+timestamps. Once they are known, pyarrow's reads the rows wherever it can.
 """
 
 import base64
@@ -8,17 +9,20 @@ import binascii
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
-from typing import Any
+from importlib import import_module
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 from feedline import limits
+from feedline._native import json as native
 from feedline.cli.convert.exactness import SURE_LENGTH, survives_as_float
 from feedline.cli.convert.request import ReadOptions, Report
-from feedline.cli.convert.table import Tables, batch_of
+from feedline.cli.convert.table import Tables, batch_of, leaf_types
 from feedline.cli.convert.text_files import blocks, first_pass
 from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
 from feedline.io.files import open_file
+from feedline.io.files.threads import map_ahead
 from feedline.io.records.base import Flaw
 from feedline.io.records.encodings import checked_encoding
 from feedline.io.records.json_rows import TOO_DEEP, JsonFormat, cause_of, object_of
@@ -30,6 +34,19 @@ from feedline.wording import quoted
 _MOST_FIELDS = 1000
 """An object with more keys than this is a lookup table, not a row of fields."""
 _MOST_COLUMNS = 20_000
+
+
+class _Rows(NamedTuple):
+    """The texts of some objects, and what to call each in an error."""
+
+    path: str
+    texts: list[bytes]
+    unit: str
+    numbers: Sequence[int]
+
+    def at(self, places: Sequence[int]) -> "_Rows":
+        texts, numbers = ([each[n] for n in places] for each in (self.texts, self.numbers))
+        return _Rows(self.path, texts, self.unit, numbers)  # type: ignore[arg-type]
 
 
 class _Digits(str):
@@ -105,60 +122,87 @@ def read_json_lines(paths: list[str], options: ReadOptions, report: Report) -> T
     shape, rows, names = _Shape(), dict.fromkeys([*paths, *options.like], 0), list[str]()
     with first_pass(list(rows)) as advance:
         for path in rows:
-            for objects, size in _objects(path, options):
+            for found, objects in map_ahead(_with_telling, _rows(path, options.encoding)):
                 try:
                     shape.add(objects)
                 except RecursionError:
                     raise CommandError(f"{path}: {TOO_DEEP}") from None
                 if shape.is_too_wide:
                     raise CommandError(f"{path}: the objects have over {_MOST_COLUMNS:,} keys")
-                rows[path] += len(objects)
-                advance(size)
+                rows[path] += len(found.texts)
+                advance(sum(map(len, found.texts)) + len(found.texts))
             names = list(shape.fields) if path in paths else names
     schema = pa.schema([(name, shape.fields[name].type(name, report)) for name in names])
 
-    def batches(path: str) -> Iterator[Any]:
+    is_plain = not any(kind in (JSON, pa.binary()) for kind in leaf_types(schema).values())
+
+    def pieces(path: str) -> Iterator[_Rows]:
         # Rows that each have few of many keys would swell into a huge batch.
         step = max(1, (1 << 20) // len(schema))
-        for objects, _ in _objects(path, options):
-            for start in range(0, len(objects), step):
-                rows = _array(objects[start : start + step], pa.struct(list(schema)))
-                yield batch_of(rows.flatten(), schema)
+        for found in _rows(path, options.encoding):
+            count = len(found.texts)
+            starts = range(0, count, step)
+            parts = (found.at(range(count)[start : start + step]) for start in starts)
+            yield from [found] if len(starts) == 1 else parts
 
-    return Tables(schema, rows, batches)
+    def converted(found: _Rows) -> Any:
+        if is_plain and (batch := _read_by_pyarrow(found.texts, schema)) is not None:
+            return batch
+        return batch_of(_array(_objects(found), pa.struct(list(schema))).flatten(), schema)
+
+    return Tables(schema, rows, lambda path: map_ahead(converted, pieces(path)))
 
 
-def _objects(path: str, options: ReadOptions) -> Iterator[tuple[list[Any], int]]:
+def _with_telling(rows: _Rows) -> tuple[_Rows, list[Any]]:
+    """The objects of those rows from which the types of all follow."""
+    return rows, _objects(rows.at(native.telling_rows(tuple(rows.texts))))
+
+
+def _read_by_pyarrow(texts: list[bytes], schema: Any) -> Any:
+    """None if it cannot. Python's parser then reads the rows, or says what is wrong."""
+    reading, text = import_module("pyarrow.json"), b"\n".join(texts)
+    try:
+        table = reading.read_json(
+            pa.BufferReader(text),
+            reading.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            reading.ParseOptions(schema, True, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except (pa.ArrowException, OverflowError):
+        return None
+    return table.combine_chunks().to_batches()[0] if len(table) == len(texts) else None
+
+
+def _objects(rows: _Rows) -> list[Any]:
     decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decode
-    for rows, unit, numbers in _rows(path, options.encoding):
-        objects = []
-        for row, number in zip(rows, numbers, strict=True):
-            if not row.strip():
-                continue
-            try:
-                value = decode(row.decode("utf-8-sig"))
-                if type(value) is not dict:
-                    raise ValueError(f"{quoted(row.decode())} is not an object")
-                if b"\\ud" in row or b"\\uD" in row:
-                    _as_json(value).encode()
-            except (ValueError, RecursionError) as error:
-                raise CommandError(f"{path}, {unit} {number}: {cause_of(error, row)}") from None
-            objects.append(value)
-        yield objects, sum(map(len, rows)) + len(rows)
+    objects = []
+    for row, number in zip(rows.texts, rows.numbers, strict=True):
+        try:
+            value = decode(row.decode("utf-8-sig"))
+            if type(value) is not dict:
+                raise ValueError(f"{quoted(row.decode())} is not an object")
+            if b"\\ud" in row or b"\\uD" in row:
+                _as_json(value).encode()
+        except (ValueError, RecursionError) as error:
+            place = f"{rows.path}, {rows.unit} {number}"
+            raise CommandError(f"{place}: {cause_of(error, row)}") from None
+        objects.append(value)
+    return objects
 
 
-def _rows(path: str, encoding: str) -> Iterator[tuple[list[bytes], str, Sequence[int]]]:
-    """The texts of some objects, and what to call each in an error."""
+def _rows(path: str, encoding: str) -> Iterator[_Rows]:
     format = JsonFormat(encoding=checked_encoding(encoding))
     is_array = False
     with suppress(Flaw):  # Reading its lines says what is wrong.
         is_array = format.is_array(format.stream_of(open_file(path)))
     if not is_array:
-        yield from ((block.rows, "line", block.lines) for block in blocks(path, encoding))
+        for texts, lines, _ in blocks(path, encoding):
+            filled = list(map(bytes.lstrip, texts))
+            yield _Rows(path, [*compress(texts, filled)], "line", [*compress(lines, filled)])
         return
     reader = format.open(path)
     while items := reader.read_block():
-        yield items.records, "item", range(items.first + 1, reader.number + 1)
+        yield _Rows(path, items.records, "item", range(items.first + 1, reader.number + 1))
 
 
 def _number(text: str) -> float | _Digits:

@@ -18,7 +18,8 @@ from feedline.errors import ParseError
 from feedline.io.examples import RaggedFeature, SequenceExampleParser, Survey
 from feedline.io.examples.contents import outline
 from feedline.io.examples.kinds import dtype_name
-from feedline.io.examples.survey import KeySummary
+from feedline.io.examples.survey import ByKey, KeySummary
+from feedline.io.files.threads import map_ahead
 from feedline.io.progress import progress
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import pa
@@ -30,16 +31,25 @@ _TYPES = {bytes: pa.binary(), np.float32: pa.float32(), np.int64: pa.int64()}
 def converted_blocks(
     files: list[RecordFile], convert: Callable[[list[bytes]], Any]
 ) -> Iterator[Any]:
-    for file in files:
-        first = 0
-        for records in file.blocks():
-            try:
-                yield convert(records)
-            except (ParseError, CommandError) as error:
-                index = getattr(error, "index", None)
-                place = f"from record {first} on" if index is None else f"record {first + index}"
-                raise CommandError(f"{file.path}, {place}: {error}") from None
-            first += len(records)
+    """`convert` runs on several threads at once."""
+
+    def blocks() -> Iterator[tuple[str, int, list[bytes]]]:
+        for file in files:
+            first = 0
+            for records in file.blocks():
+                yield file.path, first, records
+                first += len(records)
+
+    def converted(block: tuple[str, int, list[bytes]]) -> Any:
+        path, first, records = block
+        try:
+            return convert(records)
+        except (ParseError, CommandError) as error:
+            index = getattr(error, "index", None)
+            place = f"from record {first} on" if index is None else f"record {first + index}"
+            raise CommandError(f"{path}, {place}: {error}") from None
+
+    return map_ahead(converted, blocks())
 
 
 def read_records(files: list[RecordFile], report: Report) -> Tables:
@@ -95,17 +105,17 @@ def read_records(files: list[RecordFile], report: Report) -> Tables:
 def _survey(files: list[RecordFile]) -> tuple[Survey, dict[str, int]]:
     survey, counts = Survey(), {}
 
-    def add(records: list[bytes]) -> int:
-        for index, record in enumerate(records):
-            if survey.add(record) == "other":
-                cause = "it is neither an Example nor a SequenceExample, so it has no columns"
-                raise ParseError(cause, index=index)
-        return len(records)
+    def regrouped(records: list[bytes]) -> ByKey:
+        if "other" in (group := ByKey.of(records)).types:
+            cause = "it is neither an Example nor a SequenceExample, so it has no columns"
+            raise ParseError(cause, index=group.types.index("other"))
+        return group
 
     with progress("Finding the types", unit="records") as advance:
         for file in files:
             counts[file.path] = 0
-            for count in converted_blocks([file], add):
+            for group in converted_blocks([file], regrouped):
+                count = len(survey.add_group(group))
                 counts[file.path] += count
                 advance(count)
     return survey, counts

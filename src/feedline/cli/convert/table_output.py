@@ -8,11 +8,13 @@ import numpy as np
 
 from feedline.cli.ending import CommandError
 from feedline.cli.output import jsonable
+from feedline.io.files.threads import map_ahead
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import JSON, pa, pc
 
 _ROW_GROUP_BYTES = 16 << 20
 _LAST_YEAR = 32_766
+_ESCAPED = r'[\x00-\x1f"\\]'
 
 
 def write_parquet(batches: Iterable[Any], schema: Any, file: BinaryIO) -> None:
@@ -37,9 +39,14 @@ def _write_row_groups(batches: Iterable[Any], schema: Any, file: BinaryIO) -> No
 
 def write_json_lines(batches: Iterable[Any], file: Any) -> None:
     """Values take the forms of `jsonable`. Dates, times and decimals are text."""
-    for batch in batches:
-        lines = _texts(batch.to_struct_array()).cast(pa.binary()).to_pylist()
-        file.write(b"\n".join([*lines, b""]))
+    for text in map_ahead(_lines, batches):
+        file.write(text)
+
+
+def _lines(batch: Any) -> Any:
+    lines = pc.binary_join_element_wise(_texts(batch.to_struct_array()), "\n", "")
+    text, bounds = arrow.text_and_bounds(lines)
+    return memoryview(text)[bounds[0] : bounds[-1]]
 
 
 def _texts(array: Any) -> Any:
@@ -59,6 +66,8 @@ def _texts(array: Any) -> Any:
         texts = array.cast(pa.string())
     elif kind == JSON:
         texts = pa.array(list(map(_embedded, array.storage.to_pylist())), pa.string())
+    elif arrow.is_text(kind) and not pc.any(pc.match_substring_regex(array, _ESCAPED)).as_py():
+        texts = pc.binary_join_element_wise('"', array, '"', "")
     else:
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             _check_years(array)

@@ -30,6 +30,7 @@ from feedline.cli.sources import Source
 from feedline.errors import FeedlineError
 from feedline.io import gfile
 from feedline.io.files import atomic_write
+from feedline.io.files.threads import map_ahead
 from feedline.io.progress import progress
 from feedline.io.tabular import arrow
 from feedline.io.tabular.arrow import JSON, pa
@@ -156,8 +157,7 @@ def _write_examples(table: Table, destination: Destination, report: Report) -> N
     used = set()
 
     def blocks() -> Iterator[list[bytes]]:
-        for batch in _checked(table, report):
-            records, keys = example_form.encode(batch)
+        for records, keys in map_ahead(example_form.encode, _checked(table, report)):
             used.update(keys)
             yield records
 

@@ -8,6 +8,8 @@ from feedline.io.examples.columns import as_record, malformed
 from feedline.values.arrays import Array
 
 RecordType = Literal["example", "sequence_example", "other"]
+RECORD_TYPES: tuple[RecordType, ...] = ("example", "sequence_example", "other")
+"""In the order in which native code numbers them."""
 
 Outline = tuple[dict[str, tuple[int, int]], dict[str, list[tuple[int, int]]]]
 """The (kind, count) of each feature, and of each step of each feature list."""
@@ -37,10 +39,7 @@ def record_type(record: Any) -> RecordType:
     Records do not name their type. A SequenceExample with no feature lists is an Example, and so
     is an empty record.
     """
-    found = outline(as_record(record))
-    if found is None:
-        return "other"
-    return "sequence_example" if found[1] else "example"
+    return RECORD_TYPES[native.by_key([as_record(record)], False)[0][0]]
 
 
 def outline(record: bytes) -> Outline | None:
@@ -49,9 +48,4 @@ def outline(record: bytes) -> Outline | None:
         features, lists, is_irregular = native.outline(record)
     except ValueError:
         return None
-    # Messages of other types often read without error, as unknown fields or as bare keys.
-    if is_irregular:
-        steps = [step for each in lists.values() for step in each]
-        if not any(kind for kind, _ in [*features.values(), *steps]):
-            return None
-    return features, lists
+    return None if is_irregular and record_type(record) == "other" else (features, lists)

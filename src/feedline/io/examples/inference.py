@@ -14,7 +14,7 @@ from feedline.io.examples.features import (
     VarLenFeature,
 )
 from feedline.io.examples.kinds import dtype_name
-from feedline.io.examples.survey import KeySummary, Survey
+from feedline.io.examples.survey import ByKey, KeySummary, Survey, in_groups
 
 _INFINITE_CARDINALITY = -1
 
@@ -40,8 +40,10 @@ def infer_spec(records: Iterable[Any], max_records: int | None = None) -> Any:
     if max_records is None and cardinality and cardinality() == _INFINITE_CARDINALITY:
         raise ValueError("The dataset never ends. Pass max_records, or infer before repeat().")
     survey = Survey()
-    for index, record in enumerate(islice(_one_by_one(records), max_records)):
-        if survey.add(record) == "other":
+    for group in in_groups(islice(_one_by_one(records), max_records)):
+        first = survey.record_types.total()
+        if "other" in (types := survey.add_group(ByKey.of(group))):
+            index = first + types.index("other")
             raise ParseError(
                 f"Record {index} is neither an Example nor a SequenceExample. It may be damaged, "
                 "or another kind of message, such as a TensorBoard event.",

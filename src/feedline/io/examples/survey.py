@@ -1,15 +1,57 @@
 """Counts what many records hold, key by key."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from feedline.io.examples.columns import as_record
-from feedline.io.examples.contents import RecordType, outline
+from feedline._native import examples as native
+from feedline.errors import ParseError
+from feedline.io.examples.columns import as_record, malformed
+from feedline.io.examples.contents import RECORD_TYPES, RecordType
 from feedline.io.examples.kinds import DTYPE_OF, Kind
+from feedline.values.arrays import Array
 
-# A key, and the (kind, count) that it had.
-_Tally = Counter[tuple[str, tuple[int, int]]]
+# By key, how often it had each (kind, count).
+_Tally = defaultdict[str, Counter[tuple[int, int]]]
+
+_GROUP_BYTES = 4 << 20
+
+
+class ByKey(NamedTuple):
+    """Some records, regrouped. This is the costly part of a survey, and threads may share it."""
+
+    types: list[RecordType]
+    columns: list[Any]
+
+    @classmethod
+    def of(cls, records: list[bytes], keeps_values: bool = False) -> "ByKey":
+        try:
+            types, columns = native.by_key(records, keeps_values)
+        except ValueError as error:
+            raise ParseError(malformed(str(error))) from None
+        return cls([RECORD_TYPES[number] for number in types], columns)
+
+    def values(self) -> Iterator[tuple[str, bool, Array, Array]]:
+        """A key, whether it is a feature list, its values, and where those of each Feature split.
+
+        Of a key with several kinds, they are those of the first.
+        """
+        for key, is_list, _, _, kept in self.columns:
+            if kept is not None:
+                yield key, is_list, *kept
+
+
+def in_groups(records: Iterable[Any]) -> Iterator[list[bytes]]:
+    """A few megabytes at a time."""
+    group, size = [], 0
+    for record in records:
+        group.append(as_record(record))
+        size += len(group[-1]) + 64
+        if size >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 class KeySummary(NamedTuple):
@@ -31,30 +73,29 @@ class Survey:
     def __init__(self, records: Iterable[Any] = ()) -> None:
         self.record_types: Counter[RecordType] = Counter()
         """How many records were of each type. The "other" ones add no keys."""
-        self._features: _Tally = Counter()
-        self._steps: _Tally = Counter()
+        self._features: _Tally = defaultdict(Counter)
+        self._steps: _Tally = defaultdict(Counter)
         self._step_counts: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        for record in records:
-            self.add(record)
+        for group in in_groups(records):
+            self.add_group(ByKey.of(group))
 
     def add(self, record: Any) -> RecordType:
         """Counts one record, and returns its type."""
-        found = outline(as_record(record))
-        kind: RecordType = "other"
-        if found is not None:
-            features, lists = found
-            kind = "sequence_example" if lists else "example"
-            self._features.update(features.items())
-            for key, steps in lists.items():
-                self._step_counts[key][len(steps)] += 1
-                self._steps.update((key, step) for step in set(steps))
-        self.record_types[kind] += 1
-        return kind
+        return self.add_group(ByKey.of([as_record(record)]))[0]
+
+    def add_group(self, group: ByKey) -> list[RecordType]:
+        """Counts many records at once, and returns their types."""
+        self.record_types.update(group.types)
+        for key, is_list, shapes, step_counts, _ in group.columns:
+            (self._steps if is_list else self._features)[key].update(shapes)
+            if is_list:
+                self._step_counts[key].update(step_counts)
+        return group.types
 
     def features(self) -> dict[str, KeySummary]:
         """The features, or context features, in order of their keys."""
         summaries = {}
-        for key, seen in sorted(_by_key(self._features).items()):
+        for key, seen in sorted(self._features.items()):
             typed = {shape: times for shape, times in seen.items() if shape[0] != Kind.NONE}
             lengths = _range([count for _, count in typed])
             summaries[key] = KeySummary(_dtypes(typed), sum(typed.values()), lengths)
@@ -62,7 +103,7 @@ class Survey:
 
     def feature_lists(self) -> dict[str, KeySummary]:
         """The feature lists, in order of their keys."""
-        seen = _by_key(self._steps)
+        seen = self._steps
         return {
             key: KeySummary(
                 _dtypes(seen[key]),
@@ -72,13 +113,6 @@ class Survey:
             )
             for key, counts in sorted(self._step_counts.items())
         }
-
-
-def _by_key(tally: _Tally) -> defaultdict[str, dict[tuple[int, int], int]]:
-    grouped: defaultdict[str, dict[tuple[int, int], int]] = defaultdict(dict)
-    for (key, shape), times in tally.items():
-        grouped[key][shape] = times
-    return grouped
 
 
 def _dtypes(shapes: Iterable[tuple[int, int]]) -> tuple[type, ...]:

@@ -1,25 +1,31 @@
-"""Overlaps waits for the network.
+"""Overlaps waits for the network, and native work on large pieces of a file.
 
-Each task gets a daemon thread, which costs little beside a request. Unlike a pool, that cannot
-deadlock when tasks nest, hold up an exit, or be inherited half-alive by a fork.
+Each task gets a thread, which costs little beside those. Unlike a pool, that cannot deadlock when
+tasks nest, or be inherited half-alive by a fork.
 """
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
 from feedline.machine.affinity import daemon_thread
+from feedline.machine.cores import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_MOST_AHEAD = 16
 
 
 class Task(Generic[R]):
     """A call that runs in the background."""
 
-    def __init__(self, function: Callable[[], R]) -> None:
+    def __init__(self, function: Callable[[], R], holds_up_exit: bool = False) -> None:
+        """A thread that leaves a library's native code as Python exits can abort the process."""
         self._error: BaseException | None = None
         self._thread = daemon_thread("feedline-io", partial(self._run, function))
+        self._thread.daemon = not holds_up_exit
         self._thread.start()
 
     def _run(self, function: Callable[[], R]) -> None:
@@ -63,3 +69,24 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], workers: int = 
     if errors:
         raise errors[min(errors)]
     return [results[place] for place in range(len(items))]
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """As `map`, errors included, but with a call under way for each core. Calls must be short."""
+    width, remaining = min(cores(), _MOST_AHEAD), iter(items)
+    if width == 1:
+        yield from map(function, remaining)
+        return
+    tasks: deque[Task[R]] = deque()
+    while True:
+        try:
+            item = next(remaining)
+        except Exception as error:
+            while tasks:
+                yield tasks.popleft().result()
+            if isinstance(error, StopIteration):
+                return
+            raise
+        done = [tasks.popleft().result()] if len(tasks) == width else []
+        tasks.append(Task(partial(function, item), holds_up_exit=True))
+        yield from done

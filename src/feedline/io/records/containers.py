@@ -8,7 +8,15 @@ import numpy as np
 
 from feedline.io.files import ByteFile, PathArg, open_file
 from feedline.io.files.threads import concurrently
-from feedline.io.records.base import Block, Flaw, Int64s, Integers, RecordFormat, RecordReader
+from feedline.io.records.base import (
+    MAX_BLOCK_BYTES,
+    Block,
+    Flaw,
+    Int64s,
+    Integers,
+    RecordFormat,
+    RecordReader,
+)
 from feedline.io.records.indexed_files import places_by_file, wrong_length
 from feedline.values import columns
 from feedline.values.elements import nbytes
@@ -38,6 +46,10 @@ class Container(ABC):
     def next_records(self, number: int, count: int) -> list[bytes]:
         """Between one and `count` records from `number`, for a caller that will read on."""
         return self.take(list(range(number, number + count)))
+
+    def next_in_bulk(self, number: int, count: int) -> list[bytes]:
+        """As `next_records`, for a caller that will read far, and so takes more than `count`."""
+        return self.next_records(number, count)
 
     def run_to_take(self, number: int, count: int) -> int:
         """How many of `count` records from `number` are cheap to `take`, again and again."""
@@ -123,15 +135,17 @@ class _ContainerReader(RecordReader):
             self.release()
             return None
         count = max(1, min(size // (self._record_bytes or size), left, _MAX_BLOCK_RECORDS))
+        container, is_bulk = self._container, self.most_block_bytes >= MAX_BLOCK_BYTES
+        read = container.next_in_bulk if is_bulk else container.next_records
         while True:
             try:
-                records = self._container.next_records(self.number, count)
+                records = read(self.number, count)
                 break
             except Flaw:
                 self._record_bytes = None
-                if count == 1:
+                if count == 1 and not is_bulk:
                     raise
-                count //= 2
+                read, is_bulk, count = container.next_records, False, max(count // 2, 1)
         self._record_bytes = (
             sum(map(len, records)) if type(records) is list else nbytes(records)
         ) // len(records) + 1

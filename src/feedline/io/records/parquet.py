@@ -1,9 +1,9 @@
 """Parquet files with one binary column of records, as TFDS writes them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -12,12 +12,16 @@ import numpy as np
 from feedline import limits
 from feedline.io.files import ByteFile
 from feedline.io.files.seekable import SeekableFile
+from feedline.io.files.threads import Task
 from feedline.io.records.base import Flaw, Int64s
 from feedline.io.records.containers import Container, ContainerFormat, in_order
 from feedline.io.records.recently_used import RecentlyUsed
+from feedline.machine.cores import cores
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 4096
+_BULK_SCALE = 4
+"""A reader in bulk takes batches this many times as large, so that threads pay."""
 _SHORT_ROW_BYTES = 4096
 _SMALL_GROUP_BYTES = 4 << 20
 """Decoding such a row group again costs little, and a reader would hold more than all of it."""
@@ -45,6 +49,23 @@ class _LargeGroup(Exception):
     """A row group inflates past `limits.max_inflated_bytes`."""
 
 
+class _Batches:
+    """Those of one row group. The next one can be decoded in the background."""
+
+    def __init__(self, batches: Iterator[Any], group: int) -> None:
+        self.group, self._batches = group, batches
+        self._next: Task[Any] | None = None
+
+    def start(self) -> None:
+        if self._next is None:
+            with suppress(RuntimeError):  # Without a thread, the reader decodes it.
+                self._next = Task(self._batches.__next__, holds_up_exit=True)
+
+    def __next__(self) -> Any:
+        task, self._next = self._next, None
+        return next(self._batches) if task is None else task.result()
+
+
 class ParquetFile(Container):
     """A subclass reads other tables by overriding `columns`, `check` and `records`."""
 
@@ -54,7 +75,8 @@ class ParquetFile(Container):
         super().__init__(file)
         self._metadata: Any = None
         self._group_bounds: Int64s | None = None
-        self._batches: Iterator[Any] | None = None
+        self._batches: _Batches | None = None
+        self._following: _Batches | None = None
         self._batch: Any = ()
         self._batch_start = 0
         self._large_groups: set[int] = set()
@@ -88,20 +110,41 @@ class ParquetFile(Container):
         return in_order([self.records(part, numbers[0]) for part in parts], places)
 
     def next_records(self, number: int, count: int) -> Any:
-        # Row groups can be gigabytes, so they are decoded a batch at a time.
+        return self.records(self._rows_from(number, False).slice(0, count), number)
+
+    def next_in_bulk(self, number: int, count: int) -> Any:
+        rows, bounds = self._rows_from(number, True), self._bounds()
+        if number and self._batches and self._threads > 1:  # Many want only the first rows.
+            following = self._batches.group + 1
+            if number + len(rows) < bounds[following]:
+                self._batches.start()
+            elif following + 1 < len(bounds) and bounds[following] < bounds[following + 1]:
+                self._following = _Batches(self._group_batches(following, True), following)
+                self._following.start()
+        return self.records(rows, number)
+
+    @cached_property
+    def _threads(self) -> int:
+        """A remote file has its own way of reading ahead."""
+        return 1 if self.file.is_remote else cores()
+
+    def _rows_from(self, number: int, is_bulk: bool) -> Any:
+        """Up to the end of a batch. Row groups can be gigabytes, so they are decoded in those."""
         batches, self._batches = self._batches, None
         bounds = self._bounds()
         group = int(bounds[1:].searchsorted(number, side="right"))
-        if batches is None or not bounds[group] <= self._batch_start <= number:
+        if batches is None or batches.group != group or number < self._batch_start:
             self._batch, self._batch_start = (), int(bounds[group])
-            batches = self._group_batches(group)
+            batches, self._following = self._following, None
+            if batches is None or batches.group != group:
+                batches = _Batches(self._group_batches(group, is_bulk), group)
         with self._decoding(int(bounds[group + 1])):
             while number >= self._batch_start + len(self._batch):
                 batch = next(batches)
                 self._batch_start += len(self._batch)
                 self._batch = batch
         self._batches = batches
-        return self.records(self._batch.slice(number - self._batch_start, count), number)
+        return self._batch.slice(number - self._batch_start)
 
     def run_to_take(self, number: int, count: int) -> int:
         bounds = self._bounds()
@@ -109,9 +152,10 @@ class ParquetFile(Container):
         is_small = self._metadata.row_group(group).total_byte_size <= _SMALL_GROUP_BYTES
         return min(count, int(bounds[group + 1]) - number) if is_small else 0
 
-    def _group_batches(self, group: int) -> Iterator[Any]:
+    def _group_batches(self, group: int, is_bulk: bool = False) -> Iterator[Any]:
         """Without a reference to this file, whose cycle would keep its descriptor open."""
-        return _opened_batches(self.file, self._metadata, group, self.columns)
+        settings = group, self.columns, _BULK_SCALE if is_bulk else 1, is_bulk and self._threads > 1
+        return _opened_batches(self.file, self._metadata, *settings)
 
     def _rows(self, group: int, places: Int64s) -> Any:
         """A row group that is too large to keep is decoded again for each request."""
@@ -176,8 +220,8 @@ class ParquetFile(Container):
             ) from None
 
 
-def _opened_batches(file: ByteFile, metadata: Any, group: int, columns: Any) -> Iterator[Any]:
-    yield from group_batches(open_parquet(file, metadata), group, columns)
+def _opened_batches(file: ByteFile, metadata: Any, *settings: Any) -> Iterator[Any]:
+    yield from group_batches(open_parquet(file, metadata), *settings)
 
 
 def is_table(file: ByteFile) -> bool:
@@ -215,8 +259,14 @@ def group_lengths(metadata: Any) -> list[int]:
     return rows
 
 
-def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> Iterator[Any]:
-    """One row group, in batches of about a megabyte. May raise `Flaw`."""
+def group_batches(
+    reader: Any,
+    group: int,
+    columns: list[str] | None = None,
+    scale: int = 1,
+    use_threads: bool = False,
+) -> Iterator[Any]:
+    """One row group, in batches of about `scale` megabytes. May raise `Flaw`."""
     sizes = reader.metadata.row_group(group)
     row_bytes = sizes.total_byte_size / max(1, sizes.num_rows)
     if columns is None and row_bytes > limits.max_inflated_bytes:
@@ -236,9 +286,9 @@ def group_batches(reader: Any, group: int, columns: list[str] | None = None) -> 
         measured = reader.iter_batches(8, [group], varying, use_threads=False) if varying else ()
         sampled = sum(_bytes_in_rows(first) / max(1, len(first)) for first in islice(measured, 1))
         row_bytes = max(row_bytes, sampled + 8 * (len(fields) - len(varying)))
-    rows = max(1, int(_BATCH_BYTES / max(row_bytes, _BATCH_BYTES / _BATCH_ROWS)))
+    rows = max(1, int(scale * _BATCH_BYTES / max(row_bytes, _BATCH_BYTES / _BATCH_ROWS)))
     left = sizes.num_rows
-    for batch in reader.iter_batches(rows, [group], columns, use_threads=False):
+    for batch in reader.iter_batches(rows, [group], columns, use_threads=use_threads):
         left -= len(batch)
         yield batch
     if left > 0:

@@ -1,6 +1,7 @@
 """Between pyarrow's arrays and NumPy's. Importing this module needs pyarrow."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -93,6 +94,9 @@ def nulls(array: Any) -> NDArray[np.bool_]:
 
 def row_splits(array: Any) -> Array:
     """Where each list lies in `array.flatten()`. A null list is empty."""
+    if type(array) is pa.ListArray and len(array) and not array.null_count:
+        offsets: Array = array.offsets.to_numpy().astype(np.int64)
+        return offsets - offsets[0]
     return splits_from_lengths(pc.list_value_length(array).fill_null(0).to_numpy())
 
 
@@ -132,6 +136,7 @@ def integer_type(kind: Any) -> Any:
     return pa.int32() if kind.bit_width == 32 else pa.int64()
 
 
+@lru_cache(256)
 def numpy_dtype(kind: Any) -> Any:
     """The dtype of `to_numpy`, with `bytes` for strings."""
     types = pa.types
@@ -148,14 +153,27 @@ def numpy_dtype(kind: Any) -> Any:
     return bytes
 
 
+def _as_binary(array: Any) -> Any:
+    if not (is_text(array.type) or is_binary(array.type)):
+        array = array.cast(pa.string())
+    return array.cast(pa.large_binary())
+
+
+def text_and_bounds(array: Any) -> tuple[Any, Array]:
+    """The strings of `to_numpy` as one buffer, and the int64 places at which they split."""
+    array = _as_binary(array)
+    _, bounds, text = array.buffers()
+    if not len(array):
+        return b"", np.zeros(1, np.int64)
+    return text or b"", np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset)
+
+
 def to_numpy(array: Any) -> Array:
     """A flat array, perhaps read-only, with zeros or empty strings for nulls. Decimals are text."""
     dtype = numpy_dtype(array.type)
     blank: Any
     if dtype is bytes:
-        if not (is_text(array.type) or is_binary(array.type)):
-            array = array.cast(pa.string())
-        array, blank = array.cast(pa.large_binary()), b""
+        array, blank = _as_binary(array), b""
     elif dtype.kind in "mM":
         array, blank = array.view(integer_type(array.type)), 0
     else:

@@ -68,7 +68,8 @@ def _spec(leaf: Leaf) -> Any:
 
 @dataclass(frozen=True)
 class ParquetRowFormat(ContainerFormat):
-    """A record is a pair: an element, and the name of a column in which it is null, or None."""
+    """A record is an element. With `refuses_nulls`, it is a pair: the element, and the name of a
+    column in which it is null, or an empty one."""
 
     columns: tuple[str, ...] | None = None
     defaults: tuple[tuple[str, Any], ...] = ()
@@ -93,6 +94,8 @@ class ParquetRowFormat(ContainerFormat):
         return _nested(table.leaves, map(_spec, table.leaves))
 
     def elements(self, records: Column) -> Column:
+        if not self.refuses_nulls:
+            return records
         elements, null_keys = columns.apart(records)
         if (key := next(filter(None, columns.rows(null_keys)), None)) is not None:
             key = key.decode()
@@ -185,7 +188,8 @@ class _Table(_Footer):
         self._layout = _nested(self.leaves, range(len(self.leaves)))
 
     def records(self, rows: Any, first: int) -> Column:
-        parts, null_keys = [], np.empty(len(rows), object)
+        parts = []
+        null_keys = bytes_array([b""] * len(rows)) if self._format.refuses_nulls else None
         arrays = dict(_fields(rows, rows.schema.names))
         for leaf in self.leaves:
             key = "/".join(leaf.path)
@@ -199,13 +203,14 @@ class _Table(_Footer):
             default = _checked_default(self._defaults[key], leaf) if key in self._defaults else None
             values, levels, nulls = _unpacked(array, leaf, default)
             parts.append(_column(values, levels, leaf, len(rows)))
-            if nulls and self._format.refuses_nulls:
+            if nulls and null_keys is not None:
                 null_keys[nulls] = key.encode()
             elif nulls:
                 parts[-1] = list(columns.rows(parts[-1]))
                 for row, value in zip(nulls, _with_nones(array.take(nulls)), strict=True):
                     parts[-1][row] = value
-        return columns.together(columns.arranged(self._layout, parts, len(rows)), null_keys)
+        elements = columns.arranged(self._layout, parts, len(rows))
+        return elements if null_keys is None else columns.together(elements, null_keys)
 
 
 def _fields(rows: Any, names: Iterable[str]) -> Iterator[tuple[tuple[str, ...], Any]]:
