@@ -56,20 +56,22 @@ def run(cases, folder, library, chosen):
 
 
 def compare(folder, workload, peer):
-    """The lines of figures. The workload has `run(folder, library, chosen)`, `CASES` and `TARGET`."""
+    """The lines of figures. The workload has `run(folder, library, chosen)`."""
     in_process = partial(harness.in_process, workload, "run", str(folder))
     first = [in_process(library, None) for library in ("feedline", peer)]
     later = [[in_process("feedline", first[0]), in_process(peer, first[1])] for _ in range(2)]
-    lines, target = [], harness.load(workload).TARGET
+    lines = []
     for name in first[0]:
         sums = [each[name]["sum"] for each in first]
         if not math.isclose(*sums, rel_tol=1e-9):
             sys.exit(f"{name}: the outputs differ: feedline {sums[0]}, {peer} {sums[1]}")
         runs = [[each[name]["seconds"] for each in pair] for pair in [first, *later]]
-        (ours, our_use), (theirs, their_use) = min(runs, key=lambda pair: pair[1][0] / pair[0][0])
-        line = f"{name}: feedline {ours * 1e3:,.1f} ms; {peer} {theirs * 1e3:,.1f} ms: "
-        line += f"{theirs / ours:.2f}x (target {target}x)"
-        lines.append(
-            line + f", {their_use / our_use:.2f}x by processor time" * (their_use > ours / 9)
-        )
+        ours, theirs = min(runs, key=lambda pair: pair[1][0] / pair[0][0])
+        lines.append(f"{name}: {figures(ours, peer, theirs)}")
     return lines
+
+
+def figures(ours, peer, theirs):
+    """Each side has its seconds by the clock, and of the processors."""
+    times = f"feedline {ours[0] * 1e3:,.1f} ms; {peer} {theirs[0] * 1e3:,.1f} ms"
+    return f"{times}: {theirs[0] / ours[0]:.2f}x, by processor time {theirs[1] / ours[1]:.2f}x"

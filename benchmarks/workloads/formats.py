@@ -10,7 +10,6 @@ import numpy as np
 from benchmarks import SCALE, harness, side_by_side
 from benchmarks.workloads import clicks
 
-TARGET = 1.5
 RECORDS, WRITTEN, EXAMPLES, BATCH = 20_000 * SCALE, 1000 * SCALE, 3000 * SCALE, 64
 CASES = {}
 run = partial(side_by_side.run, CASES)

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import SCALE, side_by_side
 from benchmarks.workloads import clicks
 
-TARGET, BATCH = 0.8, 1024
+BATCH = 1024
 ROWS = {"numbers": 1_000_000, "small": 10_000, "strings": 300_000, "lists": 200_000}
 
 

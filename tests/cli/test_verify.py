@@ -1,8 +1,19 @@
 import pytest
-from support.command import facts, failure, feedline, numbered_file, printed_ids, tfds_folder
+from support import images
+from support.command import (
+    examples_file,
+    facts,
+    failure,
+    feedline,
+    numbered_file,
+    printed_ids,
+    tfds_folder,
+)
 from support.records import flipped, framed, saved, written
 
 import feedline as fl
+from feedline.cli import intact
+from feedline.cli.sources import resolve
 
 RECORDS = [bytes([65 + number]) * 84 for number in range(10)]  # 100 bytes each, with their frames.
 
@@ -20,6 +31,39 @@ def test_an_intact_file(tmp_path):
     path = written(tmp_path / "a", RECORDS, "ZLIB")
     assert feedline("verify", path).stdout == "No damage: 10 records in 1 file\n"
     assert facts("verify", path)["ok"]
+
+
+@pytest.mark.parametrize("stretch", [37, 100, 250, 999])
+def test_damage_is_found_wherever_the_stretches_meet(tmp_path, monkeypatch, stretch):
+    def count(data):
+        files = resolve([str(saved(tmp_path / "a.tfrecord", data))], None).files
+        return intact.intact_counts(files, lambda size: None).get(files[0])
+
+    monkeypatch.setattr(intact, "STRETCH_BYTES", stretch)
+    data = framed(RECORDS)
+    assert count(data) == 10
+    for place in range(100, 1000, 49):
+        assert count(flipped(data, place)) is None
+        assert count(data[: place | 1]) is None
+    assert count(data[:500] + bytes(stretch) + data[500:]) is None
+    assert count(data + bytes(2 * stretch)) is None
+
+
+def test_records_inside_a_record_are_not_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(intact, "STRETCH_BYTES", 250)
+    path = written(tmp_path / "a", [framed(RECORDS), b"last"])
+    assert facts("verify", path)["intact_records"] == 2
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("padding", [0, 120, 40_000])
+def test_a_picture_that_was_stored_cut_is_damage(tmp_path, format, padding):
+    whole = images.saved(images.photo(40, 40), format)
+    pictures = [whole, whole + b"\0", whole[:-100]]
+    path = examples_file(tmp_path / "a", [{"a": bytes(padding), "b": each} for each in pictures])
+    (problem,) = facts("verify", path, status=1)["problems"]
+    assert problem["record"] == 2
+    assert "'b'" in problem["message"]
 
 
 def test_all_damage_is_listed(damaged):

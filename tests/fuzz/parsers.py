@@ -1,8 +1,10 @@
 """Targets that reach the native parsers."""
 
 import functools
+import json
 import math
 import random
+import re
 import struct
 import zlib
 from contextlib import suppress
@@ -13,8 +15,13 @@ from support.portable import portable_kernels
 
 import feedline as fl
 from feedline import DataLossError, ParseError, io
+from feedline._native import csv as native_csv
 from feedline._native import image as native_image
+from feedline._native import json as native_json
 from feedline._native import padding, shuffle
+from feedline.cli.convert.exactness import survives_as_float
+from feedline.cli.pictures import cut_pictures
+from feedline.io.examples.survey import ByKey
 from feedline.io.records import FixedLengthFormat, TextLineFormat, TFRecordFormat, scan_damage
 from feedline.values.batching import stack
 from fuzz.harness import drain, on_both_paths, outcome, pick, scratch_folder, target
@@ -158,6 +165,7 @@ def _content_seeds():
     for case in _example_case, _sequence_case:
         yield from ({"record": case(spec)[1][0]} for spec in range(12))
     yield {"record": io.serialize_example({"long": 3 ** np.arange(120) - 1})}
+    yield {"record": io.serialize_example({"cut": [bytes(200), b"\x89PNG\r\n\x1a\n"]})}
 
 
 @target(_content_seeds, runs=6000)
@@ -168,6 +176,24 @@ def example_contents(record):
         io.decode_sequence_example(record)
     with suppress(ValueError):  # Besides a ParseError, for a record with no features.
         io.infer_spec([record])
+    cut_pictures([record])
+    with suppress(ParseError):
+        _check_regrouping(record)
+
+
+def _check_regrouping(record):
+    """Regrouped by key, a record holds the values that it holds when it is decoded."""
+    group = ByKey.of([record, b"\xff", record], keeps_values=True)
+    expected = {}
+    if group.types[0] != "other":
+        features, lists = io.decode_sequence_example(record)
+        steps = {(key, False): [values] for key, values in features.items()}
+        for name, arrays in (steps | {(key, True): each for key, each in lists.items()}).items():
+            if arrays := [values for values in arrays if values is not None]:
+                expected[name] = [each for each in arrays if each.dtype == arrays[0].dtype] * 2
+    found = {(key, is_list): np.split(v, splits[1:-1]) for key, is_list, v, splits in group.values()}
+    assert found.keys() == expected.keys()
+    assert all(examples.plain(found[name]) == examples.plain(expected[name]) for name in found)
 
 
 def _jpeg_seeds():
@@ -280,6 +306,45 @@ def csv(data, option):
         path = records.saved(folder / "table.csv", data)
         rows = fl.CsvDataset(path, _CSV_DEFAULTS, header=bool(option & 4), **options)
         drain(rows, ParseError, DataLossError)
+
+
+def _cell_seeds():
+    yield {"text": b"1|-0|007|2.5||1e-3|1,5|9223372036854775808|0.10000000000000001|1e999|5e-324"}
+    yield {"text": b"9007199254740992|9007199254740993|0.30000000000000004|1.5E+300|nan|x9"}
+
+
+@target(_cell_seeds, runs=3000)
+def csv_cells(text):
+    """One cell stands for all of its shape, so any number that float64 changes must be named."""
+    cells = text.split(b"|")
+    firsts, doubtful = native_csv.cell_shapes(b"".join(cells), np.cumsum([0, *map(len, cells)]))
+    masked = {re.sub(rb"\d", b"9", cells[place]) for place in firsts.values()}
+    assert masked == {re.sub(rb"\d", b"9", cell) for cell in cells if cell}
+    for place, cell in enumerate(cells):
+        if re.fullmatch(rb"-?\d+(\.\d+)?([eE][-+]?\d{1,9})?", cell):
+            assert survives_as_float(cell.decode()) or place in np.frombuffer(doubtful, np.int64)
+
+
+def _json_seeds():
+    rows = [{"a": [1, 2.5, None], "b": {"c": 'x"\\', "d": [{"e": True}, []]}}, {"a": 2**53, "": {}}]
+    return ({"first": json.dumps(row).encode(), "second": json.dumps(row).encode()} for row in rows)
+
+
+def _sorts(value, path=()):
+    """Where each sort of value is. An object comes as a tuple of pairs."""
+    yield path, type(value), type(value) is int and not -(2**53) <= value < 2**53
+    if isinstance(value, list | tuple):
+        for key, child in value if type(value) is tuple else ((None, item) for item in value):
+            yield from _sorts(child, (*path, key))
+
+
+@target(_json_seeds, runs=5000)
+def json_rows(first, second):
+    """A row is passed over only if it shows no sort of value that an earlier one did not."""
+    if native_json.telling_rows((first, second)) == [0]:
+        with suppress(ValueError, RecursionError):
+            seen, passed = (json.loads(row, object_pairs_hook=tuple) for row in (first, second))
+            assert set(_sorts(passed)) <= set(_sorts(seen))
 
 
 def _string_seeds():
