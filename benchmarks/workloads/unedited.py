@@ -83,6 +83,60 @@ def text_by_batch(lib):
     return batches.map(lambda lines: ids(lines).to_tensor(), lib.calls)
 
 
+def text_batches(lib, function, name="lines"):
+    return lib.data.TextLineDataset(f"{lib.folder}/{name}").batch(256).map(function, lib.calls)
+
+
+@case()
+def cleaned_text(lib):
+    tf = lib.ops
+    entries = tf.lookup.KeyValueTensorInitializer(WORDS, tf.range(len(WORDS), dtype=tf.int64))
+    table = tf.lookup.StaticVocabularyTable(entries, 1000)
+
+    def ids(lines):
+        lines = tf.strings.regex_replace(tf.strings.lower(lines), "<br />|[[:punct:]]", " ")
+        lines = tf.strings.strip(tf.strings.regex_replace(lines, r"(\d)0\b", r"\1 0"))
+        return table.lookup(tf.strings.split(lines, " ")).to_tensor(shape=[None, 48])
+
+    return text_batches(lib, ids)
+
+
+@case()
+def hashed_ngrams(lib):
+    strings = lib.ops.strings
+
+    def ids(lines):
+        grams = strings.ngrams(strings.split(lines), [1, 2])
+        return strings.to_hash_bucket_fast(grams, 2**20).to_tensor()
+
+    return text_batches(lib, ids)
+
+
+@case()
+def characters(lib):
+    strings = lib.ops.strings
+
+    def points(line):
+        return strings.unicode_decode(strings.join(["<", strings.substr(line, 0, 200)]), "UTF-8")
+
+    lines = lib.data.TextLineDataset(f"{lib.folder}/lines")
+    return lines.map(points, lib.calls).padded_batch(256)
+
+
+@case()
+def crossed_features(lib):
+    tf = lib.ops
+
+    def cross(lines):
+        cells = tf.strings.split(lines, "\t").to_tensor()
+        counts = tf.strings.to_number(cells[:, 1:4])
+        buckets = tf.raw_ops.Bucketize(input=counts, boundaries=[1, 10, 100, 500])
+        features = [tf.cast(buckets, tf.int64), cells[:, 14:18], cells[:, 18:20]]
+        return tf.ragged.cross_hashed(features, 2**20).to_tensor()
+
+    return text_batches(lib, cross, "logs")
+
+
 @case()
 def next_token_pairs(lib):
     tf = lib.ops
@@ -156,6 +210,20 @@ def log_mel(lib):
         return tf.math.log(tf.matmul(tf.abs(tf.signal.stft(samples, 400, 160)), weights) + 1e-6)
 
     return decoded(lib, "sounds", spectrogram).batch(32)
+
+
+@case(tolerance=1e-4)
+def mfcc(lib):
+    tf = lib.ops
+    weights = tf.signal.linear_to_mel_weight_matrix(40, 513, 16_000, 20, 4000)
+
+    def coefficients(wav):
+        samples = tf.squeeze(tf.audio.decode_wav(wav, 1, 16_000).audio, -1)
+        power = tf.abs(tf.signal.stft(samples, 640, 320, pad_end=True)) ** 2
+        log_mel = tf.math.log(tf.tensordot(power, weights, 1) + 1e-6)
+        return tf.signal.mfccs_from_log_mel_spectrograms(log_mel)[:, :13]
+
+    return decoded(lib, "sounds", coefficients).batch(32)
 
 
 @case(tolerance=1e-6)

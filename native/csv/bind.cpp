@@ -4,6 +4,7 @@
 
 #include "csv/fields.h"
 #include "module.h"
+#include "strings/texts.h"
 
 namespace feedline::csv {
 namespace {
@@ -122,7 +123,7 @@ class Parser {
     Output output{{}, count, {}};
     std::optional<Buffer> buffers[kTypeCount];
     for (size_t type = 0; type < kTypeCount; ++type) {
-      if (!slots_[type]) continue;
+      if (!slots_[type] || (type == kText && matrices[type].is_none())) continue;
       auto& buffer =
           buffers[type].emplace(matrices[type], PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_ND);
       if (buffer.size() != slots_[type] * count * kItemBytes[type] ||
@@ -135,6 +136,7 @@ class Parser {
     std::vector<std::string_view> texts(slots_[kText] * count);
     output.matrices[kText] = texts.data();
     std::optional<Refusal> refusal;
+    std::vector<strings::Texts> packed;
     size_t index = 0;
     {
       const ReleaseIf release(work >= kReleaseBytes);
@@ -142,11 +144,16 @@ class Parser {
         refusal =
             parse_row(layout_, view_of(NB_TUPLE_GET_ITEM(records.ptr(), index)), index, output);
       }
+      for (size_t slot = 0; !objects && !refusal && slot < slots_[kText]; ++slot) {
+        strings::Texts& column = packed.emplace_back(count, work / layout_.width);
+        for (size_t row = 0; row < count; ++row) column.add(texts[slot * count + row]);
+      }
     }
     if (refusal) {
       return nb::make_tuple(refusal->reason, index - 1, refusal->field, bytes_of(refusal->text));
     }
-    for (size_t i = 0; i < texts.size(); ++i) {
+    for (strings::Texts& column : packed) matrices.append(std::move(column));
+    for (size_t i = 0; objects && i < texts.size(); ++i) {
       nb::steal(std::exchange(objects[i], bytes_of(texts[i]).release().ptr()));
     }
     return nb::none();

@@ -14,6 +14,12 @@ uint64_t right(uint64_t value, int bits) { return value >> bits | value << (64 -
 uint64_t left(uint64_t value, int bits) { return right(value, 64 - bits); }
 uint64_t fold(uint64_t value) { return value ^ value >> 47; }
 
+constexpr uint64_t kMurmurFactor = 0xc6a4a7935bd1e995;
+
+uint64_t murmur_step(uint64_t state, uint64_t word) {
+  return (state ^ fold(word * kMurmurFactor) * kMurmurFactor) * kMurmurFactor;
+}
+
 uint64_t merge(uint64_t first, uint64_t second, uint64_t factor) {
   return fold((second ^ fold((first ^ second) * factor)) * factor) * factor;
 }
@@ -98,6 +104,17 @@ uint64_t fingerprint64(std::string_view text) {
   if (size > 64) return LongFingerprint::of(text.data(), size);
   return (size <= 16 ? fingerprint_to_16 : fingerprint_to_64)(text.data(), size,
                                                               kPrime2 + 2 * size);
+}
+
+uint64_t murmur64(std::string_view text) {
+  uint64_t state = 0xdecafcaffe ^ (text.size() * kMurmurFactor);
+  for (; text.size() >= 8; text.remove_prefix(8)) state = murmur_step(state, load(text.data()));
+  if (!text.empty()) state = (state ^ load(text.data(), text.size())) * kMurmurFactor;
+  return fold(fold(state) * kMurmurFactor);
+}
+
+uint64_t chain_fingerprints(uint64_t first, uint64_t second) {
+  return fold(fold(murmur_step(first ^ kMurmurFactor, second)) * kMurmurFactor);
 }
 
 uint64_t siphash(std::string_view text, uint64_t key0, uint64_t key1) {

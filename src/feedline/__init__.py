@@ -19,6 +19,7 @@ from feedline.errors import (
 )
 from feedline.ops.stateful import Processor
 from feedline.values import nest
+from feedline.values.buckets import bucketize
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.specs import DatasetSpec, RaggedTensorSpec, SparseTensorSpec, TensorSpec
@@ -52,6 +53,7 @@ __all__ = [
     "TextLineDataset",
     "WebDataset",
     "WorkerError",
+    "bucketize",
     "io",
     "limits",
     "nest",

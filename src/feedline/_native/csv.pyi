@@ -47,5 +47,6 @@ class Parser:
     ) -> tuple[str, int, int, bytes] | None:
         """Fills a matrix of columns by records for each type in use.
 
+        Without a matrix for text, it appends a `Texts` for each such column to `matrices`.
         For a bad record it returns the reason, the record, the field and the field's text.
         """

@@ -1,12 +1,18 @@
 """Spectrograms, along the last axis."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
+from feedline._native.audio import Transform
 from feedline.values.arrays import Array
 from feedline.values.memory import recycled_empty
+
+_MOST_NATIVE_LENGTH = 8192
+"""The native transform works on eight frames at once, and longer ones would leave the cache."""
+_transform = functools.lru_cache(16)(Transform)
 
 
 def frame_count(length: int, frame_length: int, frame_step: int, pad_end: bool) -> int:
@@ -25,8 +31,9 @@ def frames(signals: Array, length: int, step: int, pad_end: bool = False, fill: 
     if (missing := (count - 1) * step + length - signals.shape[-1]) > 0:
         padding = np.full((*signals.shape[:-1], missing), fill, signals.dtype)
         signals = np.concatenate([signals, padding], -1)
-    windows = np.lib.stride_tricks.sliding_window_view(signals, length, -1)
-    return windows[..., : count * step : step, :]
+    *outer, last = signals.strides
+    shape, strides = (*signals.shape[:-1], count, length), (*outer, last * step, last)
+    return np.lib.stride_tricks.as_strided(signals, shape, strides, writeable=False)
 
 
 def cosine_window(length: int, periodic: bool = True, mean: float = 0.5) -> Array:
@@ -50,12 +57,33 @@ def fitted(signals: Array, length: int) -> Array:
     return padded
 
 
-def rfft(signals: Array, length: int) -> Array:
-    """NumPy's is several times faster on rows that it need not pad, and that it is to scale."""
+def rfft(signals: Array, length: int, window: Array | None = None) -> Array:
+    """The transform of each row, times any `window`, and cut or padded to this length."""
+    is_short = 2 <= length <= _MOST_NATIVE_LENGTH and length == enclosing_power_of_two(length)
+    if is_short and signals.dtype == np.float32:
+        return _native_rfft(signals, length, window)
+    signals = signals if window is None else signals * window
+    # NumPy's is several times faster on rows that it need not pad, and that it is to scale.
     spectra = np.fft.rfft(fitted(signals, length), norm="forward")
     parts = spectra.view(spectra.real.dtype) if spectra.flags.c_contiguous else spectra
     parts *= length
     return spectra
+
+
+def _native_rfft(signals: Array, length: int, window: Array | None) -> Array:
+    *outer, size = signals.shape
+    if signals.strides[-1] != signals.itemsize or not signals.flags.aligned:
+        signals = signals.copy()
+    # With the last two axes kept apart, frames that overlap stay a view.
+    rows = signals.reshape(math.prod(outer[:-1]), math.prod(outer[-1:]), size)
+    spectra = recycled_empty((math.prod(outer), length // 2 + 1), np.dtype(np.complex64))
+    _transform(length).run(rows, np.ones(size, np.float32) if window is None else window, spectra)
+    return spectra.reshape(*outer, length // 2 + 1)
+
+
+@functools.lru_cache(8)
+def _kept_window(length: int, dtype: Any) -> Array:
+    return cosine_window(length).astype(dtype)
 
 
 def stft(
@@ -74,7 +102,7 @@ def stft(
     real = np.float64 if signals.dtype == np.float64 else np.float32
     parts = frames(signals.astype(real, copy=False), frame_length, frame_step, pad_end)
     length = enclosing_power_of_two(frame_length) if fft_length is None else fft_length
-    spectra = rfft(parts * cosine_window(frame_length).astype(real), length)
+    spectra = rfft(parts, length, _kept_window(frame_length, real))
     return spectra.astype(np.result_type(real, np.complex64), copy=False)
 
 

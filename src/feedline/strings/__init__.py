@@ -1,5 +1,6 @@
 """tf.strings on `bytes`, object arrays of them, and ragged values."""
 
+from feedline.strings.crosses import cross, cross_hashed
 from feedline.strings.elementwise import length, lower, strip, to_number, upper
 from feedline.strings.formatting import as_string
 from feedline.strings.hashing import to_hash_bucket, to_hash_bucket_fast, to_hash_bucket_strong
@@ -20,6 +21,8 @@ __all__ = [
     "Vocabulary",
     "as_string",
     "bytes_split",
+    "cross",
+    "cross_hashed",
     "join",
     "length",
     "lower",

@@ -8,7 +8,7 @@ Ranges = list[tuple[int, int]]
 
 LAST = 0x10FFFF
 _SURROGATES = 0xD800, 0xDFFF
-"""They stand for bytes that are not UTF-8, which nothing matches."""
+"""They are no characters, so no set has them."""
 _PAST_CASED = 0x1F000
 
 _ASCII_PAIRS = {
@@ -46,14 +46,9 @@ def others(ranges: Ranges) -> Ranges:
     return gaps
 
 
-def as_pattern(ranges: Ranges) -> str:
-    """Python compiles a class point by point, so a large one is written by what it lacks."""
-    lacking = others(ranges)
-    ranges = others(lacking)
-    is_negated = not ranges or ranges[-1][1] == LAST
-    listed = [*lacking, _SURROGATES] if is_negated else ranges
-    spans = [rf"\U{low:08x}" + rf"-\U{high:08x}" * (low < high) for low, high in listed]
-    return f"[{'^' * is_negated}{''.join(spans)}]"
+def merged(ranges: Ranges) -> Ranges:
+    """In rising order, with none that touch."""
+    return others(others(ranges))
 
 
 @functools.cache

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from feedline._native import strings as native
+from feedline.strings.arrays import int64s, packing, public, shaped
 from feedline.values.arrays import bytes_array, to_array
 from feedline.values.ragged import RaggedTensor
 
 
+@public
 def as_string(
     input: Any,
     precision: int = -1,
@@ -22,7 +25,7 @@ def as_string(
     `fill` is one of its flags: " ", "+", "-", "0" or "#". Booleans become "true" and "false".
     """
     if isinstance(input, RaggedTensor):
-        texts = as_string(input.flat_values, precision, scientific, shortest, width, fill)
+        texts = packing(as_string)(input.flat_values, precision, scientific, shortest, width, fill)
         return input.with_flat_values(texts)
     array = to_array(input)
     kind = array.dtype.kind
@@ -32,6 +35,8 @@ def as_string(
         raise ValueError("precision, scientific and shortest are only for floats")
     if scientific and shortest:
         raise ValueError("scientific and shortest cannot both be chosen")
+    if kind in "iu" and np.can_cast(array.dtype, np.int64) and width <= 0 and not fill:
+        return shaped(native.decimals(int64s(array)), array.shape)
     flag = "" if kind == "u" and fill in "+ " else fill
     start = f"%{flag}{width if width > 0 else ''}".encode()
     form = start + b".%d" % precision * (precision >= 0)

@@ -1,15 +1,12 @@
 """Hash buckets that equal TensorFlow's, so that trained embedding rows keep their strings."""
 
 import operator
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from feedline._native import strings as native
-from feedline.strings.arrays import as_strings
-from feedline.values.arrays import as_bytes, bytes_array
+from feedline.strings.arrays import packed, shaped
+from feedline.values.arrays import Array
 from feedline.values.ragged import RaggedTensor
 
 
@@ -27,37 +24,20 @@ def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> A
 
 
 def to_hash_bucket(input: Any, num_buckets: int) -> Any:
-    """TensorFlow's older buckets, by MurmurHash64A. It is far slower than the other two."""
-
-    def fill(strings: Sequence[bytes], count: int, out: Any) -> None:
-        out[:] = [_murmur(string) % count for string in strings]
-
-    return _buckets(fill, input, num_buckets)
+    """TensorFlow's older buckets, by MurmurHash64A."""
+    return _buckets(native.murmur_buckets, input, num_buckets)
 
 
-def _murmur(string: bytes) -> int:
-    factor, mask, whole = 0xC6A4A7935BD1E995, 2**64 - 1, len(string) // 8
-    state = 0xDECAFCAFFE ^ (len(string) * factor & mask)
-    for word in struct.unpack_from(f"<{whole}Q", string):
-        word = word * factor & mask
-        state = (state ^ (word ^ word >> 47) * factor) * factor & mask
-    if rest := string[whole * 8 :]:
-        state = (state ^ int.from_bytes(rest, "little")) * factor & mask
-    state = (state ^ state >> 47) * factor & mask
-    return state ^ state >> 47
+def fingerprints(value: Any) -> Array:
+    """Each string's whole Fingerprint64."""
+    strings = packed(value)
+    return native.fingerprints(strings.texts).reshape(strings.shape)
 
 
-def _buckets(kernel: Callable[..., None], value: Any, count: int, *key: int) -> Any:
+def _buckets(kernel: Callable[..., Array], value: Any, count: int, *key: int) -> Any:
     if not 0 < operator.index(count) < 2**63:
         raise ValueError(f"num_buckets must be from 1 to 2**63 - 1, not {count}")
     if isinstance(value, RaggedTensor):
         return value.with_flat_values(_buckets(kernel, value.flat_values, count, *key))
-    strings = np.asarray(value, object)
-    items = strings.ravel().tolist()
-    out = np.empty(len(items), np.int64)
-    try:
-        kernel(tuple(items), int(count), out, *key)
-    except TypeError:
-        # Looking for `str` beforehand would take longer than hashing.
-        kernel(tuple(as_strings(bytes_array(list(map(as_bytes, items))))), int(count), out, *key)
-    return out.reshape(strings.shape)[()]
+    strings = packed(value)
+    return shaped(kernel(strings.texts, int(count), *key), strings.shape)

@@ -1,49 +1,73 @@
-"""Translates a regular expression from RE2's syntax, which TensorFlow uses, to Python's.
+"""Compiles a regular expression in RE2's syntax, which TensorFlow uses, for the native matcher.
 
-Every class of characters is spelt out, so that nothing rests on what Python means by `\\w`, `$` or
-a flag. What cannot be translated raises ValueError.
+What it cannot match as RE2 does raises ValueError.
 """
 
 import functools
 import re
+from enum import IntEnum
 from typing import NamedTuple, NoReturn
 
+from feedline._native import strings as native
 from feedline.strings import character_sets as sets
 from feedline.strings.character_sets import Ranges
 
-_BOUNDARY = r"(?a:\b)"
-_PLACES = {"A": r"\A", "z": r"\Z", "b": _BOUNDARY, "B": f"(?!{_BOUNDARY})"}
+Code = IntEnum("Code", "CHARACTER FORK JUMP SAVE ASSERT", start=0)
+Place = IntEnum("Place", "TEXT_START TEXT_END LINE_START LINE_END BOUNDARY NO_BOUNDARY", start=0)
+Steps = list[tuple[int, int, int]]
+"""Each is a code and two arguments. Forks and jumps say how far away their targets are."""
+
+_PLACES = {"A": Place.TEXT_START, "z": Place.TEXT_END, "b": Place.BOUNDARY, "B": Place.NO_BOUNDARY}
 _CONTROLS = {"a": 7, "f": 12, "t": 9, "n": 10, "r": 13, "v": 11}
 _REPEAT = r"([*+?]|\{(0|[1-9][0-9]*)(?:,(0|[1-9][0-9]*)?)?\})(\??)"
 _MOST_REPEATS = 1000
+_MOST_STEPS = 500_000
 
 
 class Regex(NamedTuple):
-    compiled: re.Pattern[str]
-    """For text that was decoded from UTF-8 with "surrogateescape"."""
-    may_be_empty: bool
+    matcher: native.Regex
+    groups: int
 
 
 class _Part(NamedTuple):
-    text: str
+    steps: Steps
     may_be_empty: bool = False
 
 
 @functools.lru_cache(256)
-def translated(pattern: bytes) -> Regex:
+def compiled(pattern: bytes) -> Regex:
     reader = _Reader(pattern.decode())
     whole = reader.alternatives()
     if reader.take(r"\)"):
         reader.refuse("a ) closes nothing")
-    if whole.may_be_empty and _PLACES["B"] in whole.text:
+    if whole.may_be_empty and (Code.ASSERT, Place.NO_BOUNDARY, 0) in whole.steps:
         reader.refuse(r"with an empty match at \B, RE2 would cut characters apart")
-    return Regex(re.compile(whole.text), whole.may_be_empty)
+    groups = min(reader.groups, 9)
+    return Regex(native.Regex(whole.steps, list(reader.sets), groups), groups)
+
+
+def _at(place: int) -> _Part:
+    return _Part([(Code.ASSERT, place, 0)], True)
+
+
+def _repeat(steps: Steps, least: int, most: int | None, is_lazy: bool) -> Steps:
+    def fork(again: int, onward: int) -> tuple[int, int, int]:
+        return (Code.FORK, onward, again) if is_lazy else (Code.FORK, again, onward)
+
+    if most is None:
+        loop = [*steps * max(least, 1), fork(-len(steps), 1)]
+        return loop if least else [fork(1, len(loop) + 1), *loop]
+    whole = steps * least
+    for left in range(most - least, 0, -1):
+        whole += [fork(1, left * (len(steps) + 1)), *steps]
+    return whole
 
 
 class _Reader:
     def __init__(self, pattern: str) -> None:
-        self.pattern, self.at = pattern, 0
+        self.pattern, self.at, self.groups = pattern, 0, 0
         self.flags: frozenset[str] = frozenset()
+        self.sets: dict[tuple[tuple[int, int], ...], int] = {}
 
     def take(self, form: str) -> re.Match[str] | None:
         if found := re.compile(form, re.DOTALL).match(self.pattern, self.at):
@@ -57,7 +81,12 @@ class _Reader:
         choices = [self.sequence()]
         while self.take(r"\|"):
             choices.append(self.sequence())
-        return _Part("|".join(c.text for c in choices), any(c.may_be_empty for c in choices))
+        steps: Steps = []
+        end = sum(len(choice.steps) + 2 for choice in choices) - 2
+        for choice in choices[:-1]:
+            steps += [(Code.FORK, 1, len(choice.steps) + 2), *choice.steps]
+            steps.append((Code.JUMP, end - len(steps), 0))
+        return _Part(steps + choices[-1].steps, any(c.may_be_empty for c in choices))
 
     def sequence(self) -> _Part:
         parts: list[_Part] = []
@@ -72,7 +101,7 @@ class _Reader:
                 self.set_flags(flags)
             else:
                 parts.append(self.atom())
-        return _Part("".join(p.text for p in parts), all(p.may_be_empty for p in parts))
+        return _Part([step for p in parts for step in p.steps], all(p.may_be_empty for p in parts))
 
     def repeated(self, part: _Part, repeat: re.Match[str]) -> _Part:
         sign, least, most, lazy = repeat.groups()
@@ -82,8 +111,12 @@ class _Reader:
             self.refuse(f"{sign} is not a possible count")
         if part.may_be_empty and sign != "?":
             self.refuse(f"feedline cannot repeat with {sign} what may match the empty string")
-        is_lazy = bool(lazy) != ("U" in self.flags)
-        return _Part(f"(?:{part.text}){sign}{'?' * is_lazy}", sign in "*?" or least == "0")
+        low = int(least or sign == "+")
+        high = 1 if sign == "?" else None if sign[-2:] in ("*", "+", ",}") else int(most or least)
+        if len(part.steps) * max(low, high or 1) > _MOST_STEPS:
+            self.refuse(f"with {sign} it is too large")
+        steps = _repeat(part.steps, low, high, bool(lazy) != ("U" in self.flags))
+        return _Part(steps, not low)
 
     def set_flags(self, found: re.Match[str]) -> None:
         self.flags = self.flags.union(found[1]).difference(found[2] or "")
@@ -92,36 +125,45 @@ class _Reader:
         if self.take(r"\("):
             return self.group()
         if self.take(r"\["):
-            return _Part(sets.as_pattern(self.bracketed()))
+            return self.one_of(self.bracketed())
         if self.take(r"\."):
-            return _Part(sets.as_pattern(sets.others([] if "s" in self.flags else [(10, 10)])))
+            return self.one_of(sets.others([] if "s" in self.flags else [(10, 10)]))
         if edge := self.take(r"[$^]"):
-            whole = r"\A" if edge[0] == "^" else r"\Z"
-            return _Part(f"(?m:{edge[0]})" if "m" in self.flags else whole, True)
+            if "m" in self.flags:
+                return _at(Place.LINE_START if edge[0] == "^" else Place.LINE_END)
+            return _at(Place.TEXT_START if edge[0] == "^" else Place.TEXT_END)
         if place := self.take(r"\\([AzbB])"):
-            return _Part(_PLACES[place[1]], True)
+            return _at(_PLACES[place[1]])
         named = self.named_class()
-        return self.literal(self.character()) if named is None else _Part(sets.as_pattern(named))
+        return self.literal(self.character()) if named is None else self.one_of(named)
 
     def group(self) -> _Part:
-        outer, opening = self.flags, "("
+        outer, number = self.flags, self.groups + 1
         if flags := self.take(r"\?([imsU]*)(?:-([imsU]+))?:"):
             self.set_flags(flags)
-            opening = "(?:"
+            number = 0
         elif not self.take(r"\?P?<\w+>") and self.take(r"\?"):
             self.refuse("RE2 has no such group, and cannot look ahead or behind")
+        self.groups += number > 0
         inner = self.alternatives()
         if not self.take(r"\)"):
             self.refuse("a ( is never closed")
         self.flags = outer
-        return _Part(f"{opening}{inner.text})", inner.may_be_empty)
+        if not 0 < number < 10:  # A rewrite can name no others.
+            return inner
+        steps = [(Code.SAVE, 2 * number, 0), *inner.steps, (Code.SAVE, 2 * number + 1, 0)]
+        return _Part(steps, inner.may_be_empty)
+
+    def one_of(self, ranges: Ranges) -> _Part:
+        number = self.sets.setdefault(tuple(sets.merged(ranges)), len(self.sets))
+        return _Part([(Code.CHARACTER, number, 0)])
 
     def cased(self, ranges: Ranges, is_negated: object = False) -> Ranges:
         ranges = sets.in_any_case(ranges) if "i" in self.flags else ranges
         return sets.others(ranges) if is_negated else ranges
 
     def literal(self, point: int) -> _Part:
-        return _Part(sets.as_pattern(self.cased([(point, point)])))
+        return self.one_of(self.cased([(point, point)]))
 
     def named_class(self) -> Ranges | None:
         if perl := self.take(r"\\([dswDSW])"):

@@ -1,55 +1,40 @@
 """Stretches of a string, and of a row of strings."""
 
-import math
-import re
 from collections.abc import Sequence
-from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from feedline.strings.arrays import as_strings
-from feedline.strings.splitting import rows_like
-from feedline.values.arrays import as_bytes, bytes_array, integers
+from feedline._native import strings as native
+from feedline.strings.arrays import broadcast, even_splits, int64s, map_strings, packed, public
+from feedline.strings.elementwise import is_by_character
+from feedline.values.arrays import Array, as_bytes, integers
+from feedline.values.packed_strings import PackedStrings
 from feedline.values.placeholders import maker_of
 from feedline.values.ragged import RaggedTensor
 from feedline.values.specs import TensorSpec
 
-_CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*")
 
-
-def _stretch(items: Any, start: int, count: int) -> Any:
-    if abs(start) > len(items):
-        raise ValueError(f"pos {start} is outside a string of length {len(items)}")
-    start += len(items) * (start < 0)
-    return items[start : None if count < 0 else start + count]
-
-
-def _characters(string: bytes, start: int, count: int) -> bytes:
-    if count < 0:
-        raise ValueError("len cannot be negative with unit='UTF8_CHAR'")
-    return b"".join(_stretch(_CHARACTER.findall(string), start, count))
-
-
+@public
 def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Any:
     """Up to `len` units from `pos` on, which counts from the end if negative. All three broadcast.
 
     `unit` is "BYTE", for which a negative `len` takes the rest, or "UTF8_CHAR".
     """
-    if unit not in ("BYTE", "UTF8_CHAR"):
-        raise ValueError(f"unit must be 'BYTE' or 'UTF8_CHAR', not {unit!r}")
-    if isinstance(input, RaggedTensor):
-        if np.ndim(pos) or np.ndim(len):
+    by_character, bounds = is_by_character(unit), [integers(pos, "pos"), integers(len, "len")]
+    if bounds[0].ndim or bounds[1].ndim:
+        if isinstance(input, RaggedTensor):
             raise ValueError("A ragged value takes one pos and one len")
-        return input.with_flat_values(substr(input.flat_values, pos, len, unit))
-    arrays = np.broadcast_arrays(as_strings(input), integers(pos, "pos"), integers(len, "len"))
-    if maker := maker_of(arrays[0]):
-        return maker.make(TensorSpec(arrays[0].shape, bytes))
-    cut = _stretch if unit == "BYTE" else _characters
-    pieces = list(map(cut, *[array.ravel().tolist() for array in arrays]))
-    return bytes_array(pieces).reshape(arrays[0].shape)[()]
+        strings = packed(input)
+        shape = np.broadcast_shapes(strings.shape, bounds[0].shape, bounds[1].shape)
+        if maker := maker_of(input):
+            return maker.make(TensorSpec(shape, bytes))
+        input, bounds = broadcast(strings, shape), [np.broadcast_to(b, shape) for b in bounds]
+    starts, lengths = map(int64s, bounds)
+    return map_strings(lambda x: native.substr(x, starts, lengths, by_character), input, bytes)
 
 
+@public
 def ngrams(
     data: Any,
     ngram_width: int | Sequence[int],
@@ -68,34 +53,25 @@ def ngrams(
         raise ValueError("ngram_width and padding_width must be at least 1")
     if pad_values is None and padding_width is not None:
         raise ValueError("padding_width needs pad_values")
-    left, right = np.broadcast_to(as_strings(b"" if pad_values is None else pad_values), 2).tolist()
-    most = 0 if pad_values is None else padding_width or max(widths)
-    join = as_bytes(separator).join
+    left, right = (b"", b"") if pad_values is None else np.broadcast_to(packed(pad_values), 2)
+    most = 0 if pad_values is None else int(padding_width or max(widths))
+    settings = widths, as_bytes(separator), left, right, most, bool(preserve_short_sequences)
 
-    def of_row(row: list[bytes]) -> list[bytes]:
-        found: list[bytes] = []
-        for width in widths:
-            count = min(most, width - 1)
-            padded = [left] * count + row + [right] * count
-            if width <= len(padded):
-                found += map(join, zip(*[padded[at:] for at in range(width)], strict=False))
-        if preserve_short_sequences and row and not found:
-            return [join([left] * most + row + [right] * most)]
-        return found
+    def of_splits(values: Any, splits: Array) -> tuple[native.Texts, Array]:
+        return native.ngrams(packed(values).texts, int64s(splits), *settings)
 
     def of_rows(value: Any) -> Any:
         if not isinstance(value, RaggedTensor):
-            if not (strings := as_strings(value)).ndim:
+            if not (strings := packed(value)).ndim:
                 raise ValueError("data must have an axis of strings")
             *outer, length = strings.shape
-            rows = list(map(of_row, strings.reshape(math.prod(outer), length).tolist()))
-            count = len(rows[0] if rows else of_row([b""] * length))
-            return bytes_array(list(chain.from_iterable(rows))).reshape(*outer, count)
+            texts, splits = of_splits(strings, even_splits(strings.shape))
+            if 0 in outer:  # A row of this length tells the result's.
+                _, splits = of_splits([b""] * length, even_splits([length]))
+            return PackedStrings(texts, (*outer, int(splits[1])))
         if value.ndim > 2:
             return value.with_values(of_rows(value.values))
-        items = as_strings(value.values).tolist()
-        rows = [of_row(items[start:stop]) for start, stop in pairwise(value.row_splits.tolist())]
-        found = rows_like(bytes_array(list(chain.from_iterable(rows))), rows)
-        return RaggedTensor(found.values, found.row_splits.astype(value.row_splits.dtype))
+        texts, splits = of_splits(value.values, value.row_splits)
+        return RaggedTensor(PackedStrings(texts), splits.astype(value.row_splits.dtype, copy=False))
 
     return of_rows(data)

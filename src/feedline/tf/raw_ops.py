@@ -6,13 +6,23 @@ import numpy as np
 
 from feedline.image.warping import transform
 from feedline.tf.core.api import api
-from feedline.tf.core.conversion import convert_to_tensor
-from feedline.tf.core.dtypes import float32
+from feedline.tf.core.blocks import elementwise
+from feedline.tf.core.conversion import convert_to_tensor, require_kind, static
+from feedline.tf.core.dtypes import float32, int32
 from feedline.tf.core.op import Op, known_sizes
 from feedline.tf.image.arguments import by_images, of_known_rank, real, with_size
 from feedline.tf.image.resizing import as_size
+from feedline.values.buckets import bucketize
 
-__all__ = ["ImageProjectiveTransformV2", "ImageProjectiveTransformV3"]
+__all__ = ["Bucketize", "ImageProjectiveTransformV2", "ImageProjectiveTransformV3"]
+
+_BUCKETIZE = Op("Bucketize", bucketize, dtype=int32, batch=elementwise)
+
+
+@api
+def Bucketize(*, input: Any, boundaries: Any) -> Any:
+    require_kind(values := convert_to_tensor(input), "if", "Bucketize")
+    return _BUCKETIZE(values, boundaries=static(boundaries, "boundaries"))
 
 
 def _warp(images: Any, transforms: Any, size: Any, fill: Any, **settings: Any) -> Any:

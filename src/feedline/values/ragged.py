@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline import limits
+from feedline._native.padding import copy_ranges
 from feedline.values.arrays import (
     Array,
     DType,
@@ -22,6 +23,7 @@ from feedline.values.arrays import (
     splits_from_lengths,
     to_array,
 )
+from feedline.values.packed_strings import PackedStrings
 from feedline.values.sparse import SparseTensor
 
 
@@ -339,11 +341,27 @@ class RaggedTensor:
         if default_value is not None:
             default_value = cast(default_value, dtype_of(self.flat_values))
         dense = filled(bounds, self.dtype, default_value)
+        if self.ragged_rank == 1 and dense.shape[2:] == self.values.shape[1:]:
+            self._copy_rows(dense)
+            return dense
         kept = self if shape is None else self[tuple(slice(bound) for bound in bounds)]
         flat = kept.flat_values
         where: Any = (*kept.flat_indices(), *map(slice, flat.shape[1:]))
         dense[where] = flat
         return dense
+
+    def _copy_rows(self, dense: Array) -> None:
+        """As much of each row as fits."""
+        splits, values = self.row_splits[: len(dense) + 1].astype(np.int64), self.flat_values
+        width = dense.shape[1]
+        starts, lengths = splits[:-1], np.minimum(splits[1:] - splits[:-1], width)
+        places = np.arange(len(starts), dtype=np.int64) * width
+        target = dense.reshape(len(dense) * width, *dense.shape[2:])
+        if values.dtype.hasobject:
+            sources = concatenated_ranges(starts, lengths)
+            target[concatenated_ranges(places, lengths)] = values[sources]
+        else:
+            copy_ranges(np.ascontiguousarray(values), starts, lengths, target, places)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False or math.prod(self.bounding_shape().tolist()) != self.flat_values.size:
@@ -438,8 +456,22 @@ def _merged(value: Any, outer: int, inner: int) -> Any:
     return _merged(RaggedTensor(_merged(values, 0, 1), splits, width), 1, inner - 1)
 
 
-def _as_values(values: Any) -> "Array | RaggedTensor":
-    if isinstance(values, RaggedTensor):
+def unpacked(value: Any) -> Any:
+    """Any value as it is, but a ragged one with its strings as objects."""
+    if type(value) is RaggedTensor and type(flat := value.flat_values) is PackedStrings:
+        return _over(value, np.asarray(flat))
+    return value
+
+
+def _over(rows: Any, flat: Array) -> Any:
+    """As `with_flat_values`, without looking at each value."""
+    if not isinstance(rows, RaggedTensor):
+        return flat
+    return RaggedTensor(_over(rows.values, flat), rows.row_splits, rows.uniform_row_length)
+
+
+def _as_values(values: Any) -> Any:
+    if isinstance(values, RaggedTensor | PackedStrings):
         return values
     array = to_array(values)
     if array.ndim == 0:

@@ -222,7 +222,8 @@ CASES = [
         rows(FLOATS),
     ),
     case("integer-vocabulary", integer_vocabulary, array(6, dtype="int32"), by_block=True),
-    *[case(f"tokens-{name}", tokens, INPUTS[name], by_block=True) for name in ("line", "words")],
+    case("tokens-line", tokens, LINES, by_block=True),
+    case("tokens-words", tokens, WORDS),
     case(
         "sparse-keys",
         lambda tf, x: lookups(tf, x)[:4],

@@ -14,6 +14,7 @@ from feedline._native import csv as native
 from feedline.errors import ParseError
 from feedline.io.tabular.csv_rows import cells_of, unquoted
 from feedline.values.arrays import Array, as_bytes, as_dtype, dtype_name, storage_dtype
+from feedline.values.packed_strings import PackedStrings
 from feedline.values.placeholders import maker_of
 from feedline.values.specs import TensorSpec
 from feedline.wording import quoted
@@ -184,8 +185,9 @@ class CsvParser:
         columns = self.parse_batch(flat)
         return columns if array.ndim == 1 else tuple(each.reshape(array.shape) for each in columns)
 
-    def parse_batch(self, records: Sequence[bytes]) -> tuple[Array, ...]:
-        columns = [column for matrix in self._matrices(records) for column in matrix]
+    def parse_batch(self, records: Sequence[bytes], packs: bool = False) -> tuple[Array, ...]:
+        """If it `packs`, the columns of text are `PackedStrings`."""
+        columns = [column for matrix in self._matrices(records, packs) for column in matrix]
         return tuple([columns[place] for place in self._places])
 
     def parse_each(self, records: Sequence[bytes]) -> list[tuple[Any, ...]]:
@@ -202,9 +204,11 @@ class CsvParser:
         dtypes = [_STORAGE[column.type] for column in self.layout.columns]
         return tuple(TensorSpec(shape, dtype) for dtype in dtypes)
 
-    def _matrices(self, records: Sequence[bytes]) -> list[Array]:
-        matrices = [
-            np.empty((count, len(records)), dtype) if count else None
+    def _matrices(self, records: Sequence[bytes], packs: bool = False) -> list[Any]:
+        matrices: list[Any] = [
+            None
+            if not count or (packs and dtype.hasobject)
+            else np.empty((count, len(records)), dtype)
             for count, dtype in zip(self._counts, _STORAGE, strict=True)
         ]
         refusal = self._native.parse(tuple(records), matrices)
@@ -218,6 +222,7 @@ class CsvParser:
             if len(records) == 1:
                 raise ParseError(message)
             raise ParseError(f"{message} (Record {index} of the batch.)", index=index)
+        matrices[len(_TYPES) :] = [list(map(PackedStrings, matrices[len(_TYPES) :])) or None]
         return [matrix for matrix in matrices if matrix is not None]
 
     def _with_integers(self, record: bytes) -> bytes:

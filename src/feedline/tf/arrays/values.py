@@ -127,12 +127,9 @@ def bitcast(input: Any, type: Any) -> Any:
 
 
 def _farmhash(strings: Any) -> Any:
-    from feedline.strings.hashing import to_hash_bucket_fast
+    from feedline.strings.hashing import fingerprints
 
-    # Buckets hold at most 63 bits. As 2**62 is -1 modulo 5, a second bucket tells the top two.
-    low = to_hash_bucket_fast(strings, 2**62)
-    top = (low - to_hash_bucket_fast(strings, 5)) % 5
-    return (top.astype("<u8") << np.uint64(62) | low.astype("<u8")).astype("<u8")
+    return fingerprints(strings)
 
 
 def _fingerprint(data: Any) -> Any:

@@ -2,6 +2,7 @@
 
 In a block, each value is `Shared` by all the rows, or else one of the engine's columns: an array
 whose first axis is the rows, a `RaggedColumn` of rows that differ in length, records, or a list.
+For an op that `packs_strings`, any of those arrays may be `PackedStrings`.
 A batch rule is called as `rule(kernel, count, inputs, attributes)`. It returns such a value, or a
 tuple of them, or None to have the op run row by row. Its results equal the kernel's to the bit.
 """
@@ -16,6 +17,7 @@ from feedline.values import collating, columns
 from feedline.values.arrays import Array, bytes_array, splits_from_lengths
 from feedline.values.columns import RAGGED_ROW, Column, Columns, RaggedColumn
 from feedline.values.elements import shared
+from feedline.values.packed_strings import PackedStrings
 
 Kernel = Callable[..., Any]
 BatchRule = Callable[[Kernel, int, Sequence[Any], Mapping[str, Any]], Any]
@@ -52,21 +54,29 @@ def rows_of(value: Any, count: int) -> list[Any]:
         return [value.data] * count
     if type(value) is np.ndarray and value.ndim == 1:
         return [value[row, ...] for row in range(count)]
+    if type(value) is PackedStrings:
+        return [value[row : row + 1].reshape(value.shape[1:]) for row in range(count)]
+    if type(value) is RaggedColumn and type(value.values) is PackedStrings:
+        return [value.values[a:b] for a, b in zip(value.starts, value.stops, strict=True)]
     return list(map(as_data, columns.rows(value, copies=False)))
 
 
 def as_stacked(value: Any, count: int) -> Array | None:
     """The rows along the first axis of one array, or None if they are unlike or large."""
     kind = type(value)
-    if kind is np.ndarray:
+    if kind is np.ndarray or kind is PackedStrings:
         return value  # type: ignore[no-any-return]
     if kind is Shared:
-        is_dense = type(value.data) is np.ndarray
+        is_dense = type(value.data) in (np.ndarray, PackedStrings)
         return np.broadcast_to(value.data, (count, *value.data.shape)) if is_dense else None
     if kind is PackedRecords:
         return bytes_array(value.to_list())
     if kind is Columns:
         return as_stacked(value.parts[0], count) if value.model == RAGGED_ROW else None
+    if kind is RaggedColumn and type(value.values) is PackedStrings:
+        flat, lengths = value.values, value.lengths
+        is_even = (lengths == lengths[0]).all()
+        return flat.reshape(count, int(lengths[0]), *flat.shape[1:]) if is_even else None
     if kind is RaggedColumn:
         return collating.stack_whole((), value)  # type: ignore[no-any-return]
     first = value[0]
@@ -88,7 +98,7 @@ def as_uneven(value: Any) -> tuple[Array, Array] | None:
     if type(value) is RaggedColumn:
         splits = splits_from_lengths(value.lengths)
         return value.laid_out(splits[:-1], splits[-1], None), splits
-    if type(value) is np.ndarray and value.ndim > 1:
+    if type(value) in (np.ndarray, PackedStrings) and value.ndim > 1:
         count, length, *rest = value.shape
         return value.reshape(count * length, *rest), np.arange(count + 1) * length
     if type(value) is not list or not isinstance(value[0], np.ndarray) or not value[0].ndim:

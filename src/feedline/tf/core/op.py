@@ -9,15 +9,19 @@ import numpy as np
 from feedline.tf.core.blocks import BatchRule, Kernel, as_data
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.graph import current_graph, recording
+from feedline.tf.core.packing import kernel_by_places, rule_by_places
 from feedline.tf.core.shapes import UnknownRankError, broadcast, size_of
 from feedline.tf.core.value import Value, value_of
 from feedline.tf.errors import InvalidArgumentError
 from feedline.values.arrays import storage_dtype
+from feedline.values.ragged import unpacked
 from feedline.values.spec_types import Shape, TensorSpec
 
 UNKNOWN = -(2**31)
 """In `Value.known`, a number that only the running function will have."""
 _MOST_KNOWN = 32
+PACKED = ...
+"""In place of a dtype: the strings stay as the kernel gave them."""
 BAD_VALUES = (ValueError, IndexError, ArithmeticError, np.linalg.LinAlgError)
 
 _OPS: dict[str, "Op"] = {}
@@ -46,6 +50,8 @@ class Op:
     - `moves` is the number of leading inputs whose values it only rearranges; -1 is all of them.
       What is known of a traced shape then passes through it.
     - `takes_packed` says that a vector of records may come to the kernel as `PackedRecords`.
+    - `packs_strings` says that `PackedStrings` may stand for any array of strings, in its inputs
+      and results. Between two such ops, a program leaves them packed.
     """
 
     def __init__(
@@ -60,11 +66,19 @@ class Op:
         effect: Literal["checks", "outside"] | None = None,
         moves: int = 0,
         takes_packed: bool = False,
+        packs_strings: bool = False,
     ) -> None:
         if _OPS.setdefault(name, self) is not self:
             raise ValueError(f"two ops are called {name}")
         self.name, self.kernel, self.batch, self.effect = name, kernel, batch, effect
-        self.takes_packed = takes_packed
+        self.takes_packed, self.packs_strings = takes_packed, packs_strings
+        self.for_strings = self
+        """The form of it that a program uses for strings which may be packed."""
+        if moves == 1:
+            rule = batch and rule_by_places(batch, kernel)
+            self.for_strings = Op(
+                f"{name} of strings", kernel_by_places(kernel), batch=rule, packs_strings=True
+            )
         self._shape, self._dtype, self._spec, self._moves = shape, dtype, spec, moves
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -153,10 +167,12 @@ def storage_of(spec: Any) -> np.dtype[Any] | None:
     return storage_dtype(spec.dtype) if type(spec) is TensorSpec else None
 
 
-def conformed(result: Any, storage: np.dtype[Any] | None) -> Any:
-    """A kernel's result as the next kernel takes it."""
+def conformed(result: Any, storage: Any) -> Any:
+    """A kernel's result as the next kernel takes it. `storage` is a dtype, None or `PACKED`."""
     if storage is None:
-        return result
+        return unpacked(result)
+    if storage is PACKED:
+        return as_data(result)
     return as_data(result) if type(result) is bytes else np.asarray(result, storage)
 
 

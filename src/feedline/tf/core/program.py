@@ -8,9 +8,10 @@ import numpy as np
 
 from feedline.tf.core.blocks import LARGE_ROW_BYTES, Shared, as_leaf, rows_of
 from feedline.tf.core.graph import Call, Graph
-from feedline.tf.core.op import BAD_VALUES, Op, conformed, storage_of
+from feedline.tf.core.op import BAD_VALUES, PACKED, Op, conformed, storage_of
 from feedline.values.columns import RaggedColumn
 from feedline.values.elements import shared
+from feedline.values.packed_strings import PackedStrings
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import Shape, fits
@@ -41,7 +42,9 @@ class Program:
             _read_only(graph.constants.get(slot)) if slot in used else None
             for slot in range(len(graph.specs))
         ]
-        self.storage = list(map(storage_of, graph.specs))
+        self.storage: list[Any] = list(map(storage_of, graph.specs))
+        for slot in _keep_packed(self.calls, graph.specs, outputs):
+            self.storage[slot] = PACKED
         made = [graph.specs[slot] for call in self.calls for slot in call.outputs]
         self.row_bytes = max(map(_least_bytes, made), default=0)
         """Of the largest value that it makes of one row, as far as the static shapes tell."""
@@ -111,6 +114,19 @@ class Program:
         ]
 
 
+def _keep_packed(calls: list[Call], specs: list[Any], outputs: Sequence[int]) -> set[int]:
+    """The slots of strings that need never be objects. It picks the calls' ops to suit."""
+    made, refused = set[int](), set(outputs)
+    for place, call in enumerate(calls):
+        if made.intersection(call.inputs[:1]):
+            calls[place] = call = call._replace(op=call.op.for_strings)
+        if call.op.packs_strings:
+            made.update(slot for slot in call.outputs if specs[slot].dtype is bytes)
+        else:
+            refused.update(call.inputs)
+    return made - refused
+
+
 def _least_bytes(spec: Any) -> int:
     storage = storage_of(spec)
     return 0 if storage is None else math.prod(filter(None, spec.shape or ())) * storage.itemsize
@@ -120,13 +136,18 @@ def _has_large_rows(value: Any) -> bool:
     return type(value) is list and getattr(value[0], "nbytes", 0) >= LARGE_ROW_BYTES
 
 
-def _conformed_column(value: Any, storage: np.dtype[Any] | None) -> Any:
+def _conformed_column(value: Any, storage: Any) -> Any:
     kind = type(value)
     if kind is Shared:
         return Shared(conformed(value.data, storage))
-    if kind is RaggedColumn and storage is not None and value.values.dtype != storage:
-        return RaggedColumn(value.values.astype(storage), value.starts, value.stops)
-    return conformed(value, storage) if kind is np.ndarray else value
+    if storage is None or storage is PACKED:
+        return value
+    if kind is RaggedColumn:
+        values = np.asarray(value.values, storage)
+        return value if values is value.values else RaggedColumn(values, value.starts, value.stops)
+    if kind is list and type(value[0]) is PackedStrings:
+        return list(map(np.asarray, value))
+    return conformed(value, storage) if kind is np.ndarray or kind is PackedStrings else value
 
 
 def _read_only(data: Any) -> Any:

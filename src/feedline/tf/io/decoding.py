@@ -84,9 +84,12 @@ def decode_raw(
 
 
 def _decode_csv(records: Any, parser: Any) -> Any:
-    if isinstance(records, np.ndarray) and records.ndim != 1:
-        return parser(records if records.ndim else records[()])
-    return parser.parse_batch(records.tolist() if isinstance(records, np.ndarray) else records)
+    if not hasattr(records, "shape"):
+        return parser.parse_batch(records, packs=True)
+    if not records.ndim:
+        return parser(records[()])
+    columns = parser.parse_batch(np.ravel(records).tolist(), packs=True)
+    return [column.reshape(records.shape) for column in columns]
 
 
 _DECODE_CSV = Op(
@@ -95,6 +98,7 @@ _DECODE_CSV = Op(
     spec=lambda records, parser: parser.output_spec(records.spec.shape),
     batch=stacked(),
     takes_packed=True,
+    packs_strings=True,
 )
 
 

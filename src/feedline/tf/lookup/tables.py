@@ -12,9 +12,7 @@ from feedline.tf.core.dtypes import DType, as_dtype
 from feedline.tf.core.value import value_of
 from feedline.tf.errors import FailedPreconditionError, InvalidArgumentError
 from feedline.tf.strings.elementwise import each_string, on_values
-from feedline.tf.strings.splitting import splitter
 from feedline.values.arrays import Array, as_bytes, bytes_array
-from feedline.values.ragged import RaggedTensor
 
 
 def _constant(value: Any, dtype: Any, role: str) -> Array:
@@ -114,10 +112,8 @@ def _distinct(keys: Array, values: Array) -> tuple[Array, Array]:
 
 def _values_at(numbers: Any, values: Array, vocabulary: strings.Vocabulary) -> Any:
     """`values` either ends with the default, where -1 points, or lacks the numbers of buckets."""
-    if isinstance(numbers, RaggedTensor):
-        return numbers.with_flat_values(_values_at(numbers.flat_values, values, vocabulary))
     if len(values) > len(vocabulary):
-        return values[numbers, ...]
+        return values.take(numbers)
     if not len(values):
         return numbers
     return np.where(numbers < len(values), values.take(numbers, mode="clip"), numbers)
@@ -127,12 +123,6 @@ _LOOK_UP = each_string(
     "lookup",
     lambda keys, values, vocabulary: _values_at(vocabulary.lookup(keys), values, vocabulary),
     lambda keys, values, vocabulary: values.dtype,
-)
-_LOOK_UP_SPLIT = splitter(
-    "split_and_lookup",
-    lambda text, values, vocabulary, separator: _values_at(
-        vocabulary.lookup_split(text, separator), values, vocabulary
-    ),
 )
 
 
@@ -151,13 +141,7 @@ class _Table:
         keys = as_value(keys, dtype_hint=self.key_dtype)
         if keys.dtype is not self.key_dtype:
             raise TypeError(f"the table's keys are {self.key_dtype.name}, not {keys.dtype.name}")
-        values, vocabulary = value_of(self._values), self._vocabulary
-        if not hasattr(keys, "split_from"):
-            return on_values(_LOOK_UP, keys, values, vocabulary=vocabulary)
-        text, separator = keys.split_from
-        found = _LOOK_UP_SPLIT(text, values, vocabulary=vocabulary, separator=separator)
-        found.set_shape(keys.shape)
-        return found
+        return on_values(_LOOK_UP, keys, value_of(self._values), vocabulary=self._vocabulary)
 
     def __getitem__(self, keys: Any) -> Any:
         return self.lookup(keys)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.strings.arrays import packed
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.op import Op, known_integers, known_sizes
 from feedline.tf.core.shapes import merged
@@ -17,6 +18,7 @@ from feedline.tf.ragged.specs import (
     spec_with,
     splits_type,
 )
+from feedline.values.packed_strings import PackedStrings
 from feedline.values.ragged import RaggedTensor
 from feedline.values.spec_types import SparseTensorSpec
 
@@ -30,8 +32,10 @@ def _with_inner_values(x: RaggedTensor, values: Any, levels: int) -> RaggedTenso
     return x.with_values(_with_inner_values(inner, values, levels - 1) if levels > 1 else values)
 
 
-_INNER_VALUES = Op("ragged_values", _inner_values, spec=inner_spec)
-_WITH_INNER_VALUES = Op("ragged_with_values", _with_inner_values, spec=spec_over)
+_INNER_VALUES = Op("ragged_values", _inner_values, spec=inner_spec, packs_strings=True)
+_WITH_INNER_VALUES = Op(
+    "ragged_with_values", _with_inner_values, spec=spec_over, packs_strings=True
+)
 
 
 def made_of(result: Any, values: Value, levels: int) -> Any:
@@ -63,7 +67,7 @@ def _splits_shape(x: Value) -> Any:
 
 
 def _positions(name: str, kernel: Any, shape: Any) -> Op:
-    return Op(f"ragged_{name}", kernel, shape=shape, dtype=splits_type)
+    return Op(f"ragged_{name}", kernel, shape=shape, dtype=splits_type, packs_strings=True)
 
 
 ROW_SPLITS = _positions("row_splits", lambda x: x.row_splits, _splits_shape)
@@ -82,7 +86,9 @@ def _lengths_spec(x: Value, axis: int) -> Any:
     return spec_with(shape, splits_type(x), min(axis - 1, depth_of(x)), splits_type(x))
 
 
-ROW_LENGTHS = Op("ragged_row_lengths", RaggedTensor.row_lengths, spec=_lengths_spec)
+ROW_LENGTHS = Op(
+    "ragged_row_lengths", RaggedTensor.row_lengths, spec=_lengths_spec, packs_strings=True
+)
 BOUNDING_SHAPE = Op(
     "ragged_bounding_shape",
     lambda x, axis, dtype: x.bounding_shape()[... if axis is None else axis],
@@ -125,10 +131,15 @@ def _dense_shape(x: Value, default: Value, shape: Value | None = None) -> Any:
 def _to_tensor(x: RaggedTensor, default: Any, shape: Any = None) -> Any:
     if default.ndim >= x.flat_values.ndim:
         raise ValueError(f"a default_value of shape {default.shape} does not fit one value")
-    return x.to_tensor(default, None if shape is None else shape.tolist())
+    sizes, flat = None if shape is None else shape.tolist(), x.flat_values
+    if not isinstance(flat, PackedStrings):
+        return x.to_tensor(np.asarray(default), sizes)
+    fill = packed(default)
+    places = x.with_flat_values(flat.places()).to_tensor(fill.places() + flat.size, sizes)
+    return PackedStrings(flat.texts.concat(fill.texts)).take(places)
 
 
-TO_TENSOR = Op("ragged_to_tensor", _to_tensor, shape=_dense_shape)
+TO_TENSOR = Op("ragged_to_tensor", _to_tensor, shape=_dense_shape, packs_strings=True)
 TO_SPARSE = Op(
     "ragged_to_sparse",
     RaggedTensor.to_sparse,

@@ -40,13 +40,13 @@ def _real_sizes(sizes: Sequence[Any], lengths: Any, rank: int, is_inverse: bool)
     return (*sizes[:-rank], *others, last)
 
 
-def _real(x: Any, lengths: Any = None, *, rank: int, is_inverse: bool) -> Any:
+def _real(x: Any, lengths: Any = None, window: Any = None, *, rank: int, is_inverse: bool) -> Any:
     lengths = None if lengths is None else lengths.tolist()
     shape = _real_sizes(x.shape, lengths, rank, is_inverse)
     if not (x.size and math.prod(shape)):
         return np.zeros(shape)
     if rank == 1 and not is_inverse:
-        return spectra.rfft(x, lengths[0] if lengths else x.shape[-1])
+        return spectra.rfft(x, lengths[0] if lengths else x.shape[-1], window)
     return (np.fft.irfftn if is_inverse else np.fft.rfftn)(x, lengths, _axes(x.ndim, rank))
 
 
@@ -56,7 +56,7 @@ def _real_type(x: Value, *_: Any, is_inverse: bool, **__: Any) -> dtypes.DType:
     return dtypes.complex128 if x.dtype is dtypes.float64 else dtypes.complex64
 
 
-def _real_shape(x: Value, lengths: Value | None = None, **how: Any) -> Any:
+def _real_shape(x: Value, lengths: Value | None = None, *_: Value, **how: Any) -> Any:
     return _real_sizes(x.dims, None if lengths is None else known_sizes(lengths), **how)
 
 
@@ -94,6 +94,15 @@ def _real_transform(rank: int, is_inverse: bool) -> Public:
         return _RFFT(x, *lengths, rank=rank, is_inverse=is_inverse)
 
     return api(transform)
+
+
+def windowed_rfft(frames: Any, window: Any, fft_length: Any) -> Any:
+    """As `rfft(frames * window, fft_length)`, without making the product if it can."""
+    window = convert_to_tensor(window, frames.dtype)
+    is_plain = window.shape.rank == 1 and frames.shape.rank and frames.dtype.is_floating
+    if not (is_plain and window.shape[0] and window.shape[0] == frames.shape[-1]):
+        return rfft(frames * window, fft_length)
+    return _RFFT(frames, as_integers(fft_length, "fft_length"), window, rank=1, is_inverse=False)
 
 
 fft, fft2d, fft3d = (_complex_transform(rank, False) for rank in (1, 2, 3))

@@ -16,7 +16,7 @@ from feedline.tf.core.op import Op, known_sizes
 from feedline.tf.core.shapes import axis_in
 from feedline.tf.core.value import Value
 from feedline.tf.math.casting import cast
-from feedline.tf.signal.fourier import dct, irfft, on_last_axes, rfft
+from feedline.tf.signal.fourier import dct, irfft, on_last_axes, rfft, windowed_rfft
 from feedline.tf.signal.windows import hann_window
 
 
@@ -109,9 +109,11 @@ def stft(
     pad_end: bool = False,
 ) -> Any:
     frames = frame(signals, frame_length, frame_step, pad_end)
-    if window_fn is not None:
-        frames *= window_fn(convert_to_tensor(frame_length), dtype=frames.dtype)
-    return rfft(frames, _fft_length(fft_length, frame_length))
+    length = _fft_length(fft_length, frame_length)
+    if window_fn is None:
+        return rfft(frames, length)
+    window = window_fn(convert_to_tensor(frame_length), dtype=frames.dtype)
+    return windowed_rfft(frames, window, length)
 
 
 _FIT = Op(

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline import strings
-from feedline.strings.re2 import translated
+from feedline.strings.arrays import packing
+from feedline.strings.re2 import compiled
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
 from feedline.tf.core.blocks import Shared, elementwise
@@ -56,7 +57,8 @@ def with_shared_rest(rule: Any) -> Any:
 
 
 def each_string(name: str, kernel: Callable[..., Any], dtype: Any = dtypes.string) -> Op:
-    return Op(name, kernel, dtype=dtype, batch=with_shared_rest(elementwise))
+    rule = with_shared_rest(elementwise)
+    return Op(name, packing(kernel), dtype=dtype, batch=rule, packs_strings=True)
 
 
 _AS_STRING = each_string("as_string", strings.as_string)
@@ -79,11 +81,13 @@ _FULL_MATCH = each_string(
 )
 _REPLACE = each_string(
     "regex_replace",
-    lambda x, pattern, rewrite, is_global: strings.regex_replace(
+    lambda x, pattern, rewrite, is_global: packing(strings.regex_replace)(
         x, one_string(pattern), one_string(rewrite), is_global
     ),
 )
-_SUBSTR = Op("substr", strings.substr, shape=broadcast_shape, batch=elementwise)
+_SUBSTR = Op(
+    "substr", packing(strings.substr), shape=broadcast_shape, batch=elementwise, packs_strings=True
+)
 
 
 @api
@@ -148,7 +152,7 @@ def _pattern(pattern: Any) -> Tensor:
     tensor = convert_to_tensor(pattern, dtypes.string)
     if tensor.data is not None:
         try:
-            translated(one_string(tensor.data))
+            compiled(one_string(tensor.data))
         except ValueError as error:
             raise _REPLACE.refusal(error) from None
     return tensor

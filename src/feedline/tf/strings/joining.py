@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import strings
+from feedline.strings.arrays import packing
 from feedline.tf.arrays import expand_dims
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api, unsupported
@@ -45,7 +46,7 @@ def _check_alike(shapes: Sequence[Any]) -> None:
 
 def _join(*arrays: Any, separator: bytes) -> Any:
     _check_alike([array.shape for array in arrays])
-    return strings.join(arrays, separator)
+    return packing(strings.join)(arrays, separator)
 
 
 def _join_rows(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
@@ -53,10 +54,10 @@ def _join_rows(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) 
     if all(each is not None for each in arrays):
         _check_alike([array.shape[1:] for array in arrays])
         inputs = arrays
-    return elementwise(lambda *parts: strings.join(parts, **attributes), count, inputs, {})
+    return elementwise(lambda *parts: packing(strings.join)(parts, **attributes), count, inputs, {})
 
 
-_JOIN = Op("string_join", _join, shape=_common_shape, batch=_join_rows)
+_JOIN = Op("string_join", _join, shape=_common_shape, batch=_join_rows, packs_strings=True)
 
 
 @api
@@ -81,13 +82,13 @@ def _reduced_shape(x: Value, axis: Any, keepdims: bool, separator: bytes) -> Any
 
 def _reduce_join(x: Any, axis: Any, keepdims: bool, separator: bytes, leading: int = 0) -> Any:
     axes = [leading + each for each in _axes(axis, x.ndim - leading)]
-    return strings.reduce_join(x, axes, keepdims, separator) if axes else x
+    return packing(strings.reduce_join)(x, axes, keepdims, separator) if axes else x
 
 
 def _reduce_vectors(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
     if attributes["axis"] not in (None, (0,), (-1,)) or (rows := as_ragged(inputs[0])) is None:
         return None
-    joined = strings.reduce_join(rows, -1, separator=attributes["separator"])
+    joined = packing(strings.reduce_join)(rows, -1, separator=attributes["separator"])
     return joined[:, None] if attributes["keepdims"] else joined
 
 
@@ -96,11 +97,13 @@ _REDUCE_JOIN = Op(
     _reduce_join,
     shape=_reduced_shape,
     batch=first_of(_reduce_vectors, stacked(functools.partial(_reduce_join, leading=1))),
+    packs_strings=True,
 )
 _JOIN_LAST_AXIS = Op(
     "ragged_reduce_join",
-    lambda x, separator: strings.reduce_join(x, -1, separator=separator),
+    lambda x, separator: packing(strings.reduce_join)(x, -1, separator=separator),
     spec=without_last_axis,
+    packs_strings=True,
 )
 
 
@@ -144,7 +147,7 @@ def _ngrams(x: Any, **settings: Any) -> Any:
     # Where there are no strings at all, TensorFlow does not pad.
     if not (x.flat_values if isinstance(x, RaggedTensor) else x).size:
         settings.update(pad_values=None, padding_width=None)
-    return strings.ngrams(x, **settings)
+    return packing(strings.ngrams)(x, **settings)
 
 
 def _ngrams_of_vectors(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any) -> Any:
@@ -160,6 +163,7 @@ _NGRAMS = Op(
     _ngrams,
     spec=lambda x, **_: spec_like(x, x.spec.shape and (*x.dims[:-1], None)),
     batch=_ngrams_of_vectors,
+    packs_strings=True,
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline import strings
+from feedline.strings.arrays import packing
 from feedline.tf.arrays import ensure_shape
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api
@@ -13,7 +14,6 @@ from feedline.tf.core.blocks import as_stacked, uneven
 from feedline.tf.core.conversion import convert_to_tensor, static
 from feedline.tf.core.dtypes import DType
 from feedline.tf.core.op import Op
-from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Value
 from feedline.tf.strings.elementwise import as_text, on_values, one_string, with_shared_rest
 from feedline.values.arrays import bytes_array
@@ -30,19 +30,20 @@ def _split_rows(kernel: Any, count: int, inputs: Sequence[Any], attributes: Any)
     return uneven(parts.values, parts.row_splits)
 
 
-def splitter(name: str, kernel: Callable[..., Any], dtype: DType | None = None) -> Op:
-    """Without a `dtype`, the parts have that of the last input."""
-
+def splitter(name: str, kernel: Callable[..., Any], dtype: DType) -> Op:
     def spec(*inputs: Value, **_: Any) -> Any:
-        shape, kind = (*inputs[0].dims, None), (dtype or inputs[-1].dtype).in_specs
+        shape, kind = (*inputs[0].dims, None), dtype.in_specs
         return RaggedTensorSpec(shape, kind) if inputs[0].dims else TensorSpec(shape, kind)
 
-    return Op(name, kernel, spec=spec, batch=with_shared_rest(_split_rows))
+    return Op(
+        name, packing(kernel), spec=spec, batch=with_shared_rest(_split_rows), packs_strings=True
+    )
 
 
 def _split(x: Any, separator: Any, maxsplit: int) -> Any:
-    parts = strings.split(x, one_string(separator), maxsplit)
-    return parts if separator[()] or maxsplit <= 0 else _with_empty_rest(parts, maxsplit)
+    if (at := one_string(separator)) or maxsplit <= 0:
+        return packing(strings.split)(x, at, maxsplit)
+    return _with_empty_rest(strings.split(x, at, maxsplit), maxsplit)
 
 
 def _with_empty_rest(parts: Any, maxsplit: int) -> Any:
@@ -66,12 +67,7 @@ def split(input: Any, sep: Any = None, maxsplit: Any = -1) -> Any:
     if text.shape.rank is None:
         text = ensure_shape(text, [None])  # As TensorFlow assumes.
     separator = convert_to_tensor("" if sep is None else sep, dtypes.string)
-    parts = on_values(_SPLIT, text, separator, maxsplit=(maxsplit := static(maxsplit, "maxsplit")))
-    is_plain = maxsplit < 0 and separator.data is not None and isinstance(text, Tensor)
-    if is_plain and parts.data is None:
-        # With this, a table finds the words without their being split off.
-        parts.split_from = text, one_string(separator.data)
-    return parts
+    return on_values(_SPLIT, text, separator, maxsplit=static(maxsplit, "maxsplit"))
 
 
 @api
