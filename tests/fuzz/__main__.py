@@ -15,6 +15,7 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parents[2] / "build"
 FINDINGS = BUILD / "fuzz" / "findings"
 THREADS = "threads"
+NATIVE_MODULES = "fuzz.parsers", "fuzz.text_and_sound"
 HAS_NO_GIL = sysconfig.get_config_var("Py_GIL_DISABLED")
 SUPPRESSIONS = Path(__file__).with_name("tsan-no-gil.supp" if HAS_NO_GIL else "tsan.supp")
 
@@ -50,7 +51,7 @@ def check(name, seconds):
     from fuzz.targets import TARGETS
 
     # Instrumenting Python is slow, and tells little about a parser that is written in C++.
-    is_python = name != THREADS and TARGETS[name].run.__module__ != "fuzz.parsers"
+    is_python = name != THREADS and TARGETS[name].run.__module__ not in NATIVE_MODULES
     arguments = ["--seconds", str(seconds), *["--trace-python"] * (is_python and seconds > 0)]
     start = time.monotonic()
     done = launch(name, arguments, stderr=subprocess.PIPE, errors="replace")

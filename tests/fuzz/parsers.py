@@ -16,6 +16,7 @@ from feedline import DataLossError, ParseError, io
 from feedline._native import image as native_image
 from feedline._native import padding, shuffle
 from feedline.io.records import FixedLengthFormat, TextLineFormat, TFRecordFormat, scan_damage
+from feedline.io.tabular.csv_parser import csv_layout, parser_for
 from feedline.values.batching import stack
 from fuzz.harness import drain, on_both_paths, outcome, pick, scratch_folder, target
 
@@ -275,29 +276,14 @@ def _csv_seeds():
 def csv(data, option):
     options = {"use_quote_delim": option & 1 == 0, "select_cols": range(5) if option & 2 else None}
     with suppress(ParseError):
-        io.decode_csv([data, data], _CSV_DEFAULTS, **options)
+        columns = io.decode_csv([data, data], _CSV_DEFAULTS, **options)
+        layout = csv_layout(_CSV_DEFAULTS, ",", na_value="", **options)
+        packed = parser_for(layout).parse_batch([data, data], packs=True)
+        assert packed[-1].tolist() == columns[-1].tolist()
     with scratch_folder() as folder:
         path = records.saved(folder / "table.csv", data)
         rows = fl.CsvDataset(path, _CSV_DEFAULTS, header=bool(option & 4), **options)
         drain(rows, ParseError, DataLossError)
-
-
-def _string_seeds():
-    texts = [b" -12 ", b"1.5e3", "één woord, 二".encode()]
-    return ({"text": text} for text in texts + [bytes(range(n)) for n in (3, 8, 17, 33, 65, 200)])
-
-
-@target(_string_seeds, runs=2000)
-def strings(text):
-    texts = np.array([text, text[1:], text[: len(text) // 2]], object)
-    fl.strings.to_hash_bucket_fast(texts, 2**63 - 1)
-    fl.strings.to_hash_bucket_strong(texts, 7, [1, 2])
-    fl.strings.unicode_encode(fl.strings.unicode_decode(texts, "UTF-8"), "UTF-8")
-    fl.strings.reduce_join(fl.strings.split(texts), axis=-1)
-    fl.strings.lower(texts, "utf-8")
-    for dtype in np.int32, np.uint64, np.float32:
-        with suppress(ParseError):
-            fl.strings.to_number(text, dtype)
 
 
 def _address_seeds():

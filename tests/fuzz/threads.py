@@ -36,6 +36,7 @@ def _pure_calls(folder):
     columns = {f"column {n}": np.arange(6000) << n for n in range(20)}
     rows = io.serialize_examples(columns)
     scalars = io.ExampleParser(dict.fromkeys(columns, io.FixedLenFeature([], np.int64)))
+    vocabulary = fl.strings.Vocabulary(records[:50], num_oov_buckets=9)
     photo = images.photo(240, 320)
     jpeg, png = images.saved(photo, "jpeg"), io.encode_png(photo)
     return [
@@ -51,6 +52,8 @@ def _pure_calls(folder):
         lambda: list(dataset.iterator(epoch=0)),
         lambda: io.decode_csv([b'1,0x1p3,"a ""b"""'] * 6000, [0, 0.5, ""]),
         lambda: fl.strings.to_hash_bucket_fast(records, 1000),
+        lambda: vocabulary.lookup_split(fl.strings.regex_replace(records, "[0-9]+", " ")),
+        lambda: fl.audio.stft(photo[:8].reshape(2, -1), 400, 160),
         lambda: io.decode_images([jpeg] * 4, photo.shape),
         lambda: io.decode_and_crop_jpeg(jpeg, [9, 9, 200, 200]),
         lambda: io.decode_png(png),
