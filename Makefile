@@ -9,7 +9,7 @@ NATIVE := $(shell find native -type f)
 SOURCE := $(shell find src -type f -not -name '*.pyc' -not -name '*.so')
 BUILD_INPUTS = pyproject.toml CMakeLists.txt $(NATIVE)
 
-.PHONY: demo test test-peers fuzz fuzz-short drill soak lint format bench clean
+.PHONY: demo test test-peers fuzz fuzz-short drill soak lint format docs bench clean
 
 demo: .venv/feedline
 	.venv/bin/python examples/resume_demo.py
@@ -49,6 +49,9 @@ format: .venv-peers/installed
 	.venv-peers/bin/ruff format .
 	.venv-peers/bin/python docs/make_api.py
 	.venv-peers/bin/clang-format -i $(NATIVE)
+
+docs: .venv-docs/installed
+	.venv-docs/bin/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir build/doctrees docs build/site
 
 bench: .venv-peers/feedline .venv-peers/bench.installed build/minio/bin/minio
 	PATH="$(CURDIR)/build/minio/bin:$$PATH" .venv-peers/bin/python -m benchmarks $(ARGS)

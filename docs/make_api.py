@@ -3,7 +3,7 @@
 The source is read and not imported, so this needs neither PyTorch nor JAX.
 """
 
-import re
+import functools
 from pathlib import Path
 
 import griffe
@@ -41,9 +41,16 @@ PAGES = {
     "features.decoders": "features.md#decoders",
     "episodes": "episodes.md",
     "federated": "federated.md",
-    "audio": "images-and-strings.md#audio",
-    "image": "images-and-strings.md",
-    "io.codecs": "images-and-strings.md",
+    "federated.data_spec": "data-specs.md",
+    "federated.folder_store": "data-specs.md",
+    "federated.protos": "data-specs.md",
+    "federated.rounds": "data-specs.md",
+    "federated.selectors": "data-specs.md",
+    "federated.stores": "data-specs.md",
+    "federated.structures": "data-specs.md",
+    "audio": "strings.md",
+    "image": "images.md",
+    "io.codecs": "images.md",
     "io.examples": "examples.md",
     "io.files": "remote-files.md",
     "io.gfile": "remote-files.md#gfile",
@@ -55,29 +62,30 @@ PAGES = {
     "dataset": "pipelines.md",
     "engine": "pipelines.md",
     "ops": "pipelines.md",
-    "dataset.dataset.Dataset.explain": "pipelines.md#finding-the-slow-stage",
+    "dataset.dataset.Dataset.explain": "slow-stage.md",
     "dataset.tables.CsvDataset": "tables-and-conversion.md#csv-in-a-pipeline",
     "dataset.dataset.Dataset.cache": "pipelines.md#caching-and-saving",
-    "dataset.dataset.Dataset.distribute": "training.md#ranks",
+    "dataset.dataset.Dataset.distribute": "many-ranks.md",
     "dataset.dataset.Dataset.element_spec": "values.md#specs",
     "dataset.dataset.Dataset.global_shuffle": "pipelines.md#random-access",
+    "dataset.dataset.Dataset.ignore_errors": "pipelines.md#errors",
+    "dataset.dataset.Dataset.lanes": "scaling.md#lanes",
     "dataset.dataset.Dataset.pack": "pipelines.md#packing",
     "dataset.dataset.Dataset.padded_batch": "values.md#batching",
     "dataset.dataset.Dataset.parse_example": "examples.md#parsing",
     "dataset.dataset.Dataset.ragged_batch": "values.md#batching",
-    "dataset.dataset.Dataset.shard": "training.md#ranks",
+    "dataset.dataset.Dataset.shard": "many-ranks.md",
     "dataset.dataset.Dataset.sparse_batch": "values.md#batching",
     "dataset.corpora": "corpora.md",
     "dataset.iterator": "checkpoints.md",
     "dataset.iterator.Iterator.close": "pipelines.md#threads",
     "dataset.iterator.Iterator.skipped_errors": "pipelines.md#errors",
-    "dataset.iterator.Iterator.stats": "pipelines.md#finding-the-slow-stage",
+    "dataset.iterator.Iterator.stats": "slow-stage.md",
     "dataset.loader": "training.md#a-loaders-state",
-    "dataset.loader.BaseLoader.waited_seconds": "training.md#length-and-waiting-time",
+    "dataset.loader.BaseLoader.waited_seconds": "slow-stage.md",
     "dataset.tables.ParquetDataset": "tables-and-conversion.md#parquet-in-a-pipeline",
-    "engine.processes": "training.md#worker-processes",
     "dataset.readers": "records.md",
-    "strings": "images-and-strings.md#strings",
+    "strings": "strings.md",
     "tables": "embedding-tables.md",
     "tables.frozen": "embedding-tables.md#serving",
     "testing": "checkpoints.md#checking-your-own-pipeline",
@@ -100,7 +108,9 @@ INTERNAL_METHODS = {
     "bookmark",
     "config_dir",
     "extra_repr",
+    "get_extra_state",
     "has_given_features",
+    "held_in_memory",
     "infer_spec",
     "resolve",
     "sampler",
@@ -111,9 +121,11 @@ INTERNAL_CLASSES = {"ContainerFormat", "Optimizer", "StreamedFormat"}
 
 INTRODUCTION = """# API reference
 
-Every public name after `import feedline as fl`, linked to the page that explains it. `help()` gives
-the types and the whole docstring. A subclass lists only what it adds. `python docs/make_api.py`
-writes this page from the source.
+This page has every public name after `import feedline as fl`, with its signature and docstring.
+`help()` also gives the types. A subclass lists only what it adds. The names of `feedline.tf` and
+`feedline.tfds` are [TensorFlow's own](tensorflow.md#what-is-there).
+
+<!-- Written by `python docs/make_api.py`. Edit the docstrings, not this page. -->
 """
 
 
@@ -180,13 +192,12 @@ def signature(thing):
     return ""
 
 
-def summary(thing):
-    """The docstring's first sentence, which a method may inherit. Empty if there is none."""
+def docstring(thing):
+    """A method may inherit it. Empty if there is none."""
     bases = thing.parent.mro() if thing.parent.is_class else []
     for source in [thing, *(base.members.get(thing.name) for base in bases)]:
         if source and source.docstring:
-            paragraph = " ".join(source.docstring.value.split("\n\n")[0].split())
-            return re.split(r"(?<=\.) (?=[A-Z`])", paragraph)[0]
+            return source.docstring.value
     return ""
 
 
@@ -219,20 +230,34 @@ def entries(modules):
             yield title, f"{name}.{method.name}", method
 
 
+@functools.cache
+def link_to(page):
+    title = (DOCS / page.partition("#")[0]).read_text(encoding="utf-8").partition("\n")[0]
+    return f"[{title.removeprefix('# ')}]({page})"
+
+
+def section(title, name, thing, owner):
+    """A method links to its page only if that is not the page of `owner`, its class."""
+    page = page_of(thing)
+    return [
+        f"{'####' if owner else '###'} `{title}.{name}`",
+        f"`{thing.name}{signature(thing)}`" if signature(thing) else "",
+        docstring(thing),
+        "" if owner and page_of(owner) == page else f"See {link_to(page)}.",
+    ]
+
+
 def render(modules):
-    lines = [INTRODUCTION, " · ".join(f"[{t}](#{t.replace('.', '')})" for t in modules)]
+    parts = [INTRODUCTION, " · ".join(f"[{t}](#{t.replace('.', '')})" for t in modules)]
     everything = list(entries(modules))
     for title, module in modules.items():
-        lines += ["", f"## {title}", "", summary(module) if module.parent else "", ""]
+        parts += [f"## {title}", docstring(module) if module.parent else ""]
         own = {name: thing for where, name, thing in everything if where == title}
-        for name, thing in own.items():
-            bullet = "  -" if "." in name else "-"
-            lines.append(
-                f"{bullet} [`{name}{signature(thing)}`]({page_of(thing)}): {summary(thing)}"
-            )
         if others := [f"`{name}`" for name in public_names(module) if name not in own]:
-            lines += ["", ("Also here: " if own else "") + ", ".join(others) + "."]
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
+            parts.append(("Also here: " if own else "") + ", ".join(others) + ".")
+        for name, thing in own.items():
+            parts += section(title, name, thing, own.get(name.rpartition(".")[0]))
+    return "\n\n".join(part.strip() for part in parts if part) + "\n"
 
 
 if __name__ == "__main__":

@@ -25,3 +25,8 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_site_lists_every_page():
+    listed = re.findall(r"^[\w-]+$", (ROOT / "docs" / "index.myst").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(page.stem for page in PAGES[1:])

@@ -147,7 +147,7 @@ def load(
 
 
 def data_source(name: PathArg, split: Any = None, *, decoders: Any = None, **options: Any) -> Any:
-    """As `load`, in plain shard order. The options are those of `info`."""
+    """Like `load`, but reads one shard after another. The options are those of `info`."""
     return builder(name, **options).as_data_source(split, decoders=decoders)
 
 

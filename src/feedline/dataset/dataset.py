@@ -75,7 +75,7 @@ class Dataset(DatasetHandle):
 
     @staticmethod
     def from_tensors(tensors: Nest, name: str | None = None) -> "Dataset":
-        """One element."""
+        """A dataset whose only element is `tensors`."""
         return _new(sources.single(tensors))
 
     @staticmethod
@@ -107,7 +107,7 @@ class Dataset(DatasetHandle):
     def counter(
         start: int = 0, step: int = 1, dtype: Any = np.int64, name: str | None = None
     ) -> "Dataset":
-        """Counts without end."""
+        """The numbers from `start` on, `step` apart, without end."""
         first, stride = arguments.integer("start", start), arguments.integer("step", step)
         return _new(Range(first, stride, None, dtype))
 
@@ -125,7 +125,7 @@ class Dataset(DatasetHandle):
         seed: Seed = None,
         name: str | None = None,
     ) -> "Dataset":
-        """The names that match, as bytes. As in tf.data, they are shuffled unless you say not."""
+        """The file names that match, as bytes. They are shuffled unless `shuffle` is False."""
         names = sources.file_names(file_pattern)
         if shuffle is None or shuffle:
             return _new(Shuffle(names, names.length or 1, seed, True))
@@ -138,14 +138,20 @@ class Dataset(DatasetHandle):
         compression: str | None = None,
         reader_func: Callable[["Dataset"], "Dataset"] | None = None,
     ) -> "Dataset":
-        """What `save` wrote, here or in tf.data. `reader_func` joins a dataset of the shards."""
+        """The elements that `save` wrote, in feedline or in tf.data.
+
+        `reader_func` gets a dataset of the shards, and returns one dataset of their elements.
+        """
         return _new(sources.saved(path, element_spec, reader_func))
 
     # Combining datasets
 
     @staticmethod
     def zip(*args: Nest, datasets: Nest = None, name: str | None = None) -> "Dataset":
-        """Elements of several datasets together, in their nest, until the shortest ends."""
+        """Takes one element from each dataset at a time, until the shortest ends.
+
+        A tuple of datasets gives tuples of elements, and a dict gives dicts.
+        """
         if bool(args) == (datasets is not None):
             raise TypeError("pass the datasets either by position or as datasets=")
         node = Zip(datasets if not args else args[0] if len(args) == 1 else args)
@@ -234,11 +240,14 @@ class Dataset(DatasetHandle):
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Self:
-        """Parses records, or batches of them. The planner defers it as far as it can."""
+        """Parses `tf.Example` records, or batches of them, into dicts with the keys of `features`.
+
+        Many records are parsed in each native call, and only after any later `shuffle` or `skip`.
+        """
         return self._then(ParseExample(self._stage, features, num_parallel_calls))
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Self:
-        """Pairs of a number and an element."""
+        """Yields `(number, element)`, counting from `start`."""
         return self._then(Enumerate(self._stage, start))
 
     def scan(self, initial_state: Nest, scan_func: Function, name: str | None = None) -> Self:
@@ -272,7 +281,7 @@ class Dataset(DatasetHandle):
         return self._then(TakeWhile(self._stage, predicate))
 
     def unique(self, name: str | None = None) -> Self:
-        """The first of each distinct element. All of them are part of the state."""
+        """Drops the elements that have come before. A saved state holds every distinct element."""
         from feedline.ops.selecting import Unique
 
         return self._then(Unique(self._stage))
@@ -306,14 +315,17 @@ class Dataset(DatasetHandle):
         reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
     ) -> Self:
-        """Draws each element from a buffer of the next `buffer_size`."""
+        """Draws each element at random from a buffer of the next `buffer_size` elements.
+
+        Each epoch has a new order, unless `reshuffle_each_iteration` is False.
+        """
         reshuffles = reshuffle_each_iteration is None or bool(reshuffle_each_iteration)
         return self._then(Shuffle(self._stage, buffer_size, seed, reshuffles))
 
     def global_shuffle(
         self, seed: Seed = None, reshuffle_each_iteration: bool = True, name: str | None = None
     ) -> Self:
-        """A permutation of all elements, with no buffer. The dataset must allow `ds[i]`."""
+        """All the elements in a random order, with no buffer. The dataset must allow `ds[i]`."""
         return self._then(GlobalShuffle(self._stage, seed, reshuffle_each_iteration))
 
     def rejection_resample(
@@ -369,7 +381,10 @@ class Dataset(DatasetHandle):
         drop_remainder: bool = False,
         name: str | None = None,
     ) -> Self:
-        """Batches, padding to the given shapes or else to the batch's largest."""
+        """Batches elements of different sizes, padded to `padded_shapes` or to the largest.
+
+        The padding is `padding_values`, by default zeros and empty strings.
+        """
         padding = Padding(padded_shapes, padding_values)
         return self._then(PaddedBatch(self._stage, batch_size, padding, drop_remainder))
 
@@ -401,7 +416,11 @@ class Dataset(DatasetHandle):
         drop_remainder: bool = False,
         name: str | None = None,
     ) -> Self:
-        """Padded batches of elements of similar length."""
+        """Padded batches of elements of similar length.
+
+        `bucket_boundaries` cuts the lengths into buckets, and `bucket_batch_sizes` has a batch size
+        for each bucket, so it is one longer.
+        """
         from feedline.ops.grouping import Buckets
 
         padding = None if no_padding else Padding(padded_shapes, padding_values)
@@ -462,7 +481,7 @@ class Dataset(DatasetHandle):
         return self._then(with_workers_of(self._stage, Lanes(self._stage, count)))
 
     def unbatch(self, name: str | None = None) -> Self:
-        """The rows of each element."""
+        """Splits each element along its first dimension, which undoes `batch`."""
         from feedline.ops.unbatch import Unbatch
 
         return self._then(Unbatch(self._stage))
@@ -506,7 +525,10 @@ class Dataset(DatasetHandle):
         drop_remainder: bool = False,
         name: str | None = None,
     ) -> Self:
-        """Windows of elements, each with a dataset in the place of every leaf."""
+        """Windows of `size` elements that are `stride` apart. A window starts every `shift`.
+
+        A window has the structure of an element, with a dataset in the place of every leaf.
+        """
         from feedline.ops.window import Window
 
         return self._then(Window(self._stage, size, shift, stride, drop_remainder))
@@ -613,7 +635,10 @@ class Dataset(DatasetHandle):
         consuming.save(self._stage, path, compression, shard_func)
 
     def cardinality(self) -> np.int64:
-        """The number of elements if it is known without reading, else one of the constants."""
+        """The number of elements, `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`.
+
+        It reads no data. To count the records of files, use `len`.
+        """
         return np.int64(min(self._stage.cardinality(), ALL))
 
     def __len__(self) -> int:

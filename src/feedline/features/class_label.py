@@ -39,7 +39,7 @@ class ClassLabel(Tensor, tfds_module="class_label_feature"):
 
     @property
     def num_classes(self) -> int | None:
-        """None until it is given or the classes are named."""
+        """The number of classes. None until it is given or the classes are named."""
         return self._labels.count
 
     @property

@@ -47,7 +47,7 @@ class LabeledImage(Image, tfds_module="labeled_image"):
 
     @property
     def num_classes(self) -> int | None:
-        """None if `labels` was None."""
+        """The number of classes, or None if `labels` was None."""
         return self._labels.count
 
     @property

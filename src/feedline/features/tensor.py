@@ -27,7 +27,7 @@ from feedline.values.spec_types import fits
 
 
 class Encoding(enum.Enum):
-    """A list of values, the array's bytes, or those bytes compressed."""
+    """How a `Tensor` is stored: as a list of values, as its bytes, or as compressed bytes."""
 
     NONE = "none"
     BYTES = "bytes"

@@ -21,7 +21,10 @@ _MOST_VALUES = 2**48
 
 @dataclasses.dataclass
 class TensorInfo:
-    """The first `sequence_rank` dimensions come from enclosing sequences and datasets."""
+    """The shape and dtype of a feature's values.
+
+    The first `sequence_rank` dimensions come from enclosing sequences and datasets.
+    """
 
     shape: Sizes
     dtype: DType
@@ -38,7 +41,7 @@ class TensorInfo:
         return storage_dtype(self.dtype)
 
     def to_tensor_spec(self) -> ArraySpec:
-        """A sequence inside a sequence is ragged, even if its length is fixed."""
+        """The matching spec. A sequence inside a sequence is ragged, even at a fixed length."""
         rank = self.sequence_rank
         if rank < 2:
             return TensorSpec(self.shape, self.dtype)

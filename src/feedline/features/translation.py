@@ -43,7 +43,7 @@ class TranslationVariableLanguages(Sequence, tfds_module="translation_feature"):
 
     @property
     def num_languages(self) -> int | None:
-        """None if any language is allowed."""
+        """The number of languages, or None if any language is allowed."""
         return len(self.languages) if self.languages else None
 
     def encode_example(self, example_data: Any, /) -> Any:

@@ -48,7 +48,7 @@ class ClientData:
 
     @property
     def client_ids(self) -> tuple[str, ...]:
-        """In sorted order."""
+        """The ids of all clients, in sorted order."""
         if self._ids is None:
             ids, subset = self._source.ids(), self._subset
             self._ids = ids if subset is None else tuple(filter(subset.__contains__, ids))
@@ -101,7 +101,7 @@ class ClientData:
         return self._with(_steps=(*self._steps, arguments.function("preprocess_fn", preprocess_fn)))
 
     def subset(self, client_ids: Iterable[str]) -> Self:
-        """Only these clients."""
+        """A `ClientData` of only these clients."""
         if isinstance(client_ids, str):
             raise TypeError(f"client_ids must be a list of ids, not the one string {client_ids!r}")
         return self._with(_subset=frozenset(map(self._known, client_ids)))

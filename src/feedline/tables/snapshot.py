@@ -1,4 +1,4 @@
-"""A store as a header and named tensors, and back. docs/embedding-tables.md gives the format."""
+"""A store as a header and named tensors, and back. docs/formats.md gives the format."""
 
 import contextlib
 import json

@@ -1,6 +1,6 @@
 """Values as bytes, for checkpoints and caches. Decoding never runs code that the bytes choose.
 
-The format is described in docs/values.md. Tags and their fields never change meaning.
+The format is described in docs/formats.md. Tags and their fields never change meaning.
 """
 
 import dataclasses
