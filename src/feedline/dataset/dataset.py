@@ -229,7 +229,11 @@ class Dataset(DatasetHandle):
         output_signature: Nest = None,
         executor: str = "thread",
     ) -> Self:
-        """Calls `map_func(element, rng)`, with a NumPy generator that a restore reproduces."""
+        """Calls `map_func(element, rng)`, with a NumPy generator that a restore reproduces.
+
+        The generator depends on `seed`, the epoch and the element's position. A tuple is not
+        unpacked. The other arguments are those of `map`.
+        """
         settings = num_parallel_calls, output_signature, name, executor
         return self._then(RandomMap(RandomKeys(self._stage, seed), map_func, *settings))
 
@@ -461,8 +465,9 @@ class Dataset(DatasetHandle):
     ) -> Self:
         """This rank's slice of each global batch. Its state restores on any number of ranks.
 
-        The last batch is split evenly ("short"), dropped ("drop"), or padded ("pad"), in which
-        case every element is `(batch, mask)`.
+        Write it in place of `batch`. Without `rank` and `world_size`, it asks PyTorch, JAX or the
+        launcher for them. By `remainder`, the last batch is split evenly ("short"), dropped
+        ("drop"), or padded ("pad"), in which case every element is `(batch, mask)`.
         """
         from feedline.ops.lane_batches import distributed
 
@@ -563,7 +568,7 @@ class Dataset(DatasetHandle):
         workers: int = 0,
         executor: str = "process",
     ) -> Self:
-        """Prepares up to `buffer_size` elements ahead, on another thread.
+        """Prepares up to `buffer_size` elements ahead, by default 32 MiB, on another thread.
 
         With `workers`, everything before it runs in that many processes, or with `executor="ray"`
         in actors of a Ray cluster. The elements and the state stay the same.
@@ -656,7 +661,7 @@ class Dataset(DatasetHandle):
 
     @property
     def element_spec(self) -> Nest:
-        """The type of the elements, found without data."""
+        """The type of the elements. To find it, your functions are called on made-up values."""
         return self._stage.spec
 
     def infer_spec(self) -> Nest:

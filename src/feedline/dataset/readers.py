@@ -58,7 +58,7 @@ class TFRecordDataset(RecordDataset):
     """The records of TFRecord files, with both checksums checked.
 
     `filenames` is a path, a URL, a glob, `name@N`, a list of those, or a dataset of names. The
-    compression ("GZIP", "ZLIB", "ZSTD", "SNAPPY" or "") is told by content unless it is given. With
+    compression ("GZIP", "ZLIB", "ZSTD", "SNAPPY" or "") is detected unless it is given. With
     `num_parallel_reads`, that many files are read in turn, a record from each. `buffer_size` has
     no effect.
     """

@@ -59,7 +59,10 @@ class DataSpec:
         return self._signature[0]
 
     def dataset(self, store: ExampleStore) -> Dataset:
-        """The selected records of `store`, after the preprocessing function. An element that breaks `type_signature` is a `SpecError`."""
+        """The selected records of `store`, after the preprocessing function.
+
+        An element that breaks `type_signature` is a `SpecError`.
+        """
         return self._prepare(_require_store(store).select(self._selector))
 
     def _prepare(self, records: Dataset) -> Dataset:

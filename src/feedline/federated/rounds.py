@@ -121,7 +121,7 @@ class Round(Iterator):
     next = get_next = __next__
 
     def resumption_token(self) -> any_pb2.Any:
-        """Leads to the elements not yet delivered or, if there are none, to the next records."""
+        """A token for the elements not yet delivered or, if there are none, the next records."""
         state, had_errors = self.state_dict(), self._had_errors or self.skipped_errors > 0
         with Iterator(self._stage, 0) as rest:
             rest.load_state_dict(state)
