@@ -42,7 +42,11 @@ def prepare(folder):
 def script(function, *arguments):
     """The command line that prints what a function of this module returns."""
     call = f"commands.{function.__name__}(*sys.argv[1:])"
-    return ["-c", f"import sys; from benchmarks.workloads import commands; print({call})", *arguments]
+    return [
+        "-c",
+        f"import sys; from benchmarks.workloads import commands; print({call})",
+        *arguments,
+    ]
 
 
 def count_by_tensorflow(*paths):
@@ -72,7 +76,9 @@ def highest_by_tensorflow(path):
     import tensorflow as tf
 
     records, spec = tf.data.TFRecordDataset(path), {}
-    for key, value in tf.train.Example.FromString(next(iter(records)).numpy()).features.feature.items():
+    for key, value in tf.train.Example.FromString(
+        next(iter(records)).numpy()
+    ).features.feature.items():
         spec[key] = tf.io.VarLenFeature(tf.int64 if value.HasField("int64_list") else tf.float32)
     parsed = tf.io.parse_example(next(iter(records.batch(WIDE))), spec)
     return sum(int(column.values.numpy().max()) for column in parsed.values())
@@ -173,6 +179,8 @@ def report(folder):
         ours, theirs = max(timed(our_line) for _ in range(3)), timed(their_line)
         found = [total(run[2]) for total, run in zip(sums, (ours, theirs), strict=True)]
         if not np.isclose(*found, rtol=1e-9):
-            raise RuntimeError(f"{name}: the outputs differ: feedline {found[0]}, {peer} {found[1]}")
+            raise RuntimeError(
+                f"{name}: the outputs differ: feedline {found[0]}, {peer} {found[1]}"
+            )
         lines.append(f"{name}: {side_by_side.figures(ours[:2], peer, theirs[:2])}")
     return lines

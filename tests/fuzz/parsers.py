@@ -192,7 +192,9 @@ def _check_regrouping(record):
         for name, arrays in (steps | {(key, True): each for key, each in lists.items()}).items():
             if arrays := [values for values in arrays if values is not None]:
                 expected[name] = [each for each in arrays if each.dtype == arrays[0].dtype] * 2
-    found = {(key, is_list): np.split(v, splits[1:-1]) for key, is_list, v, splits in group.values()}
+    found = {
+        (key, is_list): np.split(v, splits[1:-1]) for key, is_list, v, splits in group.values()
+    }
     assert found.keys() == expected.keys()
     assert all(examples.plain(found[name]) == examples.plain(expected[name]) for name in found)
 
