@@ -58,8 +58,8 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 100)
 
 
-def test_cells_of_csv(tmp_path, monkeypatch, cases=120):
-    for rng in map(random.Random, range(cases)):
+def test_cells_of_csv(tmp_path, monkeypatch):
+    for rng in map(random.Random, range(120)):
         text = "".join(f"{cell};x\n" for cell in ["a", *drawn(rng, CELLS)])
         choices = [{}, {}, {"number": ("a",)}, {"decimal": "."}, {"missing": ("-999", "1")}]
         options = ReadOptions(delimiter=";", header=True, **rng.choice(choices))
@@ -71,9 +71,9 @@ def test_cells_of_csv(tmp_path, monkeypatch, cases=120):
             assert found == outcome(*case), text
 
 
-def test_rows_of_json(tmp_path, monkeypatch, cases=200):
+def test_rows_of_json(tmp_path, monkeypatch):
     each_row = SimpleNamespace(telling_rows=lambda rows: range(len(rows)))
-    for rng in map(random.Random, range(cases)):
+    for rng in map(random.Random, range(200)):
         text = "".join(f'{{"a": {value}}}\n' for value in drawn(rng, VALUES))
         case = json_input.read_json_lines, saved(tmp_path, "t.jsonl", text), ReadOptions()
         found = outcome(*case)

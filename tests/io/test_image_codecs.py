@@ -53,13 +53,14 @@ def test_harmless_flaws_change_no_pixel_and_hide_no_cut(flaw):
 
 @pytest.mark.parametrize("ratio", [1, 2, 8])
 def test_without_simplejpeg_pillow_decodes_what_the_native_decoder_declines(monkeypatch, ratio):
-    progressive = saved(photo(), "JPEG", progressive=True)
-    expected = codecs.decode_jpeg(progressive, ratio=ratio, dct_method="INTEGER_ACCURATE")
+    # An Adobe marker in place of the JFIF one says that the channels are not YCbCr.
+    declined = JPEG[:2] + b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0" + JPEG[20:]
+    expected = codecs.decode_jpeg(declined, ratio=ratio, dct_method="INTEGER_ACCURATE")
     monkeypatch.setattr("feedline.io.codecs.jpeg._has_simplejpeg", lambda: False)
-    assert_array_equal(codecs.decode_jpeg(progressive, ratio=ratio), expected)
+    assert_array_equal(codecs.decode_jpeg(declined, ratio=ratio), expected)
     for file in harmlessly_flawed(JPEG).values():
         assert abs(codecs.decode_jpeg(file) - codecs.decode_jpeg(JPEG).astype(int)).mean() < 2
-    for file in progressive[:-300], JPEG[:-300] + JPEG[-2:]:
+    for file in declined[:-300], JPEG[:-300] + JPEG[-2:]:
         with pytest.raises(ParseError):
             codecs.decode_jpeg(file, ratio=ratio)
 

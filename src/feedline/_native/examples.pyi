@@ -45,7 +45,7 @@ _KeyColumn = tuple[
 ]
 
 def by_key(records: Iterable[bytes], keeps_values: bool, /) -> tuple[bytes, list[_KeyColumn]]:
-    """Each record's type (Example, SequenceExample, other), and what those of the first two hold."""
+    """Each record's type (Example, SequenceExample, other), and what the first two hold."""
 
 def with_unfinished_files(
     records: Iterable[bytes], starts_and_ends: tuple[tuple[bytes, bytes], ...], /

@@ -26,7 +26,7 @@ class Output(NamedTuple):
 
 def new_output(
     shape: tuple[int, ...],
-    dtype: DTypeLike,
+    dtype: Any,
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
 ) -> Output:
@@ -38,7 +38,7 @@ def new_output(
     means = _for_each_channel("mean", 0 if mean is None else mean, shape[-1])
     deviations = _for_each_channel("std", 1 if std is None else std, shape[-1])
     if 0 in deviations.tolist():
-        raise ValueError(f"std must not be zero, but is {std}")
+        raise ValueError(f"std must not be zero, but is {std!r}")
     return Output(batch, number, means, deviations)
 
 

@@ -458,9 +458,8 @@ def _merged(value: Any, outer: int, inner: int) -> Any:
 
 def unpacked(value: Any) -> Any:
     """Any value as it is, but a ragged one with its strings as objects."""
-    if type(value) is RaggedTensor and type(flat := value.flat_values) is PackedStrings:
-        return _over(value, np.asarray(flat))
-    return value
+    flat: Any = value.flat_values if type(value) is RaggedTensor else None
+    return _over(value, np.asarray(flat)) if type(flat) is PackedStrings else value
 
 
 def _over(rows: Any, flat: Array) -> Any:

@@ -64,7 +64,7 @@ def decode_frames(file: bytes, format: str, channels: int, first_only: bool) -> 
         for index in range(count):
             image.seek(index)
             check_pixels(image.height, image.width, count)
-            frame = _over_black(image) if format == "gif" else image
+            frame: Any = _over_black(image) if format == "gif" else image
             frames.append(np.atleast_3d(frame if frame.mode == mode else frame.convert(mode)))
         return np.stack(frames)
 

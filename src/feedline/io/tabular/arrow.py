@@ -96,7 +96,8 @@ def row_splits(array: Any) -> Array:
     """Where each list lies in `array.flatten()`. A null list is empty."""
     if type(array) is pa.ListArray and len(array) and not array.null_count:
         offsets: Array = array.offsets.to_numpy().astype(np.int64)
-        return offsets - offsets[0]
+        offsets -= offsets[0]
+        return offsets
     return splits_from_lengths(pc.list_value_length(array).fill_null(0).to_numpy())
 
 

@@ -56,8 +56,9 @@ def rows_of(value: Any, count: int) -> list[Any]:
         return [value[row, ...] for row in range(count)]
     if type(value) is PackedStrings:
         return [value[row : row + 1].reshape(value.shape[1:]) for row in range(count)]
-    if type(value) is RaggedColumn and type(value.values) is PackedStrings:
-        return [value.values[a:b] for a, b in zip(value.starts, value.stops, strict=True)]
+    flat: Any = value.values if type(value) is RaggedColumn else None
+    if type(flat) is PackedStrings:
+        return [flat[a:b] for a, b in zip(value.starts, value.stops, strict=True)]
     return list(map(as_data, columns.rows(value, copies=False)))
 
 
@@ -74,7 +75,8 @@ def as_stacked(value: Any, count: int) -> Array | None:
     if kind is Columns:
         return as_stacked(value.parts[0], count) if value.model == RAGGED_ROW else None
     if kind is RaggedColumn and type(value.values) is PackedStrings:
-        flat, lengths = value.values, value.lengths
+        flat: Any = value.values
+        lengths = value.lengths
         is_even = (lengths == lengths[0]).all()
         return flat.reshape(count, int(lengths[0]), *flat.shape[1:]) if is_even else None
     if kind is RaggedColumn:
