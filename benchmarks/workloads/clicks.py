@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import SCALE
 
-UNIT, TARGET, MEMORY_MB = "records", 8, 150
+UNIT, TARGET, MEMORY_MB = "records", 12, 150
 RECORDS, FILES = 400_000 * SCALE, 8
 FLOATS = [f"dense_{n}" for n in range(13)]
 IDS = [f"sparse_{n}" for n in range(26)]

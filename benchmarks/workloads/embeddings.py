@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import SCALE
 
-UNIT, TARGET = "ids", 2
+UNIT, TARGET = "ids", 4
 DIM = 64
 
 

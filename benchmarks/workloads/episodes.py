@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks import SCALE
 from benchmarks.workloads.photos import picture
 
-UNIT, TARGET, MEMORY_MB = "steps", 2, 300
+UNIT, TARGET, MEMORY_MB = "steps", 3.5, 300
 EPISODES, STEPS, SIDE = 200 * SCALE, 100, 128
 FOLDER = "episodes/1.0.0"
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import SCALE
 
-UNIT, TARGET, TOLERANCE = "images", 1.5, 1e-6
+UNIT, TARGET, TOLERANCE = "images", 2.5, 1e-6
 IMAGES, DISTINCT, FILES = 5_120 * SCALE, 64, 4
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import SCALE
 
-UNIT, TARGET = "records", 15
+UNIT, TARGET = "records", 25
 RECORDS = 100_000 * SCALE
 BOUNDARIES, BATCH_SIZES = [64, 128, 256, 512, 1024], [64] * 6
 

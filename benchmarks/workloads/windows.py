@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import SCALE
 
-UNIT, TARGET = "elements", 10
+UNIT, TARGET = "elements", 15
 NUMBERS = [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 0, 0, 2, 2, 0, 0]
 REPEATS = 5_000 * SCALE
 

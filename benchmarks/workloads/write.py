@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks import SCALE
 from benchmarks.workloads import clicks
 
-UNIT, TARGET = "records", 10
+UNIT, TARGET = "records", 15
 RECORDS = 30_000 * SCALE
 SLICE = 2048
 
