@@ -162,6 +162,15 @@ def test_inspect_and_view(version_2, records):
         assert page.index('class="strip"') < page.index('class="signals"')
 
 
+def test_the_metadata_never_passes_for_the_data(version_2, records, tmp_path):
+    version_3, out = tmp_path / "sets/new", tmp_path / "steps.jsonl"
+    feedline("convert", records, version_3, "--to=lerobot", "--fps=5", "--split=train")
+    for folder in version_2[0], version_3, version_3.parent:
+        for command in ["verify", folder], ["head", folder], ["convert", folder, out]:
+            assert "is a LeRobot folder" in failure(*command)
+    assert facts("convert", version_3 / "data", out)["rows"] == 13
+
+
 def test_an_index_beside_the_data_serves_another_machine(records, tmp_path, monkeypatch):
     folder = shutil.copytree(records, tmp_path / "copy")
     assert facts("index", folder, "--beside")["steps"] == 19

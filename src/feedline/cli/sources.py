@@ -192,6 +192,17 @@ def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
             tops += [link for link in links if not is_within(folder, link)]
 
 
+def refuse_lerobot(paths: list[str]) -> None:
+    """The tables in its `meta` folder would pass for rows, and its videos would be left out."""
+    for path in paths:
+        folder = path.removesuffix("/meta/info.json")
+        if folder != path and any(each.startswith(f"{folder}/data/") for each in paths):
+            raise CommandError(
+                f"{folder} is a LeRobot folder, which only inspect, view, index and convert "
+                f"--to rlds take; to convert its table of steps alone, name {folder}/data"
+            )
+
+
 def _refuse_unfinished(folder: str) -> None:
     if any(names for _, _, names in gfile.walk(gfile.join(folder, "_temporary"))):
         raise CommandError(
@@ -284,6 +295,7 @@ def _of_shards(folder: str, paths: list[str]) -> Source:
         else:
             skipped.append(path)
     if not files:
+        refuse_lerobot(paths)
         files = [RecordFile(path) for path in paths if is_json_part(path) or _TAR_NAME.search(path)]
         skipped = sorted(set(paths).difference(file.path for file in files))
     if not files:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from feedline.backports import StrEnum
 from feedline.catalog.documents import INFO_FILE
 from feedline.cli.ending import CommandError
-from feedline.cli.sources import format_by_content, is_json_part, visible_walk
+from feedline.cli.sources import format_by_content, is_json_part, refuse_lerobot, visible_walk
 from feedline.io import gfile
 from feedline.io.files import expand_paths, is_url, open_file
 from feedline.io.files.patterns import data_among, is_glob, with_braces_expanded
@@ -137,6 +137,8 @@ def _of_folder(folder: str, kind: Kind | None) -> Inputs:
     for path in by_kind.get(None, []):
         if os.path.islink(path) and not os.path.exists(path):  # It may stand for a folder of data.
             raise CommandError(f"{path} is a link that leads nowhere; mend or remove it")
+    if Kind.PARQUET in by_kind:
+        refuse_lerobot([gfile.join(folder, name) for name in names])
     kinds = [kind] if kind else sorted(filter(None, by_kind))
     if len(kinds) > 1 and Kind.WEBDATASET in kinds:  # The rest was likely unpacked from it.
         kinds.remove(Kind.WEBDATASET)
