@@ -74,6 +74,24 @@ def test_parquet_is_served_from_one_copy_of_its_latest_content(
         FrozenTable(path)
 
 
+def test_the_format_is_told_by_content(tmp_path):
+    pytest.importorskip("pyarrow")
+    table = trained(np.int64)
+    for written, moved in ("a.parquet", "a.pq"), ("b", "b.parquet"):
+        table.freeze(tmp_path / written)
+        served = FrozenTable((tmp_path / written).rename(tmp_path / moved))
+        np.testing.assert_array_equal(served.rows(), table.export().rows)
+
+
+def test_a_cache_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    pytest.importorskip("pyarrow")
+    trained(np.int64).freeze(tmp_path / "a.parquet")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.raises(CheckpointError, match=r"cannot be written to .*FEEDLINE_CACHE_DIR"):
+        FrozenTable(tmp_path / "a.parquet")
+
+
 def test_wrong_and_damaged_files_are_refused(tmp_path):
     table, path = trained(np.int64), tmp_path / "table"
     table.save(path)

@@ -53,10 +53,6 @@ def write(store: Store, shards: Shards, path: str) -> None:
     shards.together(commit)
 
 
-def _is_parquet(path: str) -> bool:
-    return path.partition("?")[0].endswith(".parquet")
-
-
 def _write_in_order(
     path: str, settings: Settings, keys: Keys, rows_at: Callable[[Int64s], NDArray[Any]]
 ) -> None:
@@ -67,7 +63,8 @@ def _write_in_order(
         order = order[np.argsort(hashes_of(keys[order]), kind="stable")]
     size = _CHUNK_VALUES // settings.dim
     parts = np.split(order, range(size, len(order), size))
-    writer = frozen_parquet.write if _is_parquet(path) else _write_tensors
+    is_parquet = path.partition("?")[0].endswith(".parquet")
+    writer = frozen_parquet.write if is_parquet else _write_tensors
     with files.atomic_write(path) as file:
         writer(file, settings, keys[order], map(rows_at, parts))
 
@@ -88,20 +85,30 @@ def _write_tensors(
     container.write(file, {"version": snapshot.VERSION, "frozen": settings.to_json()}, tensors)
 
 
-def _mappable_copy(path: str) -> str:
-    """A Parquet file's table as safetensors, which one process makes in the cache folder."""
+def _mappable(path: str) -> str:
+    """The file, or for Parquet its copy as safetensors, which one process makes in the cache."""
     source = files.open_file(path)
+    if not frozen_parquet.is_parquet(source):
+        return path
     version = f"{source.size} {source.version or digest(source).hex()}"
-    stem = os.path.join(local_cache_folder(), "tables", cache_key(path).hex())
+    folder = os.path.join(local_cache_folder(), "tables")
+    stem = os.path.join(folder, cache_key(path).hex())
     copy = f"{stem}-{cache_key(version).hex()}"
-    if not os.path.exists(copy):
-        os.makedirs(os.path.dirname(copy), exist_ok=True)
-        with claimed(copy, 0, waits=True):
-            if not os.path.exists(copy):
-                settings, keys, rows = frozen_parquet.read(source)
-                for earlier in glob.glob(f"{glob.escape(stem)}-*"):
-                    Path(earlier).unlink(missing_ok=True)
-                _write_in_order(copy, settings, keys, rows.__getitem__)
+    if os.path.exists(copy):
+        return copy
+    with claimed(copy, 0, waits=True):
+        if os.path.exists(copy):
+            return copy
+        settings, keys, rows = frozen_parquet.read(source)
+        try:
+            for earlier in glob.glob(f"{glob.escape(stem)}-*"):
+                Path(earlier).unlink(missing_ok=True)
+            _write_in_order(copy, settings, keys, rows.__getitem__)
+        except OSError as error:
+            raise CheckpointError(
+                f"Parquet is served from a copy, which cannot be written to {folder} "
+                f"({error.strerror}): set FEEDLINE_CACHE_DIR, or freeze the table as safetensors"
+            ) from error
     return copy
 
 
@@ -118,7 +125,7 @@ class FrozenTable(Readable):
         if files.is_url(self._path):
             raise ValueError("a frozen table is mapped from a local file: copy it here first")
         with snapshot.loading(self._path):
-            local = _mappable_copy(self._path) if _is_parquet(self._path) else self._path
+            local = _mappable(self._path)
         with snapshot.loading(local), open(local, "rb") as file:
             stored = StoredFile(files.open_file(local))
             snapshot.check_version(stored.header)

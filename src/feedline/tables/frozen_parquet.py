@@ -40,6 +40,10 @@ def write(file: IO[bytes], settings: Settings, keys: Keys, chunks: Iterator[NDAr
             start += len(chunk)
 
 
+def is_parquet(source: ByteFile) -> bool:
+    return source.read(0, 4) == b"PAR1"
+
+
 def read(source: ByteFile) -> tuple[Settings, Keys, Floats]:
     arrow = require_pyarrow()
     try:
