@@ -163,8 +163,9 @@ def test_a_batch_is_one_block_of_shared_memory_that_holds_no_descriptor():
 
 
 PROGRAM = """
-import os, time
+import os, signal, time
 import feedline as fl
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 def slow(n):
     time.sleep(0.01)
     return n, os.getpid()

@@ -7,6 +7,7 @@ timestamps. Once they are known, pyarrow's reads the rows wherever it can.
 import base64
 import binascii
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -34,6 +35,8 @@ from feedline.wording import quoted
 _MOST_FIELDS = 1000
 """An object with more keys than this is a lookup table, not a row of fields."""
 _MOST_COLUMNS = 20_000
+_MINUS_ZERO = re.compile(rb"-0[\s,\]}]")
+"""Python reads the integer 0, and pyarrow, in a column of floats, -0.0."""
 
 
 class _Rows(NamedTuple):
@@ -161,6 +164,8 @@ def _with_telling(rows: _Rows) -> tuple[_Rows, list[Any]]:
 def _read_by_pyarrow(texts: list[bytes], schema: Any) -> Any:
     """None if it cannot. Python's parser then reads the rows, or says what is wrong."""
     reading, text = import_module("pyarrow.json"), b"\n".join(texts)
+    if _MINUS_ZERO.search(text):
+        return None
     try:
         table = reading.read_json(
             pa.BufferReader(text),
