@@ -13,6 +13,7 @@ from feedline.features.metadata_files import read_metadata
 from feedline.io import gfile
 from feedline.io.files import open_file
 from feedline.io.files.seekable import SeekableFile
+from feedline.io.files.urls import is_http
 from feedline.io.records.parquet import require_pyarrow
 
 INFO_FILE = "meta/info.json"
@@ -20,6 +21,8 @@ _VARIABLE = re.compile(r"\{(\w+)(?::(0\dd))?\}")
 
 
 def is_lerobot(folder: str) -> bool:
+    if is_http(folder) and "?" in folder:  # A name would only lengthen the query of one file.
+        return False
     try:
         return gfile.exists(f"{folder}/{INFO_FILE}")
     except PermissionError:  # A store that may not be listed refuses a name that it lacks.
