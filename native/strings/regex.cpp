@@ -8,6 +8,7 @@ namespace feedline::strings {
 namespace {
 
 constexpr size_t kUnset = SIZE_MAX;
+constexpr int32_t kLastPoint = 0x10ffff;
 
 bool is_word(char c) {
   return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_';
@@ -36,6 +37,33 @@ bool contains(const Ranges& ranges, int32_t point) {
   return found != ranges.end() && found->first <= point;
 }
 
+bool continues(std::string_view text, size_t at, size_t count) {
+  const std::string_view next = text.substr(at, count);
+  return next.size() == count && std::all_of(next.begin(), next.end(), continues_character);
+}
+
+// As `read_character`, but RE2 takes an encoded surrogate for a character too.
+int32_t read_point(std::string_view text, size_t& at) {
+  const int32_t point = read_character(text, at);
+  if (point != kMalformed || text[at - 1] != '\xed' || !continues(text, at, 2)) return point;
+  at += 2;
+  return 0xd000 | (text[at - 2] & 0x3f) << 6 | (text[at - 1] & 0x3f);
+}
+
+// Moves past a character beyond ASCII, if it is in the ranges.
+bool take_wide(const Ranges& ranges, std::string_view text, size_t& at) {
+  const uint8_t lead = text[at];
+  if (const int32_t point = read_point(text, at); point != kMalformed) {
+    return contains(ranges, point);
+  }
+  // For a set of all such characters, RE2 lets overlong and too large ones through.
+  const bool has_all =
+      !ranges.empty() && ranges.back().first <= 0x80 && ranges.back().second == kLastPoint;
+  const size_t more = lead < 0xf0 ? 2 : 3;
+  if (!has_all || lead < 0xe0 || lead > 0xf4 || !continues(text, at, more)) return false;
+  return at += more, true;
+}
+
 }  // namespace
 
 // The state of one thread's matching, in one text after another.
@@ -54,7 +82,7 @@ class Regex::Search {
     reset_marks();
     // What failed past the last match's end would fail again, but not what led to that end.
     if (const size_t row = (at - base_) * width_; row < used_) std::fill_n(&tried_[row], width_, 0);
-    for (;; read_character(text_, at)) {
+    for (;; read_point(text_, at)) {
       if (!regex_.may_be_empty_) {
         while (at < text_.size() && !regex_.may_start_[static_cast<uint8_t>(text_[at])]) ++at;
       }
@@ -104,7 +132,7 @@ class Regex::Search {
         if (at == text_.size()) return false;
         const Set& set = regex_.sets_[step++->first];
         const uint8_t byte = text_[at];
-        if (byte >= 0x80) return contains(set.ranges, read_character(text_, at));
+        if (byte >= 0x80) return take_wide(set.ranges, text_, at);
         return ++at, set.has_ascii[byte];
       }
       case kFork:
@@ -216,7 +244,7 @@ Texts Regex::replace(const Texts& texts, const Rewrite& rewrite, bool is_global)
       if (search.end() == last_end) {
         // RE2 takes no empty match where another has just ended, and moves on a character.
         if (at == text.size()) break;
-        read_character(text, at);
+        read_point(text, at);
         continue;
       }
       out.write(text.substr(copied, search.start() - copied));

@@ -7,8 +7,6 @@ import unicodedata
 Ranges = list[tuple[int, int]]
 
 LAST = 0x10FFFF
-_SURROGATES = 0xD800, 0xDFFF
-"""They are no characters, so no set has them."""
 _PAST_CASED = 0x1F000
 
 _ASCII_PAIRS = {
@@ -39,7 +37,7 @@ ASCII: dict[str, Ranges] = {
 
 def others(ranges: Ranges) -> Ranges:
     gaps, start = [], 0
-    for low, high in sorted([*ranges, _SURROGATES, (LAST + 1, LAST + 1)]):
+    for low, high in sorted([*ranges, (LAST + 1, LAST + 1)]):
         if start < low:
             gaps.append((start, low - 1))
         start = max(start, high + 1)
