@@ -48,3 +48,14 @@ def test_spectrograms_are_those_of_tf_signal():
     assert (found.dtype, found.shape) == (np.float32, (2, 4, 80))
     np.testing.assert_allclose(found, np.log(np.abs(spectra) @ weights + 1e-6), atol=1e-5)
     assert fl.audio.stft(signals[:, :399], 400, 160).shape == (2, 0, 257)
+
+
+def test_sizes_may_be_narrow_numpy_integers():
+    signal = np.random.default_rng(0).normal(size=30_000).astype(np.float32)
+    for sizes in (400, 10_000, 512), (400, 160):
+        found = fl.audio.stft(signal, *map(np.int16, sizes))
+        assert np.array_equal(found, fl.audio.stft(signal, *sizes))
+
+
+def test_a_step_past_the_end_gives_one_frame():
+    assert fl.audio.stft(np.ones(9, np.float32), 4, 2**62).shape == (1, 3)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def frame_count(length: int, frame_length: int, frame_step: int, pad_end: bool) 
 
 def frames(signals: Array, length: int, step: int, pad_end: bool = False, fill: Any = 0) -> Array:
     """`[..., frames, length]`, as a view unless it is padded."""
+    # A narrow NumPy integer would overflow in the strides, which nothing checks.
+    length, step = operator.index(length), operator.index(step)
     count = frame_count(signals.shape[-1], length, step, pad_end)
     if not count:
         return np.empty((*signals.shape[:-1], 0, length), signals.dtype)
@@ -32,7 +35,7 @@ def frames(signals: Array, length: int, step: int, pad_end: bool = False, fill: 
         padding = np.full((*signals.shape[:-1], missing), fill, signals.dtype)
         signals = np.concatenate([signals, padding], -1)
     *outer, last = signals.strides
-    shape, strides = (*signals.shape[:-1], count, length), (*outer, last * step, last)
+    shape, strides = (*signals.shape[:-1], count, length), (*outer, last * step * (count > 1), last)
     return np.lib.stride_tricks.as_strided(signals, shape, strides, writeable=False)
 
 
@@ -45,7 +48,7 @@ def cosine_window(length: int, periodic: bool = True, mean: float = 0.5) -> Arra
 
 
 def enclosing_power_of_two(length: int) -> int:
-    return 1 << max(length - 1, 0).bit_length()
+    return 1 << max(operator.index(length) - 1, 0).bit_length()
 
 
 def fitted(signals: Array, length: int) -> Array:
@@ -102,7 +105,7 @@ def stft(
     real = np.float64 if signals.dtype == np.float64 else np.float32
     parts = frames(signals.astype(real, copy=False), frame_length, frame_step, pad_end)
     length = enclosing_power_of_two(frame_length) if fft_length is None else fft_length
-    spectra = rfft(parts, length, _kept_window(frame_length, real))
+    spectra = rfft(parts, operator.index(length), _kept_window(parts.shape[-1], real))
     return spectra.astype(np.result_type(real, np.complex64), copy=False)
 
 
