@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import strings
-from feedline.strings.arrays import packing
+from feedline.strings.arrays import packed, packing
 from feedline.tf.arrays import expand_dims
 from feedline.tf.core import dtypes
 from feedline.tf.core.api import api, unsupported
@@ -18,7 +18,7 @@ from feedline.tf.core.tensor import Tensor
 from feedline.tf.core.value import Value
 from feedline.tf.ragged.specs import depth_of, spec_like, spec_with, splits_type
 from feedline.tf.strings.elementwise import as_text
-from feedline.values.arrays import as_bytes, bytes_array
+from feedline.values.arrays import as_bytes, bytes_array, splits_from_lengths
 from feedline.values.ragged import RaggedTensor
 
 
@@ -99,11 +99,28 @@ _REDUCE_JOIN = Op(
     batch=first_of(_reduce_vectors, stacked(functools.partial(_reduce_join, leading=1))),
     packs_strings=True,
 )
+
+
+def _without_leading_blanks(x: RaggedTensor) -> RaggedTensor:
+    if isinstance(x.values, RaggedTensor):
+        return x.with_values(_without_leading_blanks(x.values))
+    words, splits = packed(x.values), x.row_splits
+    if (has_text := strings.length(words) > 0).all():
+        return x.with_values(words)
+    before = splits_from_lengths(has_text)
+    is_kept = before[1:] > before[splits[:-1]].repeat(x.row_lengths())
+    return RaggedTensor(words.take(is_kept.nonzero()[0]), splits_from_lengths(is_kept)[splits])
+
+
+def _join_last_axis(x: RaggedTensor, separator: bytes) -> Any:
+    # TensorFlow joins ragged rows as segments: no separator follows the empty strings at the start.
+    if separator and x.flat_values.ndim == 1:
+        x = _without_leading_blanks(x)
+    return packing(strings.reduce_join)(x, -1, separator=separator)
+
+
 _JOIN_LAST_AXIS = Op(
-    "ragged_reduce_join",
-    lambda x, separator: packing(strings.reduce_join)(x, -1, separator=separator),
-    spec=without_last_axis,
-    packs_strings=True,
+    "ragged_reduce_join", _join_last_axis, spec=without_last_axis, packs_strings=True
 )
 
 

@@ -41,7 +41,10 @@ def splitter(name: str, kernel: Callable[..., Any], dtype: DType) -> Op:
 
 
 def _split(x: Any, separator: Any, maxsplit: int) -> Any:
-    if (at := one_string(separator)) or maxsplit <= 0:
+    at = one_string(separator)
+    if not maxsplit:  # TensorFlow then keeps the string whole, even its leading whitespace.
+        at = b" "
+    if at or maxsplit < 0:
         return packing(strings.split)(x, at, maxsplit)
     return _with_empty_rest(strings.split(x, at, maxsplit), maxsplit)
 

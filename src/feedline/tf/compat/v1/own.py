@@ -107,9 +107,9 @@ def string_split(
     if not marks:
         return _as_result(tf.strings.bytes_split(texts), result_type)
     for mark in marks[1:]:
-        texts = tf.strings.reduce_join(
-            tf.strings.split(texts, bytes([mark])), axis=1, separator=marks[:1]
-        )
+        # As a separator of ragged rows, the first mark would be lost after leading empty pieces.
+        marked = tf.strings.join([marks[:1], tf.strings.split(texts, bytes([mark]))])
+        texts = tf.strings.substr(tf.strings.reduce_join(marked, axis=1), 1, -1)
     pieces = tf.strings.split(texts, marks[:1])
     lengths = tf.strings.length(pieces if skip_empty else texts)
     is_kept = lengths > 0 if skip_empty else tf.ones_like(pieces, tf.bool) & (lengths > 0)[:, None]
