@@ -62,6 +62,12 @@ def rows_of(value: Any, count: int) -> list[Any]:
     return list(map(as_data, columns.rows(value, copies=False)))
 
 
+def _has_scalars_among_arrays(rows: list[Any]) -> bool:
+    """As there may be where the rank is unknown."""
+    kinds = set(map(type, rows))
+    return len(kinds) > 1 and not all(issubclass(kind, np.ndarray) for kind in kinds)
+
+
 def as_stacked(value: Any, count: int) -> Array | None:
     """The rows along the first axis of one array, or None if they are unlike or large."""
     kind = type(value)
@@ -82,8 +88,8 @@ def as_stacked(value: Any, count: int) -> Array | None:
     if kind is RaggedColumn:
         return collating.stack_whole((), value)  # type: ignore[no-any-return]
     first = value[0]
-    if not isinstance(first, np.ndarray) and len(set(map(type, value))) > 1:
-        return None  # Where the rank is unknown, scalars may be among arrays.
+    if _has_scalars_among_arrays(value):
+        return None
     if type(first) is bytes:
         return bytes_array(value)
     if isinstance(first, np.generic):
@@ -105,7 +111,9 @@ def as_uneven(value: Any) -> tuple[Array, Array] | None:
         return value.reshape(count * length, *rest), np.arange(count + 1) * length
     if type(value) is not list or not isinstance(value[0], np.ndarray) or not value[0].ndim:
         return None
-    if value[0].nbytes >= LARGE_ROW_BYTES or len({row.shape[1:] for row in value}) > 1:
+    if value[0].nbytes >= LARGE_ROW_BYTES or _has_scalars_among_arrays(value):
+        return None
+    if len({row.shape[1:] for row in value}) > 1:
         return None
     return np.concatenate(value), splits_from_lengths(list(map(len, value)))
 
