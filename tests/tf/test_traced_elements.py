@@ -181,3 +181,23 @@ def test_pythons_protocols():
     assert round(tensor) == 2
     assert np.from_dlpack(tf.constant([1, 2])).tolist() == [1, 2]
     assert listed(Dataset.range(1).map(lambda n: hasattr(n, "numpy"))) == [False]
+
+
+@pytest.mark.parametrize("bad", [-1, 301])
+def test_keys_found_by_block_group_rows_as_those_found_one_by_one(bad):
+    def traced_length(row):
+        tf.debugging.assert_none_equal(row["n"], tf.constant(bad, tf.int64))
+        return tf.shape(row["tokens"])[0]
+
+    def length(row):
+        if row["n"] == bad:
+            raise ValueError("a bad row")
+        return len(row["tokens"])
+
+    def batches(ds, length):
+        ds = ds.bucket_by_sequence_length(length, [3, 7], [5, 4, 3]).ignore_errors()
+        return [(np.asarray(each["n"]).tolist(), each["tokens"].shape[1]) for each in ds]
+
+    traced = tf.data.Dataset.range(600).map(lambda n: {"n": n, "tokens": tf.range(n * n % 11)})
+    plain = fl.Dataset.range(600).map(lambda n: {"n": n, "tokens": np.arange(n * n % 11)})
+    assert batches(traced, traced_length) == batches(plain, length)

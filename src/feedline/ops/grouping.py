@@ -24,6 +24,7 @@ from feedline.ops.elements import dataset_of_elements
 from feedline.ops.functions import Function, as_integer, judging, label
 from feedline.values import nest
 from feedline.values.batching import batch_spec, stack
+from feedline.values.columns import Column
 from feedline.values.elements import frozen, shared
 from feedline.values.nest import Nest
 from feedline.values.padding import Padding
@@ -31,6 +32,7 @@ from feedline.values.specs import DatasetSpec, TensorSpec
 
 _MOST_AT_ONCE = 1024
 """A state holds the groups that are full and not yet read."""
+_TRAITS = Traits(addresses="own", runs_user_code=True, buffers=True, keeps_endless=True)
 _as_scalar = lru_cache(1024)(np.int64)
 """Making a NumPy scalar takes as long as grouping an element does."""
 
@@ -40,7 +42,6 @@ class Grouping(Node):
     `(key, its elements' addresses)`."""
 
     key_function: Function
-    traits = Traits(addresses="own", runs_user_code=True, buffers=True, keeps_endless=True)
     key_argument: ClassVar[str]
     protect = staticmethod(shared)
     boundaries: list[int] | None = None
@@ -49,8 +50,19 @@ class Grouping(Node):
     drop_remainder = False
 
     @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return _TRAITS._replace(picks_entries=hasattr(self.key_function, "scalars_of"))
+
+    @property
     def label(self) -> str:
         return label(self.name, self.key_function)
+
+    def judging(self, values: Column) -> tuple[Function, Any]:
+        """As `functions.judging`. A traced function may find the keys of all rows at once."""
+        at_once = getattr(self.key_function, "scalars_of", None)
+        if at_once and (keys := at_once(values)) is not None:
+            return operator.pos, keys
+        return judging(self.key_function, values, self.protect)
 
     def size_of(self, key: int) -> int:
         raise NotImplementedError
@@ -103,8 +115,8 @@ class GroupingStep(UnaryStep[Grouping]):
     def _sort(self, block: Block, pieces: list[Piece]) -> None:
         node, groups, index = self.node, self.groups, operator.index
         boundaries = node.boundaries
-        function, inputs = judging(node.key_function, block.values, node.protect)
-        for value, address, argument in zip(block.values, block.addresses, inputs, strict=True):
+        function, inputs = node.judging(block.values)
+        for value, address, argument in zip(block.rows(), block.addresses, inputs, strict=True):
             try:
                 result = function(argument)
                 try:

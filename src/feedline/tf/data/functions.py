@@ -99,6 +99,18 @@ class ElementFunction:
         outputs = _unaliased(outputs, columns.read_only)
         return columns.arranged(self.layout, [*outputs, [None] * count], count)
 
+    def scalars_of(self, values: Column) -> list[int] | None:
+        """The integer that it gives for each row, or None if the rows must be tried one by one."""
+        if self.program.has_effects or len(values) < 2:
+            return None
+        try:
+            found = self.on_block(values)
+        except Exception:  # One by one, the error is that of its own row.
+            return None
+        found = columns.from_rows(found)
+        is_integers = type(found) is np.ndarray and found.ndim == 1 and found.dtype.kind in "iu"
+        return found.tolist() if is_integers else None
+
     def takes_packed(self) -> bool:
         """Whether its element is a batch of records that only parsers look at."""
         program = self.program
