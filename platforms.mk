@@ -14,7 +14,7 @@ test-install: wheel
 
 matrix: test $(MATRIX:%=test-%) test-install test-arm races
 
-test-oldest test-3.12 test-3.13 test-3.14 test-3.14t: TESTS = tests --ignore=tests/peers
+test-oldest test-3.12 test-3.13 test-3.14 test-3.14t: TESTS = tests --ignore=tests/peers $(LEAVE_OUT:%=--ignore=%)
 test-robots: TESTS = tests/peers/jax $(patsubst %,tests/peers/torch/test_%.py,loader looks iterable_dataset following) \
   tests/peers/torch/test_embedding.py::test_trains_inside_a_compiled_function
 test-colab: TESTS = tests/cli tests/io tests/pipeline

@@ -55,7 +55,7 @@ void saturate(Planes& rgb, float factor, Clip clip) {
     const float top = higher(red, higher(green, blue));
     const float saturation = (top - lower(red, lower(green, blue))) / top;
     const float ratio = lower(higher(saturation * factor, 0), 1) / saturation;
-    const float gain = (top > 0) & (saturation > 0) ? ratio : 0;
+    const float gain = ((top > 0) & (saturation > 0)) ? ratio : 0;
     rgb.red[i] = clip(top - (top - red) * gain);
     rgb.green[i] = clip(top - (top - green) * gain);
     rgb.blue[i] = clip(top - (top - blue) * gain);

@@ -134,6 +134,8 @@ class Normalizer:
 
     def _operands(self, key: str, value: Any) -> tuple[Array, ...]:
         """In float64, since float32 cannot tell apart numbers that lie close and far from zero."""
+        if key not in self.terms:
+            raise KeyError(f"{key!r} is not among the normalised keys, {list(self.terms)}")
         array, shape = np.asarray(value, np.float64), self.terms[key][0].shape
         if shape and array.shape[-len(shape) :] != shape:
             raise ValueError(f"{key!r} has shape {array.shape}, but its statistics have {shape}")
