@@ -202,11 +202,17 @@ def write_one_by_one(way, folder, library):
 
 
 def load(name, folder, library):
+    """TFDS would replay so small a dataset from memory in each pass but the first."""
     if library == "feedline":
         from feedline import builder_from_directory
+
+        options = {}
     else:
-        from tensorflow_datasets import builder_from_directory
-    examples = builder_from_directory(str(folder / name / "1.0.0")).as_dataset(split="train")
+        from tensorflow_datasets import ReadConfig, builder_from_directory
+
+        options = {"read_config": ReadConfig(try_autocache=False)}
+    builder = builder_from_directory(str(folder / name / "1.0.0"))
+    examples = builder.as_dataset(split="train", **options)
     if name == "dataset":
         examples = examples.flat_map(lambda example: example["value"])
     is_ragged = name in ("translations", "sequence", "nested_sequence")

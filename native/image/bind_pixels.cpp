@@ -171,6 +171,21 @@ void copy_windows(const Batch<const uint8_t>& in, const Array<uint8_t, 4>& out, 
   }
 }
 
+void pick_from_images(const Batch<const uint8_t>& in, const Array<const int64_t, 1>& rows,
+                      const Array<const int64_t, 1>& columns, const Array<uint8_t, 4>& out) {
+  require(in.shape(0) == out.shape(0) && rows.size() == out.shape(1) &&
+              columns.size() == out.shape(2) && in.shape(3) == out.shape(3),
+          "the shapes do not agree");
+  for (size_t y = 0; y < rows.size(); ++y) require(size_t(rows(y)) < in.shape(1), "no such row");
+  for (size_t x = 0; x < columns.size(); ++x) {
+    require(size_t(columns(x)) < in.shape(2), "no such column");
+  }
+  const Unlocked unlocked(out.size());
+  for (size_t i = 0; i < in.shape(0); ++i) {
+    pick_pixels(picture(in, i), rows.data(), columns.data(), picture(out, i));
+  }
+}
+
 template <typename Sample>
 void change_images(const Array<const Sample, 3>& in, const Array<Sample, 3>& out,
                    nb::handle brightness, nb::handle contrast, nb::handle saturation,
@@ -210,6 +225,8 @@ void bind_pixels(nb::module_& module) {
   module.def("decode_and_resize_jpeg", decode_and_resize_jpeg, "file"_a, "top"_a, "left"_a,
              "height"_a, "width"_a, "flips"_a, "out"_a, "type"_a, "means"_a.none(),
              "deviations"_a.none());
+  module.def("pick_pixels", pick_from_images, "images"_a.noconvert(), "rows"_a, "columns"_a,
+             "out"_a.noconvert());
   module.def("copy_windows", copy_windows, "images"_a.noconvert(), "out"_a.noconvert(), "tops"_a,
              "lefts"_a, "mirrored"_a);
 }

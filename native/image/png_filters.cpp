@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "cpu/vectors.h"
 #include "image/png.h"
 #include "words.h"
 
@@ -19,16 +20,18 @@ Lanes predict(Lanes left, Lanes above, Lanes corner) {
   if constexpr (filter == kSub) return left;
   if constexpr (filter == kUp) return above;
   if constexpr (filter == kAverage) return (left + above) >> 1;
-  const auto distance = [](Lanes a, Lanes b) -> Lanes { return a - b > b - a ? a - b : b - a; };
-  const Lanes from_left = distance(above, corner), from_above = distance(left, corner);
-  const Lanes from_corner = distance(left + above, corner + corner);
-  const Lanes nearer = from_left <= from_above ? left : above;
-  return (from_left < from_above ? from_left : from_above) <= from_corner ? nearer : corner;
+  // Paeth takes whichever of the three is nearest to left + above - corner. With the distances
+  // written out, that comes to two comparisons with one bound.
+  const Lanes low = left < above ? left : above, high = left < above ? above : left;
+  const Lanes bound = (corner + corner + corner - above) - left;
+  const Lanes unless_high = high > bound ? corner : low;
+  return bound > low ? unless_high : high;
 }
 
 // A byte depends on the pixel to its left, so only the bytes of one pixel share a vector.
 template <Filter filter>
-void unfilter(const uint8_t* in, const uint8_t* above, size_t size, size_t step, uint8_t* out) {
+void unfilter_pixels(const uint8_t* in, const uint8_t* above, size_t size, size_t step,
+                     uint8_t* out) {
   using Bytes = uint8_t __attribute__((vector_size(8)));
   using Lanes = int16_t __attribute__((vector_size(16)));
   const auto load = [](const uint8_t* from) {
@@ -46,6 +49,11 @@ void unfilter(const uint8_t* in, const uint8_t* above, size_t size, size_t step,
     const int left = i < step ? 0 : out[i - step], corner = i < step ? 0 : above[i - step];
     out[i] = in[i] + predict<filter, int>(left, above[i], corner);
   }
+}
+
+template <Filter filter>
+void unfilter(const uint8_t* in, const uint8_t* above, size_t size, size_t step, uint8_t* out) {
+  cpu::vectorized([&] { unfilter_pixels<filter>(in, above, size, step, out); });
 }
 
 // Filters a row, and returns the sum of its bytes' magnitudes: the usual guess at its entropy.

@@ -55,6 +55,10 @@ template <typename Sample>
 void warp(const Picture<const Sample>& in, const float* transform, bool nearest, Surround surround,
           const Sample* outside, const Picture<Sample>& out);
 
+// Copies the pixel at (rows[y], columns[x]) to each (y, x). Channels are a pixel's bytes.
+void pick_pixels(const Picture<const uint8_t>& in, const int64_t* rows, const int64_t* columns,
+                 const Picture<uint8_t>& out);
+
 // Copies the window of `out`'s size whose corner is (top, left), with zeros where it lies outside
 // the image, and with its own left and right swapped if `is_mirrored`. Channels are a pixel's
 // bytes.

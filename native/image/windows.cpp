@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #include "image/resize.h"
 
@@ -7,23 +8,32 @@ namespace feedline::image {
 namespace {
 
 // With its size known when compiling, a pixel takes a move or two and not a call.
-template <size_t Size>
-void mirror_row(const uint8_t* in, size_t width, size_t any_size, uint8_t* out) {
-  const size_t size = Size ? Size : any_size;
-  for (size_t x = 0; x < width; ++x) std::memcpy(out + x * size, in + (width - 1 - x) * size, size);
+template <typename Column>
+void copy_pixels(const uint8_t* in, size_t count, size_t size, Column column, uint8_t* out) {
+  const auto copy = [=](auto known) {
+    for (size_t x = 0; x < count; ++x) std::memcpy(out + x * known, in + column(x) * known, known);
+  };
+  if (size == 1) return copy(std::integral_constant<size_t, 1>());
+  if (size == 3) return copy(std::integral_constant<size_t, 3>());
+  if (size == 4) return copy(std::integral_constant<size_t, 4>());
+  if (size == 6) return copy(std::integral_constant<size_t, 6>());
+  if (size == 12) return copy(std::integral_constant<size_t, 12>());
+  copy(size);
 }
 
 }  // namespace
 
+void pick_pixels(const Picture<const uint8_t>& in, const int64_t* rows, const int64_t* columns,
+                 const Picture<uint8_t>& out) {
+  const auto column = [=](size_t x) { return columns[x]; };
+  for (size_t y = 0; y < out.height; ++y) {
+    copy_pixels(in.row(rows[y]), out.width, in.channels, column, out.row(y));
+  }
+}
+
 void copy_window(const Picture<const uint8_t>& in, int64_t top, int64_t left, bool is_mirrored,
                  const Picture<uint8_t>& out) {
   const size_t size = in.channels;
-  const auto reverse = size == 1    ? mirror_row<1>
-                       : size == 3  ? mirror_row<3>
-                       : size == 4  ? mirror_row<4>
-                       : size == 6  ? mirror_row<6>
-                       : size == 12 ? mirror_row<12>
-                                    : mirror_row<0>;
   const int64_t width = out.width, height = in.height;
   // A corner further away gives the same zeros, and could overflow.
   top = std::clamp(top, -int64_t(out.height), height);
@@ -37,7 +47,8 @@ void copy_window(const Picture<const uint8_t>& in, int64_t top, int64_t left, bo
     if (!is_inside || count < width) std::memset(row, 0, out.row_size());
     if (!is_inside) continue;
     if (is_mirrored) {
-      reverse(in.row(y) + first * size, count, size, row + start * size);
+      const auto column = [=](size_t x) { return count - 1 - x; };
+      copy_pixels(in.row(y) + first * size, count, size, column, row + start * size);
     } else {
       std::memcpy(row + start * size, in.row(y) + first * size, count * size);
     }

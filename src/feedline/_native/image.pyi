@@ -55,6 +55,14 @@ def warp(
 ) -> None:
     """`surround` counts through constant, nearest, reflect and wrap."""
 
+def pick_pixels(
+    images: NDArray[np.uint8],
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64],
+    out: NDArray[np.uint8],
+) -> None:
+    """Where those rows and columns cross. A channel is any one byte."""
+
 def copy_windows(
     images: NDArray[np.uint8],
     out: NDArray[np.uint8],

@@ -1,11 +1,13 @@
 """Resizing, with TensorFlow's pixel positions and kernels."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from feedline._native import image as native
 from feedline.backports import StrEnum
-from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size
+from feedline.image.arrays import Size, as_images, choice, for_kernels, output_size, with_whole_rows
 from feedline.image.geometry import pad_to_bounding_box
 from feedline.image.normalizing import new_output, normalize
 from feedline.values.arrays import Array, integers
@@ -51,8 +53,11 @@ def resize(
     if preserve_aspect_ratio:
         height, width = fitted_size(images.shape[-3:-1], (height, width))
     if method == "nearest":
-        rows = images.take(_nearest(images.shape[-3], height), -3)
-        picked = rows.take(_nearest(images.shape[-2], width), -2)
+        batch = with_whole_rows(images)
+        picked = recycled_empty((len(batch), height, width, batch.shape[3]), batch.dtype)
+        places = _nearest(batch.shape[1], height), _nearest(batch.shape[2], width)
+        native.pick_pixels(batch.view(np.uint8), *places, picked.view(np.uint8))
+        picked = picked.reshape(images.shape[:-3] + picked.shape[1:])
         return picked if dtype is None else normalize(picked, 0, 1, dtype)
     shape = *images.shape[:-3], height, width, images.shape[-1]
     out = new_output(shape, np.float32 if dtype is None else dtype)
@@ -66,9 +71,10 @@ def fitted_size(old: Size, room: Size) -> list[int]:
     return [max(round(side), 1) for side in (sides * scale).tolist()]
 
 
+@functools.lru_cache(64)
 def _nearest(old: int, new: int) -> Array:
     positions = (np.arange(new, dtype=np.float32) + 0.5) * (np.float32(old) / np.float32(new))
-    indices: Array = np.minimum(positions.astype(np.intp), old - 1)
+    indices: Array = np.minimum(positions.astype(np.int64), old - 1)
     return indices
 
 

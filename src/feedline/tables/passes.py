@@ -17,8 +17,8 @@ from feedline.tables.rows import Floats, over_array
 from feedline.tables.shards import Shards
 from feedline.tables.store import Store
 
-_VALUES_FOR_A_THREAD = 2**19
-"""With less to do, a thread costs more to start than it saves."""
+_VALUES_FOR_A_THREAD = 2**20
+"""With less to do, a thread costs more than it saves, above all beside PyTorch's, which spin."""
 
 
 class Feature(NamedTuple):
