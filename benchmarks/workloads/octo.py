@@ -13,13 +13,11 @@ def feedline(folder):
     import feedline as fl
 
     def augment(batch, rng):
-        images = fl.io.decode_images(batch["observation"]["image_0"])
-        steps, frames = images.shape[:2]
+        files = batch["observation"]["image_0"]
+        steps, frames = files.shape
         corners = rng.integers(SIDE - CROP + 1, size=(steps, 2)).repeat(frames, 0)
-        boxes = np.hstack([corners, corners + CROP - 1]) / (SIDE - 1)
-        images = fl.image.crop_and_resize(
-            images.reshape(-1, SIDE, SIDE, 3), boxes, range(len(boxes)), SIZE
-        )
+        crops = np.hstack([corners, np.full_like(corners, CROP)])
+        images = fl.image.decode_and_resize(files.ravel(), SIZE, crops)
         images = images.reshape(steps, frames, *SIZE, 3)
         images += rng.uniform(-25, 25, (steps, 1, 1, 1, 1)).astype(np.float32)
         return {"images": images, "action": batch["action"], "is_pad": batch["is_pad"]["action"]}
