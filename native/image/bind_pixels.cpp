@@ -113,23 +113,42 @@ void resize(const Batch<const Sample>& in, std::string_view method, bool antiali
   }
 }
 
-bool decode_and_resize_jpeg(const nb::bytes& file, size_t top, size_t left, size_t height,
-                            size_t width, bool flips, nb::handle array, int type, nb::handle means,
-                            nb::handle deviations) {
+struct Crop {
+  nb::bytes file;
+  size_t top, left, height, width;
+  bool flips;
+};
+
+// The GIL is given up once for all of them: small images take less time than getting it back can.
+size_t decode_and_resize_jpegs(const nb::tuple& given, nb::handle array, int type, nb::handle means,
+                               nb::handle deviations) {
   Output out(array, type, means, deviations);
-  require(out.shape[0] == 1 && out.shape[3] == 3, "the output is one image in colour");
-  const auto jpeg = read_usual_jpeg(view_of(file));
-  if (!jpeg || height > jpeg->height || width > jpeg->width) return false;
-  const Unlocked unlocked(out.size() + 4 * file.size());
-  const std::unique_ptr<uint8_t[]> pixels(new uint8_t[height * width * 3]);
-  const ptrdiff_t stride = width * 3;
-  if (!decode_jpeg(*jpeg, top, left, {pixels.get(), height, width, 3, stride})) {
-    return false;
+  require(out.shape[0] == given.size() && out.shape[3] == 3, "each file needs an image in colour");
+  std::vector<Crop> crops;
+  std::vector<std::string_view> files;
+  for (size_t i = 0; i < given.size() && !given[i].is_none(); ++i) {
+    const auto crop = nb::cast<nb::tuple>(given[i]);
+    const auto side = [&](size_t at) { return nb::cast<uint16_t>(crop[at]); };
+    crops.push_back({nb::cast<nb::bytes>(crop[0]), side(1), side(2), side(3), side(4),
+                     nb::cast<bool>(crop[5])});
+    files.push_back(view_of(crops.back().file));
   }
-  interpolate<uint8_t>({pixels.get(), height, width, 3, stride},
-                       half_pixel_positions(height, out.shape[1]),
-                       half_pixel_positions(width, out.shape[2], flips), out.writer);
-  return true;
+  const Unlocked unlocked(out.size() + (files.empty() ? 0 : 4 * files[0].size()));
+  for (size_t i = 0; i < crops.size(); ++i) {
+    const size_t height = crops[i].height, width = crops[i].width;
+    const auto jpeg = read_usual_jpeg(files[i]);
+    if (!jpeg || height > jpeg->height || width > jpeg->width) return i;
+    const std::unique_ptr<uint8_t[]> pixels(new uint8_t[height * width * 3]);
+    const ptrdiff_t stride = width * 3;
+    if (!decode_jpeg(*jpeg, crops[i].top, crops[i].left,
+                     {pixels.get(), height, width, 3, stride})) {
+      return i;
+    }
+    interpolate<uint8_t>({pixels.get(), height, width, 3, stride},
+                         half_pixel_positions(height, out.shape[1]),
+                         half_pixel_positions(width, out.shape[2], crops[i].flips), out.writer);
+  }
+  return crops.size();
 }
 
 template <typename Sample>
@@ -222,9 +241,8 @@ void bind_samples(nb::module_& module) {
 void bind_pixels(nb::module_& module) {
   bind_samples<uint8_t>(module);
   bind_samples<float>(module);
-  module.def("decode_and_resize_jpeg", decode_and_resize_jpeg, "file"_a, "top"_a, "left"_a,
-             "height"_a, "width"_a, "flips"_a, "out"_a, "type"_a, "means"_a.none(),
-             "deviations"_a.none());
+  module.def("decode_and_resize_jpegs", decode_and_resize_jpegs, "crops"_a, "out"_a, "type"_a,
+             "means"_a.none(), "deviations"_a.none());
   module.def("pick_pixels", pick_from_images, "images"_a.noconvert(), "rows"_a, "columns"_a,
              "out"_a.noconvert());
   module.def("copy_windows", copy_windows, "images"_a.noconvert(), "out"_a.noconvert(), "tops"_a,

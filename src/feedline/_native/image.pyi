@@ -34,8 +34,11 @@ def normalize(images: NDArray[Any], *out: Any) -> None:
     """
 
 def resize(images: NDArray[Any], method: str, antialias: bool, flips: bool, *out: Any) -> None: ...
-def decode_and_resize_jpeg(file: bytes, *window_flips_and_out: Any) -> bool:
-    """Takes top, left, height and width. Declines what `decode_jpeg_window` does."""
+def decode_and_resize_jpegs(crops: tuple[Any, ...], *out: Any) -> int:
+    """How many it did, before a None or a file that `decode_jpeg_window` declines.
+
+    A crop is a file, top, left, height, width and whether to flip.
+    """
 
 def crop_and_resize(
     images: NDArray[Any],

@@ -42,7 +42,9 @@ def decode_and_resize(
     sides = output_size(size)
     if type(contents) is bytes:
         out = new_output((*sides, 3), dtype, mean, std)
-        _decode_into(contents, crop_window, bool(flip), out)
+        crop = _plain_crop(contents, crop_window, bool(flip))
+        if not native.decode_and_resize_jpegs((crop,), *out):
+            _decode_in_steps(contents, crop_window, bool(flip), out)
         image: Array = out.batch[0]
         return image
     files = string_array(contents)
@@ -50,13 +52,22 @@ def decode_and_resize(
     out = new_output((*files.shape, *sides, 3), dtype, mean, std)
     flips = np.broadcast_to(for_each_image("flip", flip, files.shape, bool), files.size).tolist()
     windows = _windows(crop_window, files.shape) or [None] * files.size
-    for index, file in enumerate(files.flat):
-        row = Output(out.batch[index : index + 1], *out[1:])
-        try:
-            _decode_into(one_string(file), windows[index], flips[index], row)
-        except ParseError as error:
-            error.index = index
-            raise
+    jobs = list(zip(map(one_string, files.flat), windows, flips, strict=True))
+    crops, index = [], 0
+    try:
+        for index in range(len(jobs)):
+            crops.append(_plain_crop(*jobs[index]))
+        index = 0
+        while index < len(jobs):
+            if crops[index]:
+                rest = tuple(crops[index:])
+                index += native.decode_and_resize_jpegs(rest, out.batch[index:], *out[1:])
+            if index < len(jobs):
+                _decode_in_steps(*jobs[index], Output(out.batch[index : index + 1], *out[1:]))
+                index += 1
+    except ParseError as error:
+        error.index = index
+        raise
     return out.batch.reshape(*files.shape, *sides, 3)
 
 
@@ -72,13 +83,17 @@ def _windows(crop_window: ArrayLike | None, batch: tuple[int, ...]) -> Any:
     return np.broadcast_to(windows, (*batch, 4)).reshape(-1, 4).tolist()
 
 
-def _decode_into(file: bytes, window: Any, flips: bool, out: Output) -> None:
-    if not maker_of(file):
-        info = image_info(file)
-        check_pixels(info.height, info.width)
-        box = (0, 0, info.height, info.width) if window is None else [*map(operator.index, window)]
-        is_plain = len(box) == 4 and min(box) >= 0 and max(box) < 1 << 16
-        if is_plain and native.decode_and_resize_jpeg(file, *box, flips, *out):
-            return
+def _plain_crop(file: bytes, window: Any, flips: bool) -> tuple[Any, ...] | None:
+    """What the native decoder takes, if it may be tried."""
+    if maker_of(file):
+        return None
+    info = image_info(file)
+    check_pixels(info.height, info.width)
+    box = (0, 0, info.height, info.width) if window is None else [*map(operator.index, window)]
+    is_plain = info.format == "jpeg" and len(box) == 4 and min(box) >= 0 and max(box) < 1 << 16
+    return (file, *box, flips) if is_plain else None
+
+
+def _decode_in_steps(file: bytes, window: Any, flips: bool, out: Output) -> None:
     pixels = decode_jpeg(file, 3) if window is None else decode_and_crop_jpeg(file, window, 3)
     native.resize(pixels[None], "bilinear", False, flips, *out)
