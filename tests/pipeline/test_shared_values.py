@@ -193,17 +193,3 @@ def test_regrouping_an_endless_dataset_is_endless():
         endless.rebatch(3),
     ):
         assert dataset.cardinality() == fl.INFINITE_CARDINALITY
-
-
-def test_large_slices_are_the_functions_own_and_pin_no_other_row():
-    images, labels = np.arange(6 * 200_000).astype(np.uint8).reshape(6, 400, 500), np.arange(6)
-
-    def brightened(image, label):
-        assert (image if image.base is None else image.base).nbytes == image.nbytes
-        image += 1
-        return image, label
-
-    ds = fl.Dataset.from_tensor_slices((images, labels)).map(brightened).repeat(2).batch(6)
-    for found, found_labels in ds:
-        assert (found == images + 1).all()
-        assert found_labels.tolist() == labels.tolist()

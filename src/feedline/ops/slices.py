@@ -22,7 +22,6 @@ from feedline.values.spec_types import spec_of
 from feedline.values.specs import merge_specs
 
 _MOST_BYTES_AT_ONCE = 1 << 20
-_LARGE_ROW_BYTES = 128 << 10
 
 
 class Slices(OneToOne):
@@ -44,18 +43,8 @@ class Slices(OneToOne):
         return nest.map_structure(_row_spec, self.columns)
 
     def apply_all(self, values: Column, as_objects: bool) -> Column:
-        if as_objects and self._has_large_rows:  # Taken together, each would be copied twice.
-            parts = [self._taken(values[at : at + 1]) for at in range(len(values))]
-            return [columns.rows(part, copies=False)[0] for part in parts]
-        return self._taken(values)
-
-    def _taken(self, numbers: Column) -> Column:
-        found = columns.from_batch(take_rows(self.columns, numbers), len(numbers))
+        found = columns.from_batch(take_rows(self.columns, values), len(values))
         return list(map(normalize, columns.rows(found))) if self.holds_objects else found
-
-    @functools.cached_property
-    def _has_large_rows(self) -> bool:
-        return nbytes(self.columns) > _LARGE_ROW_BYTES * num_rows(self.columns)
 
     def whole_block(self, will_copy: bool = False) -> Block | None:
         count = self.input.cardinality()
