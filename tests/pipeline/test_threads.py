@@ -180,7 +180,9 @@ def test_an_iterator_that_its_own_pipeline_refers_to_is_collected(link, tmp_path
     def train():
         trainer = Trainer()
         function = trainer.prepare if link == "a bound method" else failing_at(*range(40, 99))
-        trainer.input = iter(Dataset.range(99).cache(tmp_path / "cache").map(function, 2).batch(50))
+        # So long that reading ahead cannot finish the cache, which would rightly stay.
+        cached = Dataset.range(10**9).cache(tmp_path / "cache")
+        trainer.input = iter(cached.map(function, 2).batch(50))
         with contextlib.suppress(KeyError):
             next(trainer.input)
         return weakref.ref(trainer.input)
