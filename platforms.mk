@@ -46,8 +46,9 @@ build/wheels/3.%/built: build/builders/3.%/installed $(BUILD_INPUTS) $(SOURCE)
 	PATH="$(CURDIR)/$(<D)/bin:$$PATH" python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir $(@D) .
 	touch $@
 
+# The pip that comes with Python 3.10 cannot resolve Orbax's extras.
 build/envs/%/installed: $$(call requirements_of,$$*) | build/pythons/$$(call python_of,$$*)/bin/python
-	$| -m venv --clear $(@D)
+	$| -m venv --clear $(if $(filter robots,$*),--upgrade-deps) $(@D)
 	$(@D)/bin/python $(PIP) -r $<
 	touch $@
 
