@@ -56,9 +56,34 @@ bool copy_rows(const nb::tuple& rows, nb::handle object) {
   return true;
 }
 
+// An array of its own, so that its references tell whether that part is still in use.
+nb::ndarray<nb::numpy, uint8_t, nb::ndim<1>> part_of(nb::handle whole, size_t start, size_t size) {
+  PyArrayObject* array = as_plain(whole);
+  require(array && PyArray_ISWRITEABLE(array) && start <= size_t(PyArray_NBYTES(array)) &&
+              size <= PyArray_NBYTES(array) - start,
+          "the part lies outside the array");
+  return {PyArray_BYTES(array) + start, {size}, whole};
+}
+
+// Whether they are writable, and laid end to end make up all of it.
+bool are_rows_of(const nb::tuple& rows, nb::handle whole) {
+  PyArrayObject* array = as_plain(whole);
+  if (!array) return false;
+  const char* next = PyArray_BYTES(array);
+  for (const nb::handle each : rows) {
+    if (!PyArray_CheckExact(each.ptr())) return false;
+    auto* row = reinterpret_cast<PyArrayObject*>(each.ptr());
+    if (!PyArray_ISCARRAY(row) || PyArray_BYTES(row) != next) return false;
+    next += PyArray_NBYTES(row);
+  }
+  return next == PyArray_BYTES(array) + PyArray_NBYTES(array);
+}
+
 Submodule submodule("memory", [](nb::module_& module) {
   module.def("recycled_bytes", recycled_bytes);
   module.def("copy_rows", copy_rows);
+  module.def("part_of", part_of);
+  module.def("are_rows_of", are_rows_of);
 });
 
 }  // namespace

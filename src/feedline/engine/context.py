@@ -13,6 +13,7 @@ from feedline.engine.traits import PLAIN, Demand
 from feedline.fingerprints.reads import carried
 from feedline.io.files.versions import Versions
 from feedline.machine.cores import cores
+from feedline.values.batch_memory import Place
 
 T = TypeVar("T")
 Seeds = dict[Seed, tuple[int, int]]
@@ -120,6 +121,8 @@ class Context(NamedTuple):
     lane: Lane | None = None
     workers: Any = None
     """How the next lanes upstream are to run in other processes, if they are."""
+    places: Sequence[Place] | None = None
+    """For a function of single rows: where in a batch each of its results belongs."""
 
     @property
     def lanes_running(self) -> int:

@@ -16,7 +16,17 @@ from feedline.engine.read_ahead import ReadAhead
 from feedline.engine.step import Step
 from feedline.engine.tasks import Pace, start_task, width_of
 from feedline.engine.tuning import Tuner
-from feedline.engine.work import Work, Worker, as_pieces, finish, with_work, workers_of
+from feedline.engine.work import (
+    Places,
+    Work,
+    Worker,
+    as_pieces,
+    finish,
+    takes_places,
+    with_work,
+    workers_of,
+)
+from feedline.values.batch_memory import BatchMemory
 
 _CHEAP_SECONDS = 40e-6
 """Below this cost a row, passing the GIL between threads costs more than they gain."""
@@ -56,6 +66,7 @@ class FinishStep(Step[Node]):
         self.calls: int | None = None
         self.reads_ahead = self.is_remote = False
         self.lone_calls = 0
+        self.batches = BatchMemory() if context.demand.is_stacked else None
         if own is not None and own.worker.traits.runs_user_code:
             self._adopt([own])
 
@@ -94,7 +105,7 @@ class FinishStep(Step[Node]):
         if self.ready.entries:
             return self.ready.pop(limit)
         if self.calls:
-            self._start_jobs()
+            self._start_jobs(limit)
         if self.jobs:
             return self._finish_first_job(limit)
         size = self._task_rows() if self.context.is_timed else limit
@@ -134,14 +145,14 @@ class FinishStep(Step[Node]):
                     return Block(outcomes[0], block.addresses)
                 return as_pieces(self.node, block.addresses, outcomes)
             window = self.tuner.window if self.tuner and not self._is_cheap() else None
-            return self._measured(block, window, spreads=not self.calls)
+            return self._measured(block, window, self._places(block, limit), not self.calls)
         except Exception:
             self.input.unread([block])
             raise
 
     def _goes_untimed(self, rows: int, limit: int) -> bool:
         """With nothing to decide, a lone row is not worth timing. A cheap one is now and then."""
-        if limit > 1 or rows > 1 or self.reads_ahead:
+        if limit > 1 or rows > 1 or self.reads_ahead or (self.batches and self.batches.leaves):
             return False
         return not self.calls or (self.lone_calls % 16 > 0 and self._is_cheap())
 
@@ -149,13 +160,24 @@ class FinishStep(Step[Node]):
         is_by_row = self.as_objects or self.workers[-1].traits.takes == "objects"
         return is_by_row and not self.is_remote and self.pace.costs_less_than(_CHEAP_SECONDS)
 
-    def _measured(self, block: Block, window: Any, spreads: bool = False) -> list[Piece]:
+    def _places(self, block: Block, limit: int) -> Places:
+        """For rows that follow those of all jobs, when the reader's batch lacks `limit` rows."""
+        recipe = (self.own,) if self.own else block.pending
+        if self.batches is None or not takes_places(recipe):
+            return None
+        ahead = sum([len(job.read) for job in self.jobs])  # type: ignore[arg-type]
+        return self.batches.places((ahead - limit) % self.unit, len(block), self.unit)
+
+    def _measured(
+        self, block: Block, window: Any, places: Places, spreads: bool = False
+    ) -> list[Piece]:
         if self.own is not None:
             block = with_work(block, self.own)
         # A lone function on the reader's thread is timed by its driver, which samples.
         is_lone = self.own and not self.calls and block.pending == (self.own,)
         context = self.context.unmetered() if is_lone else self.context
-        work = partial(finish, context, block.values, block.pending, self.as_objects, spreads)
+        arguments = block.values, block.pending, self.as_objects, spreads, places
+        work = partial(finish, context, *arguments)
         start = time.perf_counter()
         outcomes = self.tuner.measure(window, work, len(block)) if self.tuner else work()
         self.pace.weigh(block.values, outcomes[0])
@@ -176,7 +198,7 @@ class FinishStep(Step[Node]):
         task_bytes = self.pace.element_bytes * self._task_rows()
         return int(self.context.buffer_bytes * self.run.cores / task_bytes)
 
-    def _start_jobs(self) -> None:
+    def _start_jobs(self, limit: int) -> None:
         """Until there are enough for the threads to go on while the reader is busy."""
         jobs, source, width = self.jobs, self.input, self._width()
         if width == 1:
@@ -200,7 +222,8 @@ class FinishStep(Step[Node]):
                 return
             if not block.addresses:
                 return
-            work = partial(self._measured, block, self.tuner and self.tuner.window)
+            window = self.tuner and self.tuner.window
+            work = partial(self._measured, block, window, self._places(block, limit))
             before = source.mark_before(block, before)
             jobs.append(_Job(before, block, start_task(self.run, work, self.limit)))
 

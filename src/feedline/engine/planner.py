@@ -44,7 +44,17 @@ def has_lazy_datasets(node: Node) -> bool:
 def choose(node: Node, demand: Demand, rules: Rules) -> Choice:
     # Version 1 left only the items of episodes undecoded as they left a nested dataset.
     has_items = rules == "version 1" and node.traits.nests and has_lazy_datasets(node)
-    return _choose(node.traits, pending_level(node), node.unit, demand, rules, has_items)
+    choice = _choose(node.traits, pending_level(node), node.unit, demand, rules, has_items)
+    is_function = choice.finishes and node.traits.work == Level.USER and rules == "all"
+    if is_function and _has_only_copies_pending(node.input):
+        return Choice(choice.demand._replace(defers=Level.LIBRARY), True)
+    return choice
+
+
+def _has_only_copies_pending(node: Node) -> bool:
+    while node.traits.passes_rows and len(node.inputs) == 1 and not node.traits.nests:
+        node = node.input
+    return node.traits.copies_large_rows
 
 
 @lru_cache(1024)
@@ -72,6 +82,7 @@ def _choose(
         defers=Level.NONE if rules == "none" else defers,
         wants_objects=demand.wants_objects if traits.takes == "any" else traits.wants_objects,
         unit=unit if traits.groups else demand.unit * (traits.takes == "any" or bool(traits.work)),
+        is_stacked=unit > 0 if traits.groups else demand.is_stacked and _hands_on(traits),
         wants_packed=wants_packed,
         wants_packed_batches=traits.takes_record_batches and finishes,
         is_thinned=bool(defers) and (traits.keeps_few or is_thinned),
@@ -89,6 +100,12 @@ def _passes(traits: Traits, defers: Level, rules: Rules) -> bool:
     if rules == "version 1" and not traits.by_position:
         return traits.passes_rows and traits.one_to_one and defers >= Level.USER
     return traits.passes_rows
+
+
+def _hands_on(traits: Traits) -> bool:
+    """Whether the rows that it reads leave it as they are, in the same read."""
+    holds = traits.buffers or traits.reads_ahead or traits.keeps_all or traits.keeps_few
+    return traits.takes == "any" and not (holds or traits.moves_errors or traits.divides)
 
 
 def _narrowed(traits: Traits, defers: Level) -> Level:

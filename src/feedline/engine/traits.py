@@ -33,6 +33,8 @@ class Traits(NamedTuple):
     """Whether it works on them as an element that is a batch of records."""
     work: Level = Level.NONE
     """The kind of work that it can leave pending on its rows."""
+    copies_large_rows: bool = False
+    """Whether that work is best left to the thread that uses each row next."""
     runs_user_code: bool = False
     reads_values: bool = True
     """Whether which elements come out, or in what order, depends on what they hold."""
@@ -111,6 +113,8 @@ class Demand(NamedTuple):
     wants_objects: bool = True
     unit: int = 0
     """The size of the batches that the rows will go into."""
+    is_stacked: bool = False
+    """Whether they go there at once, so that a read's limit is what a batch still lacks."""
     wants_packed: bool = False
     """Whether rows may come as `PackedRecords`."""
     wants_packed_batches: bool = False

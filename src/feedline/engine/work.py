@@ -15,10 +15,13 @@ from feedline.engine.tasks import in_slices, width_of
 from feedline.engine.traits import PASSING, Traits
 from feedline.errors import CheckpointError
 from feedline.values import columns
+from feedline.values.batch_memory import Place
 from feedline.values.columns import Column, Indices
 
 Failures = dict[int, tuple[Exception, str]]
 """By the row's place, its error and the label of the work that raised it."""
+Places = Sequence[Place] | None
+"""Where in a batch each row belongs, if it pays to put it there at once."""
 Outcomes = tuple[Column, Failures]
 """The results of the rows that did not fail, and the failures."""
 
@@ -34,6 +37,8 @@ class Worker:
     parallel_calls: int | None = AUTOTUNE
     work_key: Any = None
     """Equal for workers that do the very same."""
+    takes_places = False
+    """Whether `outcomes` writes its results where `Context.places` says."""
 
     @property
     def timed_as(self) -> Any:
@@ -70,6 +75,12 @@ def workers_of(recipe: Sequence[Work]) -> Iterator[Worker]:
         for inner in work.inner:
             yield from workers_of(inner)
         yield work.worker
+
+
+def takes_places(recipe: Pending) -> bool:
+    """Whether the last work can write each of its results into a batch."""
+    last: Any = recipe[-1] if recipe else None
+    return type(last) is Work and last.worker.takes_places
 
 
 def with_work(block: Block, work: Work) -> Block:
@@ -125,7 +136,12 @@ def survivors(count: int, failures: Iterable[int]) -> Indices:
 
 
 def finish(
-    context: Context, values: Column, pending: Pending, as_objects: bool, spreads: bool = False
+    context: Context,
+    values: Column,
+    pending: Pending,
+    as_objects: bool,
+    spreads: bool = False,
+    places: Places = None,
 ) -> Outcomes:
     """Does the pending work. With `spreads`, work that may run in parallel does."""
     if type(pending) is list:
@@ -136,28 +152,35 @@ def finish(
     for number, work in enumerate(recipe, 1):
         following = recipe[number].worker.traits if number < len(recipe) else PASSING
         form = as_objects if following.takes == "any" else following.wants_objects
-        values, failed = _do(context, work, values, form, spreads)
+        is_placed = number == len(recipe) and not (failures or work.inner)
+        values, failed = _do(context, work, values, form, spreads, places if is_placed else None)
         if failed:
             for error, label in failed.values() if work.worker in context.late else ():
                 mark_late(error, label)
-            places = survivors(count, failures).tolist()
-            failures.update({places[place]: failure for place, failure in failed.items()})
+            left = survivors(count, failures).tolist()
+            failures.update({left[place]: failure for place, failure in failed.items()})
             if len(failures) == count:
                 break
     return values, failures
 
 
-def _do(context: Context, work: Work, values: Column, as_objects: bool, spreads: bool) -> Outcomes:
+def _do(
+    context: Context, work: Work, values: Column, as_objects: bool, spreads: bool, places: Places
+) -> Outcomes:
     worker, meter = work.worker, context.meters and context.meters.get(work.worker.timed_as)
 
     def run(part: Column) -> Outcomes:
         if work.inner:
             return worker.outcomes_within(context, part, as_objects, work.inner)
+        if places is not None:
+            return worker.outcomes(context._replace(places=part.addresses), part.values, as_objects)
         return worker.outcomes(context, part, as_objects)
 
     threads = min(width_of(context.run, worker.parallel_calls), len(values)) if spreads else 1
     if meter:
         run = meter.timed(run, threads)  # type: ignore[assignment]
+    if places is not None:
+        values = Block(values, places)  # The two are then sliced together.
     if threads == 1:
         return run(values)
     return joined(in_slices(context.run, threads, run, values, worker.traits.runs_user_code))
@@ -262,11 +285,13 @@ def kept_pieces(node: Node, block: Block, verdicts: Any, failures: Failures) -> 
     return kept
 
 
-def finished_values(context: Context, node: Node, block: Block, as_objects: bool) -> Column:
+def finished_values(
+    context: Context, node: Node, block: Block, as_objects: bool, places: Places = None
+) -> Column:
     """The finished values of a node's block. Raises the first error among them."""
     if not block.pending:
         return block.values
-    outcomes = finish(context, block.values, block.pending, as_objects, spreads=True)
+    outcomes = finish(context, block.values, block.pending, as_objects, True, places)
     if outcomes[1]:
         raise next(
             p for p in as_pieces(node, block.addresses, outcomes) if not isinstance(p, Block)

@@ -19,10 +19,18 @@ from feedline.engine.node import ALL, Fetched, Node, Parts, place_of
 from feedline.engine.running import UnaryStep
 from feedline.engine.saved_rows import restore_groups
 from feedline.engine.traits import Level, Traits
-from feedline.engine.work import Outcomes, Work, Worker, each_outcome, finished_values
+from feedline.engine.work import (
+    Outcomes,
+    Work,
+    Worker,
+    each_outcome,
+    finished_values,
+    takes_places,
+)
 from feedline.ops.functions import Function, infer
 from feedline.values import batching, collating, columns
 from feedline.values.aliases import detached
+from feedline.values.batch_memory import BatchMemory
 from feedline.values.columns import Column, Indices
 from feedline.values.elements import fresh
 from feedline.values.nest import Nest
@@ -107,7 +115,18 @@ class Batch(Node, Worker):
         return detached([self.function(list(map(fresh, columns.rows(values))))])
 
     def assemble(self, context: Context, group: Block) -> Any:
-        return self.collate(finished_values(context, self.input, group, self.function is not None))
+        return self.collate(self.finished_rows(context, group))
+
+    def finished_rows(self, context: Context, group: Block) -> Column:
+        places = None
+        if (
+            type(self).collate is Batch.collate
+            and not self.function
+            and takes_places(group.pending)
+        ):
+            batches = context.run.notes.setdefault((BatchMemory, self), BatchMemory())
+            places = batches.places(0, len(group), len(group))
+        return finished_values(context, self.input, group, self.function is not None, places)
 
     def outcomes_within(
         self, context: Context, values: Column, as_objects: bool, inner: Sequence[Pending]

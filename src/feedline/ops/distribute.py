@@ -17,7 +17,6 @@ from feedline.engine.meter import meter_of
 from feedline.engine.node import Fetched, Node, Parts
 from feedline.engine.step import Step
 from feedline.engine.traits import Level, Portion, Traits
-from feedline.engine.work import finished_values
 from feedline.machine.ranks import framework_ranks, is_for_worker, running_ranks
 from feedline.ops.batch import Batch, BatchStep
 from feedline.ops.functions import Function
@@ -141,7 +140,7 @@ class Distribute(Batch):
 
     def finished_rows(self, context: Context, own: Block) -> Column:
         start = time.perf_counter()
-        values = finished_values(context, self.input, own, self.function is not None)
+        values = super().finished_rows(context, own)
         if meter := meter_of(context.meters, self.input):
             meter.finish_seconds += time.perf_counter() - start
         return values

@@ -25,6 +25,7 @@ from feedline.ops.only_parsing import only_parses, parse_at_once
 from feedline.ops.used_entries import used_entries, used_keys
 from feedline.values import collating, columns, nest
 from feedline.values.aliases import detached
+from feedline.values.batch_memory import in_places
 from feedline.values.batching import batch_spec
 from feedline.values.columns import Column, are_records
 from feedline.values.elements import fresh, normalize
@@ -80,6 +81,10 @@ class Map(OneToOne):
         if self.batched or self._may_parse:
             return _BATCHED if self.batched else _PARSING
         return _OF_RECORD_BATCHES._replace(picks_entries=bool(used_keys(self.function)))
+
+    @property
+    def takes_places(self) -> bool:  # type: ignore[override]
+        return self.remote is None and self.traits.takes == "objects"
 
     @cached_property
     def _may_parse(self) -> bool:
@@ -141,7 +146,8 @@ class Map(OneToOne):
                 return parsed, {}
         elif self.traits.picks_entries:
             values = used_entries(self.function, values)
-        return each_outcome(self.evaluate if self.signature is None else self.apply, values, self)
+        function = self.evaluate if self.signature is None else self.apply
+        return each_outcome(in_places(function, context and context.places), values, self)
 
 
 def _as_rows(leaf: Any) -> Any:

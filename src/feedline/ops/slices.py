@@ -7,16 +7,17 @@ import numpy as np
 
 from feedline.engine.block import Block
 from feedline.engine.fetching import whole_request
-from feedline.engine.one_to_one import OneToOne
+from feedline.engine.one_to_one import LIBRARY_WORK, OneToOne
 from feedline.engine.step import LOOKAHEAD
 from feedline.ops.indexed import RowNumbers
 from feedline.values import columns, nest
 from feedline.values.columns import Column
 from feedline.values.digest import digest_of
 from feedline.values.elements import copied, holds_objects, nbytes, normalize, root_of
+from feedline.values.memory import is_large
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
-from feedline.values.rows import num_rows, take_rows, unbatch_spec
+from feedline.values.rows import num_rows, slice_rows, take_rows, unbatch_spec
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import spec_of
 from feedline.values.specs import merge_specs
@@ -31,7 +32,10 @@ class Slices(OneToOne):
     def __init__(self, tensors: Nest) -> None:
         self.columns = nest.map_structure(lambda leaf: kept(_as_column(leaf)), normalize(tensors))
         super().__init__(RowNumbers(num_rows(self.columns)))
-        self.holds_objects = any(map(_holds_objects, nest.flatten(self.columns)))
+        arrays = [leaf for leaf in nest.flatten(self.columns) if isinstance(leaf, np.ndarray)]
+        self.holds_objects = any(map(_holds_objects, arrays))
+        if any(is_large(array[:1]) for array in arrays):
+            self.traits = LIBRARY_WORK._replace(copies_large_rows=True)
 
     def describe(self) -> str:
         return f"{self.name}(rows={num_rows(self.columns)}, data={digest_of(self.columns)})"
@@ -43,7 +47,13 @@ class Slices(OneToOne):
         return nest.map_structure(_row_spec, self.columns)
 
     def apply_all(self, values: Column, as_objects: bool) -> Column:
-        found = columns.from_batch(take_rows(self.columns, values), len(values))
+        if (
+            as_objects and self.traits.copies_large_rows
+        ):  # Gathering them first would copy them twice.
+            views = [slice_rows(self.columns, row, row + 1) for row in values]
+            found = [columns.rows(columns.from_batch(each, 1))[0] for each in views]
+        else:
+            found = columns.from_batch(take_rows(self.columns, values), len(values))
         return list(map(normalize, columns.rows(found))) if self.holds_objects else found
 
     def whole_block(self, will_copy: bool = False) -> Block | None:

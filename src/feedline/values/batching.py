@@ -20,8 +20,8 @@ from feedline.values.arrays import (
     splits_from_lengths,
     to_array,
 )
+from feedline.values.batch_memory import stacked
 from feedline.values.elements import RaggedRow, normalize
-from feedline.values.memory import stacked
 from feedline.values.nest import CONTAINERS, Nest, Path, format_path
 from feedline.values.objects import as_numpy, is_foreign_array
 from feedline.values.ragged import RaggedTensor

@@ -1,7 +1,8 @@
 """Large arrays, such as images and batches of them, in memory that is used again."""
 
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,24 +10,32 @@ import numpy as np
 from feedline._native import memory as native
 from feedline.values.arrays import Array
 
-_LEAST_RECYCLED_BYTES = 128 << 10
+LARGE_BYTES = 128 << 10
 """Below this, malloc reuses memory by itself."""
-_LARGE_BATCH_BYTES = 1 << 20
+
+
+class _Offers(threading.local):
+    lend: Callable[[int], Array | None] | None = None
+    """While a thread makes a row of a batch, it gives that row's bytes if their number fits."""
+
+
+offers = _Offers()
+
+
+def is_large(array: Array) -> bool:
+    return array.nbytes >= LARGE_BYTES and not array.dtype.hasobject
 
 
 def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Like `np.empty`, in the memory of an array that nothing refers to any more, if one fits."""
     size = math.prod(shape) * dtype.itemsize
-    if size >= _LEAST_RECYCLED_BYTES and not dtype.hasobject:
-        return np.ndarray(shape, dtype, native.recycled_bytes(size))
-    return np.empty(shape, dtype)
+    if size < LARGE_BYTES or dtype.hasobject:
+        return np.empty(shape, dtype)
+    lent = offers.lend(size) if offers.lend else None
+    return np.ndarray(shape, dtype, native.recycled_bytes(size) if lent is None else lent)
 
 
-def stacked(rows: Sequence[Array], dtype: np.dtype[Any]) -> Array:
-    """Arrays of one shape, as the rows of a new one."""
-    if len(rows) * rows[0].nbytes < _LARGE_BATCH_BYTES:
-        return np.array(rows, dtype)
-    batch = recycled_empty((len(rows), *rows[0].shape), dtype)
-    if not native.copy_rows(tuple(rows), batch):
-        batch[...] = rows
-    return batch
+def recycled_copy(array: Array) -> Array:
+    copy = recycled_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy

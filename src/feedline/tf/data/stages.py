@@ -15,7 +15,7 @@ from feedline.engine.one_to_one import USER_WORK, OneToOne
 from feedline.engine.options import AUTOTUNE
 from feedline.engine.randomness import Seed
 from feedline.engine.traits import Traits
-from feedline.engine.work import Outcomes, by_halves, each_outcome, joined
+from feedline.engine.work import Outcomes, Places, by_halves, each_outcome, joined
 from feedline.machine.blas import with_one_blas_thread
 from feedline.ops.filter import Filter
 from feedline.ops.grouping import Windows
@@ -27,6 +27,7 @@ from feedline.ops.stateful import Scan
 from feedline.tf.core.blocks import LARGE_ROW_BYTES, as_stacked
 from feedline.tf.data.functions import KEY, ElementFunction
 from feedline.values import columns
+from feedline.values.batch_memory import in_places
 from feedline.values.columns import Column
 from feedline.values.nest import Nest
 
@@ -121,13 +122,22 @@ class TracedMap(Map):
     def outcomes(self, context: Context, values: Column, as_objects: bool = True) -> Outcomes:
         if self.remote is not None:
             return super().outcomes(context, values, as_objects)
-        return with_one_blas_thread(partial(self._outcomes, values))
+        return with_one_blas_thread(partial(self._outcomes, values, context and context.places))
 
-    def _outcomes(self, values: Column) -> Outcomes:
-        size = _CACHED_BYTES // max(self.function.program.row_bytes, 1)
+    @property
+    def takes_places(self) -> bool:  # type: ignore[override]
+        """A function with effects could keep a part of the batch."""
+        return self.batched and self.remote is None and self._cached_rows < _LEAST_ROWS
+
+    @cached_property
+    def _cached_rows(self) -> int:
+        return _CACHED_BYTES // max(self.function.program.row_bytes, 1)
+
+    def _outcomes(self, values: Column, places: Places) -> Outcomes:
+        size = self._cached_rows
         is_by_row = not self.batched or len(values) == 1 or size < _LEAST_ROWS
         if is_by_row or columns.row_bytes(values) > LARGE_ROW_BYTES:
-            return each_outcome(self.function.on_element, _rows(values), self)
+            return each_outcome(in_places(self.function.on_element, places), _rows(values), self)
         parts = [values[start : start + size] for start in range(0, len(values), size)]
         return joined([by_halves(self.function.on_block, part, self.label) for part in parts])
 
