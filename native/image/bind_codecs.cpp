@@ -1,7 +1,9 @@
 #include <cstring>
 #include <vector>
 
+#include "cpu/vectors.h"
 #include "image/bindings.h"
+#include "image/gif.h"
 #include "image/jpeg.h"
 #include "image/jpeg_decoder.h"
 #include "image/png.h"
@@ -82,6 +84,37 @@ nb::object png_scanlines(const Array<const uint8_t, 3>& pixels) {
   return scanlines;
 }
 
+Picture<uint8_t> rgb_picture(const Array<uint8_t, 3>& out) {
+  require(out.size() && out.shape(2) == 3, "the output is no image in colour");
+  return {out.data(), out.shape(0), out.shape(1), 3, ptrdiff_t(3 * out.shape(1))};
+}
+
+void bmp_pixels(const nb::bytes& file, size_t start, size_t stride, bool is_upside_down,
+                const Array<uint8_t, 3>& array) {
+  const Picture<uint8_t> out = rgb_picture(array);
+  const std::string_view rows = view_of(file).substr(start);
+  require(stride >= out.row_size() && rows.size() / stride >= out.height, "the file is too short");
+  const Unlocked unlocked(array.size());
+  cpu::vectorized([&] {
+    for (size_t y = 0; y < out.height; ++y) {
+      const char* __restrict from = rows.data() + y * stride;
+      uint8_t* __restrict to = out.row(is_upside_down ? out.height - 1 - y : y);
+      for (size_t i = 0, size = out.row_size(); i < size; i += 3) {
+        to[i] = from[i + 2], to[i + 1] = from[i + 1], to[i + 2] = from[i];
+      }
+    }
+  });
+}
+
+size_t gif_pixels(const nb::bytes& file, size_t start, const nb::bytes& palette, bool is_interlaced,
+                  const Array<uint8_t, 3>& array) {
+  const Picture<uint8_t> out = rgb_picture(array);
+  const std::string_view data = view_of(file).substr(start), colours = view_of(palette);
+  const Unlocked unlocked(array.size());
+  const size_t size = decode_gif_frame(data, colours, is_interlaced, out);
+  return size ? start + size : 0;
+}
+
 }  // namespace
 
 void bind_codecs(nb::module_& module) {
@@ -108,6 +141,10 @@ void bind_codecs(nb::module_& module) {
   module.def("png_pixels", png_pixels<uint8_t>, "file"_a, "scanlines"_a, "out"_a.noconvert());
   module.def("png_pixels", png_pixels<uint16_t>, "file"_a, "scanlines"_a, "out"_a.noconvert());
   module.def("png_scanlines", png_scanlines);
+  module.def("bmp_pixels", bmp_pixels, "file"_a, "start"_a, "stride"_a, "is_upside_down"_a,
+             "out"_a.noconvert());
+  module.def("gif_pixels", gif_pixels, "file"_a, "start"_a, "palette"_a, "is_interlaced"_a,
+             "out"_a.noconvert());
 }
 
 }  // namespace feedline::image

@@ -27,6 +27,16 @@ def png_pixels(file: bytes, scanlines: bytes, out: NDArray[Any]) -> None: ...
 def png_scanlines(pixels: NDArray[np.uint8], /) -> bytes:
     """Filters `[height, width, bytes of a pixel]`."""
 
+def bmp_pixels(
+    file: bytes, start: int, stride: int, is_upside_down: bool, out: NDArray[np.uint8]
+) -> None:
+    """Fills `out` from rows of blue, green and red."""
+
+def gif_pixels(
+    file: bytes, start: int, palette: bytes, is_interlaced: bool, out: NDArray[np.uint8]
+) -> int:
+    """Fills `out` from the frame's data at `start`. Returns their end, or 0 if they are unsound."""
+
 def normalize(images: NDArray[Any], *out: Any) -> None:
     """Here and below, `images` is a uint8 or float32 batch in which each row is contiguous.
 

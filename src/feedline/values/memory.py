@@ -26,12 +26,17 @@ def is_large(array: Array) -> bool:
     return array.nbytes >= LARGE_BYTES and not array.dtype.hasobject
 
 
-def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Like `np.empty`, in the memory of an array that nothing refers to any more, if one fits."""
+def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any], may_vary: bool = False) -> Array:
+    """Like `np.empty`, in the memory of an array that nothing refers to any more, if one fits.
+
+    Sizes that `may_vary`, as those of decoded files do, would seldom fit, and so are not kept.
+    """
     size = math.prod(shape) * dtype.itemsize
     if size < LARGE_BYTES or dtype.hasobject:
         return np.empty(shape, dtype)
     lent = offers.lend(size) if offers.lend else None
+    if lent is None and may_vary:
+        return np.empty(shape, dtype)
     return np.ndarray(shape, dtype, native.recycled_bytes(size) if lent is None else lent)
 
 

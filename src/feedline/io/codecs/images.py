@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from feedline._native import image as native
 from feedline.errors import ParseError
-from feedline.io.codecs import jpeg, pillow, png
+from feedline.io.codecs import bitmaps, jpeg, pillow, png
 from feedline.io.codecs.checks import (
     Contents,
     check_array_bytes,
@@ -189,7 +189,7 @@ def _decode(
     elif format == "jpeg":
         pixels = jpeg.decode(file, channels, settings)
     else:
-        pixels = pillow.decode_frames(file, format, channels, expand_animations is False)
+        pixels = _decode_frames(file, format, channels, expand_animations is False)
         if not expand_animations and len(pixels) > 1:
             raise ParseError(f"This {format.upper()} has {len(pixels)} frames: use decode_image")
         if not expand_animations or format == "bmp":
@@ -199,4 +199,15 @@ def _decode(
     # TensorFlow reaches every dtype but float32 by way of uint16.
     return convert_image_dtype(
         pixels if dtype == np.float32 else convert_image_dtype(pixels, _UINT16), dtype
+    )
+
+
+def _decode_frames(file: bytes, format: str, channels: int, first_only: bool) -> NDArray[Any]:
+    pixels = None
+    if channels in (0, 3) and format != "webp":
+        pixels = (
+            bitmaps.decode_bmp(file) if format == "bmp" else bitmaps.decode_gif(file, first_only)
+        )
+    return (
+        pillow.decode_frames(file, format, channels, first_only) if pixels is None else pixels[None]
     )

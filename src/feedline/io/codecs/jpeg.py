@@ -20,7 +20,9 @@ from feedline._native import image as native
 from feedline.io.codecs import pillow
 from feedline.io.codecs.checks import check_pixels, undecodable
 from feedline.machine import memory_files
+from feedline.values.memory import recycled_empty
 
+_UINT8 = np.dtype(np.uint8)
 _MAX_SIDE = 65500
 _END = b"\xff\xd9"
 # libjpeg's warnings about files that still hold every pixel.
@@ -53,7 +55,7 @@ def decode(file: bytes, channels: int, settings: Settings = DEFAULTS) -> NDArray
         return _from_inks(inks if adobe else ~inks, channels)
     if channels == 4:
         return _opaque(decode(file, 3, settings))
-    out = np.empty((*size, channels), np.uint8)
+    out = recycled_empty((*size, channels), _UINT8, may_vary=True)
     if settings == DEFAULTS and native.decode_jpeg_window(file, 0, 0, out):
         return out
     return _decompress(file, "GRAY" if channels == 1 else "RGB", out, settings)
@@ -69,7 +71,7 @@ def decode_window(file: bytes, channels: int, window: tuple[int, ...]) -> NDArra
     check_pixels(whole_height, whole_width)
     if not (0 <= y < y + height <= whole_height and 0 <= x < x + width <= whole_width):
         return None
-    out = np.empty((height, width, channels or stored), np.uint8)
+    out = recycled_empty((height, width, channels or stored), _UINT8, may_vary=True)
     return out if native.decode_jpeg_window(file, y, x, out) else None
 
 

@@ -1,4 +1,4 @@
-"""GIF, BMP and WebP, which Pillow decodes, and the indices of a palette."""
+"""WebP and the rarer kinds of GIF and BMP, which Pillow decodes, and a palette's indices."""
 
 import io
 import struct

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from feedline._native import image as native
 from feedline.io.codecs.checks import check_pixels, undecodable
 from feedline.io.codecs.headers import PNG_START, image_info
+from feedline.values.memory import recycled_empty
 
 _COLOR_TYPE_OF_CHANNELS = {1: 0, 2: 4, 3: 2, 4: 6}
 _MAX_CHUNK_BYTES = 2**30
@@ -20,7 +21,7 @@ _SPARE_BYTES = 2**16
 def decode(file: bytes, channels: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     info = image_info(file)
     check_pixels(info.height, info.width)
-    out = np.empty((info.height, info.width, channels or info.channels), dtype)
+    out = recycled_empty((info.height, info.width, channels or info.channels), dtype, may_vary=True)
     try:
         _decode_into(file, out)
     except ValueError as error:
