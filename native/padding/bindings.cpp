@@ -126,6 +126,22 @@ nb::object join_small(nb::tuple parts) {
   return whole;
 }
 
+// Wide batches have dozens of columns to copy, each in less time than a call takes.
+nb::list copy_read_only(nb::list arrays) {
+  nb::list copies;
+  for (nb::handle object : arrays) {
+    PyArrayObject* array = as_plain_rows(object);
+    if (!array || PyArray_ISWRITEABLE(array) || size_t(PyArray_NBYTES(array)) > kSmallBytes) {
+      copies.append(object);
+      continue;
+    }
+    const nb::object copy = empty_rows(array, PyArray_DIM(array, 0));
+    std::memcpy(Rows(copy, true).data, PyArray_DATA(array), PyArray_NBYTES(array));
+    copies.append(copy);
+  }
+  return copies;
+}
+
 nb::object take_small(nb::handle object, Int64s indices) {
   PyArrayObject* array = as_plain_rows(object);
   if (!array) return nb::none();
@@ -153,6 +169,7 @@ nb::object take_small(nb::handle object, Int64s indices) {
 Submodule submodule("padding", [](nb::module_& module) {
   module.def("vector_of_bytes", &vector_of_bytes, nb::arg("items").lock());
   module.def("join_small", &join_small);
+  module.def("copy_read_only", &copy_read_only, nb::arg("arrays").lock());
   module.def("take_small", &take_small);
   module.def("copy_ranges", &copy_ranges);
   module.def("longest_vector", &longest_vector, nb::arg("rows").lock());

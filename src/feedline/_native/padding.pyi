@@ -25,5 +25,8 @@ def copy_ranges(
 def join_small(parts: tuple[Any, ...], /) -> NDArray[Any] | None:
     """`np.concatenate` without giving up the GIL. None unless they are small, plain and alike."""
 
+def copy_read_only(arrays: list[Any]) -> list[Any]:
+    """The arrays, with copies in place of those of numbers that are small and read-only."""
+
 def take_small(array: Any, indices: NDArray[np.int64], /) -> NDArray[Any] | None:
     """The same for `array.take(indices, 0)`."""

@@ -57,6 +57,8 @@ class Node:
     """Whether its elements hold datasets whose items are yet to be decoded."""
     unit = 0
     """The size of the batches that it stacks."""
+    batch_size = 0
+    """That of the batches that it makes in any way."""
 
     # These hold for the node and all nodes upstream of it.
     seeds: tuple[Seed, ...] = ()

@@ -44,7 +44,8 @@ def has_lazy_datasets(node: Node) -> bool:
 def choose(node: Node, demand: Demand, rules: Rules) -> Choice:
     # Version 1 left only the items of episodes undecoded as they left a nested dataset.
     has_items = rules == "version 1" and node.traits.nests and has_lazy_datasets(node)
-    choice = _choose(node.traits, pending_level(node), node.unit, demand, rules, has_items)
+    sizes = node.unit, node.batch_size
+    choice = _choose(node.traits, pending_level(node), sizes, demand, rules, has_items)
     is_function = choice.finishes and node.traits.work == Level.USER and rules == "all"
     if is_function and _has_only_copies_pending(node.input):
         return Choice(choice.demand._replace(defers=Level.LIBRARY), True)
@@ -59,8 +60,14 @@ def _has_only_copies_pending(node: Node) -> bool:
 
 @lru_cache(1024)
 def _choose(
-    traits: Traits, level: Level, unit: int, demand: Demand, rules: Rules, has_items: bool
+    traits: Traits,
+    level: Level,
+    sizes: tuple[int, int],
+    demand: Demand,
+    rules: Rules,
+    has_items: bool,
 ) -> Choice:
+    unit, batch_size = sizes
     if demand.keeps_errors and traits.moves_errors:
         demand = demand._replace(defers=min(demand.defers, Level.LIBRARY))
     passes = _passes(traits, demand.defers, rules) or has_items
@@ -81,7 +88,9 @@ def _choose(
     below = Demand(
         defers=Level.NONE if rules == "none" else defers,
         wants_objects=demand.wants_objects if traits.takes == "any" else traits.wants_objects,
-        unit=unit if traits.groups else demand.unit * (traits.takes == "any" or bool(traits.work)),
+        unit=batch_size
+        if traits.groups
+        else demand.unit * (traits.takes == "any" or bool(traits.work)),
         is_stacked=unit > 0 if traits.groups else demand.is_stacked and _hands_on(traits),
         wants_packed=wants_packed,
         wants_packed_batches=traits.takes_record_batches and finishes,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._native.padding import copy_read_only
 from feedline._native.records import PackedRecords
 from feedline.values import batching, columns, nest
 from feedline.values.arrays import as_dtype, splits_from_lengths
@@ -41,9 +42,8 @@ def stack(column: Column) -> Nest:
         return batching.stack(column.to_list())
     is_flat = type(column) is Columns and set(map(type, column.parts)) == {np.ndarray}
     if is_flat and type(column.model) is not str:  # The commonest, and often wide.
-        parts = [
-            p if p.base is None and p.flags.carray else stack_whole((), p) for p in column.parts
-        ]
+        parts = copy_read_only(column.parts)
+        parts = [p if p.base is None and p.flags.carray else stack_whole((), p) for p in parts]
         return nest.rebuild(column.model, parts, is_same_element=False)
     return collate(column, stack_column, stack_whole)
 

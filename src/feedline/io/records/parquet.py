@@ -20,8 +20,9 @@ from feedline.machine.cores import cores
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 4096
-_BULK_SCALE = 4
-"""A reader in bulk takes batches this many times as large, so that threads pay."""
+_BULK_SCALES = 4, 16
+_COLUMNS_PER_SCALE = 2
+"""A reader in bulk takes larger batches, so that threads and the calls for each column pay."""
 _SHORT_ROW_BYTES = 4096
 _SMALL_GROUP_BYTES = 4 << 20
 """Decoding such a row group again costs little, and a reader would hold more than all of it."""
@@ -154,7 +155,9 @@ class ParquetFile(Container):
 
     def _group_batches(self, group: int, is_bulk: bool = False) -> Iterator[Any]:
         """Without a reference to this file, whose cycle would keep its descriptor open."""
-        settings = group, self.columns, _BULK_SCALE if is_bulk else 1, is_bulk and self._threads > 1
+        count = len(self.columns or ()) or self._metadata.num_columns
+        scale = int(np.clip(count // _COLUMNS_PER_SCALE, *_BULK_SCALES)) if is_bulk else 1
+        settings = group, self.columns, scale, is_bulk and self._threads > 1
         return _opened_batches(self.file, self._metadata, *settings)
 
     def _rows(self, group: int, places: Int64s) -> Any:
