@@ -3,20 +3,18 @@
 #include <vector>
 
 #include "memory/lent.h"
+#include "memory/numpy_allocator.h"
 #include "memory/pool.h"
 #include "numpy_api.h"
 
 namespace feedline::memory {
 namespace {
 
-// Never destroyed: arrays may outlive static objects.
-Pool& pool = *new Pool;
-
 Lent lend(size_t size) {
-  auto* loan = new Pool::Loan(pool.take(size));
+  auto* loan = new Pool::Loan(pool().take(size));
   const nb::capsule owner(loan, [](void* pointer) noexcept {
     auto* loan = static_cast<Pool::Loan*>(pointer);
-    pool.give_back(*loan);
+    pool().give_back(*loan);
     delete loan;
   });
   return {owner, static_cast<char*>(loan->front().data)};
@@ -81,6 +79,11 @@ bool are_rows_of(const nb::tuple& rows, nb::handle whole) {
 
 Submodule submodule("memory", [](nb::module_& module) {
   module.def("recycled_bytes", recycled_bytes);
+  module.attr("ALLOCATOR") = own(PyCapsule_New(numpy_allocator(), "mem_handler", nullptr));
+  module.def("set_allocator", [](nb::capsule handler) {
+    require(PyCapsule_IsValid(handler.ptr(), "mem_handler"), "this is no allocator");
+    return own(PyDataMem_SetHandler(handler.ptr()));
+  });
   module.def("copy_rows", copy_rows);
   module.def("part_of", part_of);
   module.def("are_rows_of", are_rows_of);
@@ -89,8 +92,7 @@ Submodule submodule("memory", [](nb::module_& module) {
 }  // namespace
 
 Lent lend_about(size_t size) {
-  constexpr size_t kStep = 256 << 10;
-  if (size > kStep / 2) return lend((size + kStep - 1) / kStep * kStep);
+  if (size >= kLeastPooled) return lend(size);
   // malloc reuses small blocks by itself. Python shares the bytes objects of size zero and one.
   const nb::object block = blank_bytes(size + 2);
   return {block, data_of(block)};

@@ -11,6 +11,9 @@
 
 namespace feedline::memory {
 
+// Below this, malloc reuses memory by itself.
+constexpr size_t kLeastPooled = 128 << 10;
+
 class Block {
  public:
   explicit Block(size_t size) : size(size), data(operator new(size, alignment())) {
@@ -36,7 +39,10 @@ class Pool {
   // A list of one block, so that giving it back allocates nothing and cannot fail.
   using Loan = std::list<Block>;
 
+  // At least `size` bytes. Sizes are rounded up by at most an eighth, so that near ones fit.
   Loan take(size_t size) {
+    const size_t step = size_t(1) << (60 - __builtin_clzll(size | 8));
+    size += -size % step;
     const std::lock_guard lock(mutex_);
     Loan loan;
     const auto fits = [&](const Block& block) { return block.size == size; };
@@ -44,7 +50,7 @@ class Pool {
       idle_bytes_ -= size;
       loan.splice(loan.begin(), idle_, block);
     } else {
-      shrink_to(kIdleBytes);
+      shrink_to(kUnfitBytes);
       loan.emplace_back(size);
     }
     lent_bytes_ += size;
@@ -62,6 +68,7 @@ class Pool {
 
  private:
   static constexpr size_t kIdleBytes = size_t(128) << 20;
+  static constexpr size_t kUnfitBytes = size_t(32) << 20;  // Those that stay when none has fitted.
 
   void shrink_to(size_t bytes) noexcept {
     for (; idle_bytes_ > bytes; idle_.pop_back()) idle_bytes_ -= idle_.back().size;
@@ -71,5 +78,11 @@ class Pool {
   std::list<Block> idle_;  // The most recently used first.
   size_t idle_bytes_ = 0, lent_bytes_ = 0;
 };
+
+// Never destroyed: arrays may outlive static objects.
+inline Pool& pool() {
+  static Pool& only = *new Pool;
+  return only;
+}
 
 }  // namespace feedline::memory

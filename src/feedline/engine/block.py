@@ -78,6 +78,20 @@ class Block:
         addresses = columns.concat([block.addresses for block in blocks])
         return cls(columns.concat([block.values for block in blocks]), addresses, pending)
 
+    @classmethod
+    def merged(cls, blocks: Sequence["Block"], owners: Any) -> "Block":
+        """The rows of all, taken each time from the block with the next of `owners`' numbers.
+
+        Those need only be in the blocks' order, and may leave gaps.
+        """
+        whole = cls.concat(blocks)
+        if len(blocks) < 2:
+            return whole
+        small = np.asarray(owners).astype(np.min_scalar_type(np.max(owners)))  # They sort faster.
+        order = np.empty(len(whole), np.int64)
+        order[small.argsort(kind="stable")] = np.arange(len(whole))
+        return whole.take(order)
+
     def __len__(self) -> int:
         return len(self.addresses)
 

@@ -107,6 +107,10 @@ class Driver:
     def _gives_batches(self) -> bool:
         return gives_batches(self.node)
 
+    @property
+    def has_surplus(self) -> bool:
+        return self._front is not None
+
     def aligned(self, size: int) -> int:
         """Up to `size` rows, ending where a later batch does, which spares that batch a copy."""
         unit = self.context.demand.unit

@@ -33,6 +33,8 @@ _CHEAP_SECONDS = 40e-6
 _TASKS_PER_THREAD = 8
 _MOST_ROWS_AHEAD = 1024
 """Of work that runs on the reader's thread."""
+_FIRST_NESTED_ROWS = 16
+"""A nested dataset may end before it has found its pace."""
 _PROCESS_TASK_SECONDS = 20e-3
 _BATCHED_TASK_SECONDS = 1.0
 """A call on many rows may have a large fixed cost, which short tasks would pay again and again."""
@@ -59,6 +61,8 @@ class FinishStep(Step[Node]):
         self.ready = Backlog()
         self.jobs: deque[_Job] = deque()
         self.pace = Pace()
+        if context.is_nested and not (own and own.worker.parallel_calls):
+            self.pace.size = _FIRST_NESTED_ROWS
         self.limit = pool.Limit(1)
         self.tuner: Tuner | None = None
         self.workers: list[Worker] = []

@@ -229,7 +229,8 @@ class Node:
     def whole_block(self, will_copy: bool = False) -> Block | None:
         """All the elements, if that is far quicker than opening a step and has no effects.
 
-        `will_copy` says that the caller only copies them, so they need no protection.
+        `will_copy` says that the caller only copies them, so they need no protection. The
+        addresses are a list.
         """
         return None
 

@@ -14,6 +14,8 @@ _BYTES_AT_ONCE = 1 << 20
 _LEAST_BYTES = 32 << 10
 LOOKAHEAD = 256
 """The rows asked for by a step that cannot know how many it needs."""
+WHOLE_BYTES = 1 << 20
+"""A nested dataset of up to this size, and up to that many rows, may be made at once."""
 LEAST_COLUMN_ROWS = 64
 """Moving `Columns` costs about as much for one row as for this many."""
 

@@ -17,6 +17,7 @@ from feedline.errors import CheckpointError
 from feedline.values import columns
 from feedline.values.batch_memory import Place
 from feedline.values.columns import Column, Indices
+from feedline.values.memory import recycling
 
 Failures = dict[int, tuple[Exception, str]]
 """By the row's place, its error and the label of the work that raised it."""
@@ -172,9 +173,10 @@ def _do(
     def run(part: Column) -> Outcomes:
         if work.inner:
             return worker.outcomes_within(context, part, as_objects, work.inner)
-        if places is not None:
-            return worker.outcomes(context._replace(places=part.addresses), part.values, as_objects)
-        return worker.outcomes(context, part, as_objects)
+        if places is None:
+            return recycling(worker.outcomes, context, part, as_objects)
+        placed = context._replace(places=part.addresses)
+        return recycling(worker.outcomes, placed, part.values, as_objects)
 
     threads = min(width_of(context.run, worker.parallel_calls), len(values)) if spreads else 1
     if meter:

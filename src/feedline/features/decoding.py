@@ -37,6 +37,8 @@ class Decoding:
     """Whether decoding runs a user's code, which may be neither pure nor thread-safe."""
     infers_spec = False
     is_lazy = False
+    is_plain = False
+    """Whether its results are about as large as what is stored, and about as quick to get."""
 
     def one(self, stored: Any) -> Any:
         raise NotImplementedError
@@ -101,6 +103,13 @@ class Leaf(Decoding):
         self.stored = in_sequences(feature.get_serialized_info(), lengths)
         methods = ("decode_example", "decode_batch_example")
         self.calls_user = not all(is_library_code(feature, method) for method in methods)
+
+    @cached_property
+    def is_plain(self) -> bool:  # type: ignore[override]
+        if self.calls_user:
+            return False
+        stored, given = (nest.flatten(each) for each in (self.stored, self.spec()))
+        return any(i.dtype is bytes for i in stored) <= all(i.dtype is bytes for i in given)
 
     def one(self, stored: Any) -> Any:
         try:
@@ -199,6 +208,10 @@ class Group(Decoding):
         self.calls_user = any(child.calls_user for child in children.values())
         self.is_lazy = any(child.is_lazy for child in children.values())
         self.infers_spec = any(child.infers_spec for child in children.values())
+
+    @cached_property
+    def is_plain(self) -> bool:  # type: ignore[override]
+        return all(child.is_plain for child in self.children.values())
 
     def one(self, stored: Any) -> Any:
         return {key: child.one(stored[key]) for key, child in self.children.items()}

@@ -8,6 +8,7 @@ from feedline.engine.context import Context
 from feedline.engine.handle import dataset_of
 from feedline.engine.node import Node
 from feedline.engine.one_to_one import LIBRARY_WORK, SHARED_WORK, USER_WORK, OneToOne
+from feedline.engine.step import LOOKAHEAD, WHOLE_BYTES
 from feedline.engine.traits import Traits
 from feedline.engine.work import Work, Worker
 from feedline.errors import SpecError
@@ -105,7 +106,7 @@ class DecodeItems(Decode):
 
     def __init__(self, columns: Nest, numbers: Node, decoding: Decoding) -> None:
         super().__init__(numbers, decoding)
-        self.columns = columns
+        self.columns, self.size = columns, nbytes(columns)
 
     def describe(self) -> str:
         return f"{self.name}({self.decoding.describe()}, data={digest_of(self.columns)})"
@@ -116,6 +117,16 @@ class DecodeItems(Decode):
 
     def apply_all(self, values: Column, as_objects: bool) -> Column:
         return self.decoding.rows(take_rows(self.columns, values), len(values), as_objects)
+
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        count = self.input.cardinality()
+        if not (self.decoding.is_plain and self.size <= WHOLE_BYTES and 0 < count <= LOOKAHEAD):
+            return None
+        try:
+            values = self.decoding.rows(self.columns, count, False)
+        except Exception:  # Read one by one, only the bad item fails.
+            return None
+        return Block(columns.read_only(values), [*range(count)])
 
     def deferred(self, context: Context, block: Block) -> Block:
         """Each item takes a copy of its stored values, so that a buffer holds no whole episode."""
@@ -163,8 +174,8 @@ class Lazy(Decoding):
             numbers = ItemNumbers(num_rows(stored), self.item)
         except ValueError as error:
             raise unreadable(self.path, error) from None
-        dataset = dataset_of(DecodeItems(stored, numbers, self.item))
-        dataset.nbytes = nbytes(stored)  # For the buffers that are bounded in bytes.
+        dataset = dataset_of(items := DecodeItems(stored, numbers, self.item))
+        dataset.nbytes = items.size  # For the buffers that are bounded in bytes.
         return dataset
 
     def spec(self) -> Nest:

@@ -18,7 +18,10 @@ from feedline.io import gfile
 from feedline.io.files import as_path, atomic_write, is_url, litter, read_file
 from feedline.io.records import TFRecordWriter
 from feedline.io.records.base import Span
+from feedline.values import columns
+from feedline.values.alike_values import encode_alike
 from feedline.values.codec import decode_value, encode_value
+from feedline.values.columns import Column
 from feedline.values.dataset_value import DatasetValue
 from feedline.values.nest import Nest, flatten
 from feedline.values.spec_types import Spec
@@ -106,14 +109,19 @@ class StoreWriter:
     def _suffix(self, shard: int) -> str:
         return f"{self.token}-{shard:05}.tfrecord"
 
-    def write(self, element: Nest, shard: int = 0) -> None:
+    def write(self, elements: Column, shard: int = 0) -> None:
+        if not len(elements):
+            return
         if shard not in self.writers:
             path = f"{self.prefix}-{self._suffix(shard)}"
             self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
-        record = encode_value(element, _elements_of)
-        self.writers[shard].write(record)
-        self.written_bytes += len(record)
-        self.lengths[shard] += 1
+        records = encode_alike(elements) or (
+            encode_value(row, _elements_of) for row in columns.rows(elements, copies=False)
+        )
+        for record in records:
+            self.writers[shard].write(record)
+            self.written_bytes += len(record)
+        self.lengths[shard] += len(elements)
 
     def commit(
         self, spec: Nest = None, content: str = "", sources: dict[str, Any] | None = None
@@ -167,7 +175,7 @@ def save_elements(
     covering = CoveringSpec(spec)
     try:
         for element in elements:
-            writer.write(element, shard_of(element))
+            writer.write([element], shard_of(element))
             covering.add(element)
         writer.commit(covering.spec)
     finally:

@@ -13,7 +13,6 @@ from feedline.io import gfile
 from feedline.io.stores import Manifest, StoreWriter, read_manifest, write_manifest
 from feedline.ops.cache_key import Key
 from feedline.ops.shares import is_distribute
-from feedline.values import columns
 from feedline.values.columns import Column
 
 
@@ -73,8 +72,7 @@ class FileCacheWriter:
 
     def add(self, values: Column) -> Column:
         with unwatched():
-            for value in columns.rows(values, copies=False):
-                self.writer.write(value)
+            self.writer.write(values)
         return values
 
     def commit(self, content: str) -> None:

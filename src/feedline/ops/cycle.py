@@ -12,6 +12,7 @@ from feedline.engine.node import Node
 from feedline.engine.read_ahead import ReadAhead
 from feedline.engine.saved_rows import saved_number
 from feedline.engine.step import Step
+from feedline.engine.tasks import Pace
 from feedline.values import columns
 
 AUTOMATIC_CYCLE_LENGTH = 16
@@ -52,6 +53,7 @@ class CycleStep(Step[Any]):
         self.keys: list[Any] = [None] * cycle
         self.open_count = 0
         self.has_no_more = False
+        self.pace = Pace()
         self.bulk_size = 0
         self.steps_until_bulk = 0
         if parallel and (meter := meter_of(context.meters, node)):
@@ -81,16 +83,16 @@ class CycleStep(Step[Any]):
             if block is not None:
                 return block
         while self.open_count or not self.has_no_more:
-            slot = slots[self.turn] or self._fill(self.turn)
+            slot = slots[self.turn] or self.fill(self.turn)
             if slot is None:
-                self._pass_turn()
+                self.pass_turn()
                 continue
             block = slot.read(
                 limit if len(slots) == 1 else min(limit, self.block_length - self.taken)
             )
             if not block:
                 self.vacate(self.turn)
-                self._pass_turn()
+                self.pass_turn()
                 continue
             if len(slots) > 1:
                 self._count_block(block, limit)
@@ -100,17 +102,17 @@ class CycleStep(Step[Any]):
     def _count_block(self, block: Block, limit: int) -> None:
         self.taken += len(block)
         if self.taken >= self.block_length:
-            self._pass_turn()
+            self.pass_turn()
         if self.steps_until_bulk:
             self.steps_until_bulk -= 1
         elif limit > self.block_length:
             self.bulk_size = _bulk_size(block)
 
-    def _pass_turn(self) -> None:
+    def pass_turn(self) -> None:
         self.turn = (self.turn + 1) % len(self.slots)
         self.taken = 0
 
-    def _fill(self, place: int) -> Driver | None:
+    def fill(self, place: int) -> Driver | None:
         source = None if self.has_no_more else self.next_source()
         self.has_no_more = source is None
         return None if source is None else self.occupy(place, *source)
@@ -119,6 +121,7 @@ class CycleStep(Step[Any]):
         if self.parallel:
             budget = self.context.buffer_bytes // max(len(self.slots), 8)
             reader = SlotReadAhead(self.node, self.slot_context, driver, None, budget)
+            reader.pace = self.pace  # A short file ends before it has found its own.
             driver = Driver(reader, self.slot_context)
         self.keys[place], self.slots[place] = key, driver
         self.open_count += 1
@@ -138,7 +141,7 @@ class CycleStep(Step[Any]):
         if self.open_count < len(self.slots) and not self.has_no_more:
             try:
                 for place in self._in_turn_order():
-                    slot = self.slots[place] or self._fill(place)
+                    slot = self.slots[place] or self.fill(place)
                     if slot is not None and isinstance(slot.step, ReadAhead):
                         slot.step.start()
             except Exception as error:

@@ -75,6 +75,9 @@ class FileNames(Elements, FileSource):
     def describe(self) -> str:
         return f"{self.name}(count={self.length})"
 
+    def whole_block(self, will_copy: bool = False) -> None:
+        """A pass begins with a look at the files."""
+
     def paths(self) -> list[str]:
         is_few = len(self.values) <= _MOST_FILES_TO_OPEN
         return [os.fsdecode(name) for name in self.values] if is_few else []

@@ -11,7 +11,7 @@ from feedline.engine.fetching import whole_request
 from feedline.engine.node import ALL, INFINITE_CARDINALITY, Fetched, Node
 from feedline.engine.randomness import Seed, fold
 from feedline.engine.saved_rows import check_positions
-from feedline.engine.step import Step
+from feedline.engine.step import LOOKAHEAD, Step
 from feedline.engine.traits import SOURCE
 from feedline.values.arrays import in_range
 from feedline.values.columns import Column, Indices, as_indices
@@ -83,7 +83,15 @@ class Range(Indexed):
     def dtype_name(self) -> str:
         return str(self.dtype)
 
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        if not self.length or self.length > LOOKAHEAD:
+            return None
+        return Block(self._numbers(range(self.length)), [*range(self.length)])
+
     def values_at(self, context: Context, positions: Sequence[int]) -> Column:
+        return self._numbers(positions)
+
+    def _numbers(self, positions: Sequence[int]) -> Column:
         start, step = self.start, self.step
         if self.length is None and self.dtype.itemsize < 8:
             in_range(start + step * max(positions), self.dtype)

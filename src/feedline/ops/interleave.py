@@ -3,7 +3,16 @@
 from typing import Any, ClassVar
 
 from feedline.engine import arguments
-from feedline.engine.block import END, Address, Block, Piece, Pieces, Snapshot, has_unaddressed
+from feedline.engine.block import (
+    END,
+    Address,
+    Block,
+    Piece,
+    Pieces,
+    Snapshot,
+    advanced,
+    has_unaddressed,
+)
 from feedline.engine.context import Context
 from feedline.engine.driver import Driver
 from feedline.engine.failures import annotated
@@ -137,7 +146,35 @@ class InterleaveStep(CycleStep):
             self.slot_context.error_count.refuse_only_errors(self.context.lane is not None)
         return block
 
-    _read_nested = CycleStep.read
+    def _read_nested(self, limit: int) -> Pieces:
+        return (not self.parallel and self._read_whole_ones(limit)) or super().read(limit)
+
+    def _read_whole_ones(self, limit: int) -> Block:
+        """Takes turns by counting alone, as long as they fall to datasets that were made whole."""
+        owners: list[int] = []
+        used: dict[NestedStep, tuple[int, int]] = {}
+        while (room := limit - len(owners)) and (self.open_count or not self.has_no_more):
+            try:
+                slot = self.slots[self.turn] or self.fill(self.turn)
+            except Exception as error:
+                self.defer(error)
+                break
+            if slot is None:
+                self.pass_turn()
+                continue
+            step: Any = slot.step
+            if slot.has_surplus or (step.whole is None and not step.opens_whole(slot)):
+                break
+            if count := min(
+                len(step.whole.addresses) - step.taken, room, self.block_length - self.taken
+            ):
+                owners += [used.setdefault(step, (len(used), step.taken))[0]] * count
+                step.taken, self.taken = step.taken + count, self.taken + count
+            else:
+                self.vacate(self.turn)
+            if not count or self.taken == self.block_length:
+                self.pass_turn()
+        return Block.merged([step.whole[at : step.taken] for step, (_, at) in used.items()], owners)
 
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
@@ -213,23 +250,45 @@ class NestedStep(Step[Interleave]):
     """One nested dataset. The function is called at the first read, so on the reading thread."""
 
     inner: Driver | None = None
+    whole: Block | None = None
+    """All its elements, in place of `inner`, if they could be made at once."""
+    taken = 0
     has_failed = False
 
     def __init__(self, node: Interleave, context: Context, parent: Parent, value: Any) -> None:
         super().__init__(node, context)
         self.parent, self.value, self.has_small_address = parent, value, has_small_address(parent)
 
-    def _open_inner(self) -> Driver:
+    def _open(self, may_be_whole: bool = True) -> None:
         self.has_failed = True
         nested, context = self.node.expand(self.context, self.parent, self.value)
-        self.inner, self.value, self.has_failed = open_node(nested, context), None, False
-        return self.inner
+        block = nested.whole_block() if may_be_whole and self.parent.stored is None else None
+        if block is None:
+            self.inner = open_node(nested, context)
+        else:
+            self.whole = block.at([(self.parent, at) for at in block.addresses])
+        self.value, self.has_failed = None, False
+
+    def opens_whole(self, driver: Driver) -> bool:
+        """Calls the function if that is yet to be done. An error waits for the next read."""
+        if self.inner is None and not self.has_failed:
+            try:
+                self._open()
+            except Exception as error:
+                driver.unread([self.node.with_location(error, self.parent)])
+        return self.whole is not None
 
     def read(self, limit: int) -> Pieces:
         if self.has_failed:
             return END
         try:
-            block = (self.inner or self._open_inner()).read(limit)
+            if self.inner is None and self.whole is None:
+                self._open()
+            if self.whole is not None:
+                block = self.whole[self.taken : self.taken + limit]
+                self.taken += len(block)
+                return block
+            block = self.inner.read(limit)  # type: ignore[union-attr]
         except Exception as error:
             raise self.node.with_location(error, self.parent)  # noqa: B904  # It is the same error.
         block = (
@@ -243,11 +302,13 @@ class NestedStep(Step[Interleave]):
 
     def save(self) -> Snapshot:
         inner = self.inner and self.inner.snapshot()
-        return {"stage": self.node.name, "inner": inner, "has_failed": self.has_failed}
+        state = {"stage": self.node.name, "inner": inner, "has_failed": self.has_failed}
+        return advanced(state, self.taken)
 
     def load(self, state: dict[str, Any]) -> None:
         if state["inner"] is not None:
-            self._open_inner().restore(state["inner"])
+            self._open(may_be_whole=False)
+            self.inner.restore(state["inner"])  # type: ignore[union-attr]
         self.has_failed = state["has_failed"]
 
     def close(self) -> None:

@@ -59,6 +59,12 @@ class Repeat(Node):
             return each
         return INFINITE_CARDINALITY if self.count is None else each * self.count
 
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        block = self.input.whole_block() if self.count else None
+        if not (block and self.count) or len(block) * self.count > LOOKAHEAD:
+            return None
+        return _repeated(block, self.count)
+
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         each = self.input.cardinality(ALL)
         passes, indices = np.divmod(indices, each if each > 0 else ALL)
@@ -109,12 +115,11 @@ class RepeatStep(Step[Repeat]):
         return block if len(block) == count else None
 
     def _many_passes(self, whole: Block, limit: int) -> Block:
-        count = min(max(limit // len(whole), 1), (self.node.count or ALL) - self.passes)
+        count = min(-(-limit // len(whole)), (self.node.count or ALL) - self.passes)
         self.passes += count
         self.last_filled = self.passes - 1
         self._report_passes()
-        block = whole.take(np.arange(count * len(whole)) % len(whole)) if count > 1 else whole[:]
-        return Block(columns.read_only(block.values), block.addresses, block.pending)
+        return _repeated(whole, count)
 
     def _report_passes(self) -> None:
         if meter := meter_of(self.context.meters, self.node):
@@ -172,6 +177,11 @@ class RepeatStep(Step[Repeat]):
         self._open_pass()
         self.is_between_passes = False
         super().load(state)
+
+
+def _repeated(whole: Block, count: int) -> Block:
+    block = whole.take([*range(len(whole))] * count) if count > 1 else whole[:]
+    return Block(columns.read_only(block.values), block.addresses, block.pending)
 
 
 def _is_plain(node: Node) -> bool:

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from feedline.engine import arguments
-from feedline.engine.block import END, Block, Pieces, Snapshot
+from feedline.engine.block import END, Block, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.node import Node, with_location
 from feedline.engine.randomness import Seed, fold, unit_interval
 from feedline.engine.running import UnaryStep
-from feedline.engine.step import LOOKAHEAD
 from feedline.engine.traits import Traits
-from feedline.engine.work import each_outcome, kept_pieces
-from feedline.ops.filter import Filter
+from feedline.engine.work import Outcomes, each_outcome
+from feedline.ops.filter import Filter, FilterStep
 from feedline.ops.functions import Function, as_integer, judge, label
 from feedline.ops.numbering import Labelling
 from feedline.values.codec import encode_value
+from feedline.values.columns import Column
 
 _JUDGING = Traits(addresses="input's", runs_user_code=True)
 
@@ -42,25 +42,24 @@ class TakeWhile(Filter):
     step_class = TakeWhileStep  # type: ignore[assignment]
 
 
-class UniqueStep(UnaryStep["Unique"]):
-    def __init__(self, node: "Unique", context: Context) -> None:
+class UniqueStep(FilterStep):
+    def __init__(self, node: Filter, context: Context) -> None:
         super().__init__(node, context)
         self.seen: dict[Any, None] = {}
 
-    def read(self, limit: int) -> Pieces:
-        while block := self.input.read(min(limit, LOOKAHEAD)):
-            outcomes = each_outcome(self._is_new, block.values, self.node)
-            if pieces := kept_pieces(self.node, block, *outcomes):
-                return pieces
-        return END
+    def verdicts(self, values: Column) -> Outcomes:
+        if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iu":
+            return list(map(self._is_new_key, values.tolist())), {}
+        return each_outcome(self._is_new, values, self.node)
 
     def _is_new(self, value: Any) -> bool:
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
         if isinstance(value, np.integer):
-            key: Any = int(value)
-        else:
-            key = value if isinstance(value, bytes) else (encode_value(value),)
+            return self._is_new_key(int(value))
+        return self._is_new_key(value if isinstance(value, bytes) else (encode_value(value),))
+
+    def _is_new_key(self, key: Any) -> bool:
         is_new = key not in self.seen
         self.seen[key] = None
         return is_new
@@ -77,6 +76,7 @@ class Unique(Node):
     name = "unique"
     traits = Traits(addresses="input's", takes="any", needs_whole=True)
     step_class = UniqueStep
+    batched = False
 
 
 class ResampleStep(UnaryStep["Resample"]):

@@ -37,3 +37,7 @@ class Skip(Node):
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         return self.input.addresses_at(context, indices + self.count)
+
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        block = self.input.whole_block(will_copy)
+        return block and block[self.count :]

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from feedline.engine.block import Block
-from feedline.engine.fetching import whole_request
 from feedline.engine.one_to_one import LIBRARY_WORK, OneToOne
-from feedline.engine.step import LOOKAHEAD
+from feedline.engine.step import LOOKAHEAD, WHOLE_BYTES
 from feedline.ops.indexed import RowNumbers
 from feedline.values import columns, nest
 from feedline.values.columns import Column
@@ -21,8 +20,6 @@ from feedline.values.rows import num_rows, slice_rows, take_rows, unbatch_spec
 from feedline.values.sparse import SparseTensor
 from feedline.values.spec_types import spec_of
 from feedline.values.specs import merge_specs
-
-_MOST_BYTES_AT_ONCE = 1 << 20
 
 
 class Slices(OneToOne):
@@ -54,13 +51,16 @@ class Slices(OneToOne):
             found = [columns.rows(columns.from_batch(each, 1))[0] for each in views]
         else:
             found = columns.from_batch(take_rows(self.columns, values), len(values))
-        return list(map(normalize, columns.rows(found))) if self.holds_objects else found
+        return self._elements(found)
 
     def whole_block(self, will_copy: bool = False) -> Block | None:
         count = self.input.cardinality()
-        if count > LOOKAHEAD or nbytes(self.columns) > _MOST_BYTES_AT_ONCE:
+        if count > LOOKAHEAD or nbytes(self.columns) > WHOLE_BYTES:
             return None
-        return whole_request(self.apply_all(np.arange(count), False))
+        return Block(self._elements(columns.from_batch(self.columns, count)), [*range(count)])
+
+    def _elements(self, found: Column) -> Column:
+        return list(map(normalize, columns.rows(found))) if self.holds_objects else found
 
 
 def kept(leaf: Any) -> Any:

@@ -1,5 +1,6 @@
 """The source behind `Dataset.load` and a file `cache`."""
 
+from contextlib import suppress
 from typing import Any
 
 from feedline.engine.node import Node
@@ -9,7 +10,10 @@ from feedline.io.records import TFRecordFormat
 from feedline.io.records.base import Span
 from feedline.ops.elements import dataset_of_elements
 from feedline.ops.files import Files
+from feedline.values import columns
+from feedline.values.alike_values import decode_alike
 from feedline.values.codec import decode_value
+from feedline.values.columns import Column
 from feedline.values.nest import Nest
 
 
@@ -25,6 +29,12 @@ class Decode(OneToOne):
 
     def compute_spec(self) -> Nest:
         raise SpecError("the type of the stored elements is unknown: pass element_spec=")
+
+    def apply_all(self, values: Column, as_objects: bool) -> Column:
+        with suppress(TypeError, ValueError):  # One by one, the error tells of damage.
+            if (alike := decode_alike(columns.rows(values), dataset_of_elements)) is not None:
+                return alike
+        return super().apply_all(values, as_objects)
 
     def apply(self, value: Any) -> Any:
         try:

@@ -44,3 +44,7 @@ class Take(Node):
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         return self.input.addresses_at(context, indices)
+
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        block = self.input.whole_block(will_copy)
+        return block and block[: self.count]

@@ -96,6 +96,16 @@ class Zip(Node, Worker):
         parts = [block.values for block in blocks]
         return Block(columns.arranged(self.layout, parts, len(addresses)), addresses)
 
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        blocks = []
+        for node in self.inputs:
+            if (block := node.whole_block(will_copy)) is None:
+                return None
+            blocks.append(block)
+        if len(lengths := set(map(len, blocks))) > 1:
+            blocks = [block[: min(lengths)] for block in blocks]
+        return self.zipped(blocks, list(zip(*[each.addresses for each in blocks], strict=True)))
+
     def outcomes_within(
         self, context: Context, values: Column, as_objects: bool, inner: Sequence[Pending]
     ) -> Outcomes:

@@ -28,7 +28,6 @@ from feedline.values.elements import (
     nbytes,
     shared,
 )
-from feedline.values.memory import is_large, recycled_copy
 from feedline.values.nest import Nest
 from feedline.values.objects import as_numpy
 from feedline.values.ragged import RaggedTensor
@@ -254,9 +253,7 @@ def rows(column: Column, copies: bool = True) -> list[Any]:
     if kind is np.ndarray:
         if column.ndim == 1:
             return column.tolist() if column.dtype.hasobject else list(column)
-        if not copies:
-            return list(column)
-        return list(map(recycled_copy if is_large(column[:1]) else np.ndarray.copy, column))
+        return [row.copy() for row in column] if copies else list(column)
     if kind is RaggedColumn:
         values, spans = column.values, map(slice, column.starts.tolist(), column.stops.tolist())
         return [values[span].copy() for span in spans] if copies else [values[s] for s in spans]

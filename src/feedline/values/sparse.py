@@ -42,11 +42,12 @@ class SparseTensor:
         """Raises ValueError unless the three arrays agree and every index is in bounds."""
         self.check_parts()
         indices, shape = self.indices, self.dense_shape
-        if (shape < 0).any():
+        if min(self.shape, default=0) < 0:
             raise ValueError(f"dense_shape {shape.tolist()} has a negative size")
-        outside = ((indices < 0) | (indices >= shape)).any(axis=1)
-        if outside.any():
-            raise ValueError(f"index {indices[outside][0].tolist()} is outside shape {self.shape}")
+        outside = (indices < 0) | (indices >= shape)
+        if np.count_nonzero(outside):  # On small arrays `any` takes several times as long.
+            index = indices[outside.any(axis=1)][0].tolist()
+            raise ValueError(f"index {index} is outside shape {self.shape}")
 
     @classmethod
     def from_dense(cls, tensor: Any) -> "SparseTensor":
@@ -89,12 +90,11 @@ class SparseTensor:
 
     def to_dense(self, default_value: Any = None) -> Array:
         """A dense array, with `default_value` (zero or the empty string) where nothing stands."""
-        self.validate()
+        places = self.places()
         if default_value is not None:
             default_value = cast(default_value, dtype_of(self.values))
         dense = filled(self.shape, self.dtype, default_value)
-        places = self.places()
-        if (places[1:] <= places[:-1]).any() and len(np.unique(places)) < len(places):
+        if np.count_nonzero(places[1:] <= places[:-1]) and len(np.unique(places)) < len(places):
             raise ValueError("an index is repeated, so a dense array would lose a value")
         dense.reshape(-1)[places] = self.values
         return dense

@@ -18,7 +18,7 @@ _GIF_STARTS = (b"GIF87a", b"GIF89a")
 
 def _new_image(height: int, width: int) -> Array:
     check_pixels(height, width)
-    return recycled_empty((height, width, 3), np.dtype(np.uint8), may_vary=True)
+    return recycled_empty((height, width, 3), np.dtype(np.uint8))
 
 
 def decode_bmp(file: bytes) -> Array | None:

@@ -55,7 +55,7 @@ def decode(file: bytes, channels: int, settings: Settings = DEFAULTS) -> NDArray
         return _from_inks(inks if adobe else ~inks, channels)
     if channels == 4:
         return _opaque(decode(file, 3, settings))
-    out = recycled_empty((*size, channels), _UINT8, may_vary=True)
+    out = recycled_empty((*size, channels), _UINT8)
     if settings == DEFAULTS and native.decode_jpeg_window(file, 0, 0, out):
         return out
     return _decompress(file, "GRAY" if channels == 1 else "RGB", out, settings)
@@ -71,7 +71,7 @@ def decode_window(file: bytes, channels: int, window: tuple[int, ...]) -> NDArra
     check_pixels(whole_height, whole_width)
     if not (0 <= y < y + height <= whole_height and 0 <= x < x + width <= whole_width):
         return None
-    out = recycled_empty((height, width, channels or stored), _UINT8, may_vary=True)
+    out = recycled_empty((height, width, channels or stored), _UINT8)
     return out if native.decode_jpeg_window(file, y, x, out) else None
 
 

@@ -21,7 +21,7 @@ _SPARE_BYTES = 2**16
 def decode(file: bytes, channels: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     info = image_info(file)
     check_pixels(info.height, info.width)
-    out = recycled_empty((info.height, info.width, channels or info.channels), dtype, may_vary=True)
+    out = recycled_empty((info.height, info.width, channels or info.channels), dtype)
     try:
         _decode_into(file, out)
     except ValueError as error:

@@ -64,6 +64,10 @@ class ElementFunction:
             self.seed = 0  # Its ops have their own, so all ranks agree.
         self.key_paths = [(0, 0) if self.has_seeds else (0,)] * trace.draws
         self.result_spec = elements.specs_of(trace.result)
+        shapes = [getattr(leaf, "shape", None) for leaf in nest.flatten(self.result_spec)]
+        is_fixed = not self.ops_by_row() and all(s is not None and None not in s for s in shapes)
+        self.result_bytes = max(self.program.row_bytes, 1) * len(shapes) if is_fixed else None
+        """At most about this many for a row, if it runs by block and its shapes are fixed."""
         self.captured: list[Any] = trace.captures
         """Values of an enclosing function, and once it runs their data."""
         self.unpacks = type(spec) is tuple or self.draws

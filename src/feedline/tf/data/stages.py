@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from feedline.engine.block import Block
 from feedline.engine.context import Context
 from feedline.engine.handle import dataset_of, node_of
 from feedline.engine.node import Node
 from feedline.engine.one_to_one import USER_WORK, OneToOne
 from feedline.engine.options import AUTOTUNE
 from feedline.engine.randomness import Seed
+from feedline.engine.step import WHOLE_BYTES
 from feedline.engine.traits import Traits
 from feedline.engine.work import Outcomes, Places, by_halves, each_outcome, joined
 from feedline.machine.blas import with_one_blas_thread
@@ -123,6 +125,14 @@ class TracedMap(Map):
         if self.remote is not None:
             return super().outcomes(context, values, as_objects)
         return with_one_blas_thread(partial(self._outcomes, values, context and context.places))
+
+    def whole_block(self, will_copy: bool = False) -> Block | None:
+        size = self.function.result_bytes if self.batched and self.remote is None else None
+        block = None if size is None else self.input.whole_block()
+        if not block or size * len(block) > WHOLE_BYTES:  # type: ignore[operator]
+            return None
+        values, failures = self._outcomes(block.values, None)
+        return None if failures else Block(values, block.addresses)
 
     @property
     def takes_places(self) -> bool:  # type: ignore[override]
