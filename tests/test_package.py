@@ -18,7 +18,7 @@ def test_the_main_job_imports_nothing_heavy(tmp_path):
         print(json.dumps(list(sys.modules)))
     """
     modules = json.loads(run_python(code, *write_shards(tmp_path, [5]), tmp_path / "state"))
-    assert not (HEAVY | {"tensorflow", "jax"}) & set(modules)
+    assert not (HEAVY | {"tensorflow", "jax", "feedline.values.inference"}) & set(modules)
 
 
 @pytest.mark.parametrize("module", [fl, fl.io], ids=lambda module: module.__name__)

@@ -23,4 +23,4 @@ max_metadata_bytes = 2**28
 """One JSON or label file of a TFDS folder, and the names of one split's shards."""
 
 max_nesting = 64
-"""Levels of a feature tree, a stored value, nested lists, a JSON row or a data spec."""
+"""Levels of a feature tree, a stored value, nested lists, a JSON row, a pattern or a data spec."""

@@ -2,7 +2,6 @@
 
 import re
 from typing import TypeVar
-from urllib.parse import unquote
 
 E = TypeVar("E", bound=BaseException)
 
@@ -54,6 +53,8 @@ def without_secrets_of(url: str, text: str) -> str:
     if not has_secret(url):
         return text
     public = public_name(url)
+    from urllib.parse import unquote
+
     text = text.replace(url, public)
     if login := _LOGIN.search(url):
         start, end = login.span(str(login.lastgroup))

@@ -83,3 +83,15 @@ def test_patterns_that_would_differ_are_refused(pattern):
 def test_bad_rewrites(rewrite):
     with pytest.raises(ValueError, match="rewrite"):
         strings.regex_replace("a", "(a)", rewrite)
+
+
+def test_words_past_int64_are_refused_and_not_wrapped():
+    with pytest.raises(ValueError, match="int64"):
+        fl.strings.Vocabulary(np.array([1, 2**64 - 1], np.uint64))
+    assert fl.strings.Vocabulary(np.array([1, 7], np.uint64)).lookup(7) == 1
+
+
+def test_groups_nest_up_to_the_limit():
+    assert fl.strings.regex_full_match("a", "(" * 64 + "a" + ")" * 64)
+    with pytest.raises(ValueError, match="max_nesting"):
+        fl.strings.regex_full_match("a", "(" * 400 + "a" + ")" * 400)

@@ -18,8 +18,8 @@ from feedline import strings
 from feedline.errors import SpecError
 from feedline.values.batching import stack
 from feedline.values.dataset_value import DatasetValue
-from feedline.values.inference import infer_output_spec, probing
-from feedline.values.placeholders import maker_of, placeholder
+from feedline.values.inference import infer_output_spec
+from feedline.values.placeholders import maker_of, placeholder, probing
 from feedline.values.probing import watchdog
 from feedline.values.specs import (
     DatasetSpec,

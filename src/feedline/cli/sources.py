@@ -14,7 +14,7 @@ from feedline._native import records as native
 from feedline.cli.ending import CommandError
 from feedline.io import gfile
 from feedline.io.files import ByteFile, expand_paths, is_url, open_file
-from feedline.io.files.leftovers import is_bookkeeping
+from feedline.io.files.leftovers import LEROBOT_INFO, is_bookkeeping
 from feedline.io.files.names import is_within
 from feedline.io.files.patterns import LOST_AND_FOUND, with_braces_expanded
 from feedline.io.files.shard_sets import require_whole_sets
@@ -195,7 +195,7 @@ def visible_walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
 def refuse_lerobot(paths: list[str]) -> None:
     """The tables in its `meta` folder would pass for rows, and its videos would be left out."""
     for path in paths:
-        folder = path.removesuffix("/meta/info.json")
+        folder = path.removesuffix(f"/{LEROBOT_INFO}")
         if folder != path and any(each.startswith(f"{folder}/data/") for each in paths):
             raise CommandError(
                 f"{folder} is a LeRobot folder, which only inspect, view, index and convert "

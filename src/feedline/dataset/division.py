@@ -2,7 +2,6 @@
 
 import math
 import sys
-import traceback
 
 from feedline.engine.node import Node
 from feedline.machine.ranks import Ranks
@@ -80,6 +79,8 @@ def refuse_division_by_sampler(plan: Node) -> None:
     """Samplers ask for the length first, and would take a rank's share for the whole dataset."""
     if not any(node.portion and node.portion.parts > 1 for node in plan.walk()):
         return
+    import traceback
+
     for frame, _ in traceback.walk_stack(sys._getframe()):
         module = str(frame.f_globals.get("__name__"))
         if module in _DIVIDING_MODULES:

@@ -26,8 +26,8 @@ from feedline.ops.prefetch import options_of
 from feedline.ops.shares import shares_of
 from feedline.redaction import redacted
 from feedline.values.elements import owned
-from feedline.values.inference import probing
 from feedline.values.nest import Nest
+from feedline.values.placeholders import probing
 
 if TYPE_CHECKING:
     from feedline.dataset.recipe import RecipeChange

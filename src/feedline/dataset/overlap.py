@@ -8,7 +8,7 @@ from feedline.engine.randomness import Seed, is_inside_pipeline
 from feedline.ops.functions import Function
 from feedline.ops.numbering import Enumerate
 from feedline.ops.take import Take
-from feedline.values.inference import probing
+from feedline.values.placeholders import probing
 
 _KEEPS_ORDER = ("random_map", "random")
 _NO_DRAWS = ("nested", "passes")

@@ -18,8 +18,8 @@ from feedline.ops.slices import kept
 from feedline.redaction import public_name
 from feedline.values import nest
 from feedline.values.elements import normalize
-from feedline.values.inference import probing
 from feedline.values.nest import Nest
+from feedline.values.placeholders import probing
 from feedline.values.specs import TensorSpec
 
 

@@ -14,7 +14,7 @@ from feedline.io.tabular.csv_parser import csv_layout
 from feedline.ops.csv import CsvFiles, DecodeCsv
 from feedline.ops.files import Files
 from feedline.ops.parquet import ParquetElements
-from feedline.values.inference import probing
+from feedline.values.placeholders import probing
 
 
 class CsvDataset(SourceDataset):

@@ -13,8 +13,8 @@ from feedline.engine.traits import Level, Portion, Traits
 from feedline.errors import CheckpointError, FeedlineError, ParseError, SpecError
 from feedline.io.files import stamps
 from feedline.values.columns import Indices
-from feedline.values.inference import probing
 from feedline.values.nest import Nest
+from feedline.values.placeholders import probing
 
 INFINITE_CARDINALITY = -1
 """What `cardinality()` gives for a dataset without end."""

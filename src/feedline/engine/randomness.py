@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from feedline._native import shuffle
 from feedline.engine import arguments
 from feedline.engine.epochs import Count, Division
-from feedline.values.inference import probing
+from feedline.values.placeholders import probing
 
 MASK = 2**64 - 1
 fold = shuffle.fold

@@ -12,19 +12,19 @@ from feedline.features import Image, Tensor
 from feedline.features.metadata_files import read_metadata
 from feedline.io import gfile
 from feedline.io.files import open_file
+from feedline.io.files.leftovers import LEROBOT_INFO
 from feedline.io.files.seekable import SeekableFile
-from feedline.io.files.urls import is_http
+from feedline.io.files.urls import has_query
 from feedline.io.records.parquet import require_pyarrow
 
-INFO_FILE = "meta/info.json"
 _VARIABLE = re.compile(r"\{(\w+)(?::(0\dd))?\}")
 
 
 def is_lerobot(folder: str) -> bool:
-    if is_http(folder) and "?" in folder:  # A name would only lengthen the query of one file.
+    if has_query(folder):
         return False
     try:
-        return gfile.exists(f"{folder}/{INFO_FILE}")
+        return gfile.exists(f"{folder}/{LEROBOT_INFO}")
     except PermissionError:  # A store that may not be listed refuses a name that it lacks.
         return False
 
@@ -56,7 +56,7 @@ class Metadata:
         self.paths: list[str] = []
         """The files that it was read from."""
         try:
-            self._read(json.loads(read_metadata(self._path(INFO_FILE))))
+            self._read(json.loads(read_metadata(self._path(LEROBOT_INFO))))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             message = f"{folder}/meta is not LeRobot metadata: {cause}"

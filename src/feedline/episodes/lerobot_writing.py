@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from feedline.episodes.lerobot import TASK
-from feedline.episodes.lerobot_metadata import INFO_FILE
 from feedline.episodes.normalizing import is_numbers, statistics_of
 from feedline.episodes.opening import open_episodes
 from feedline.episodes.source import EPISODE_INDEX, FRAME_INDEX, Episodes, Field, Fields
 from feedline.episodes.video import require_av
 from feedline.features.decoders import SkipDecoding
+from feedline.io.files.leftovers import LEROBOT_INFO
 from feedline.io.progress import progress
 from feedline.io.records.parquet import require_pyarrow
 from feedline.values.arrays import Array
@@ -221,7 +221,7 @@ class _Writer:
         }
         measured = [name for name, each in self.features.items() if each["dtype"] != "string"]
         statistics = {name: self._statistics(name) for name in measured}
-        for name, content in ("meta/stats.json", statistics), (INFO_FILE, info):
+        for name, content in ("meta/stats.json", statistics), (LEROBOT_INFO, info):
             with open(self._path(name), "w") as file:
                 json.dump(content, file, indent=4)
 

@@ -14,7 +14,6 @@ from feedline.ops.elements import dataset_of_elements
 from feedline.values import collating, columns
 from feedline.values.columns import Column
 from feedline.values.elements import PLAIN_LEAVES, fresh, shared
-from feedline.values.inference import infer_output_spec
 from feedline.values.nest import CONTAINERS, Nest
 
 Function = Callable[..., Any]
@@ -73,6 +72,8 @@ def in_batches(function: Callable[[Column], Column], values: Column, label: str)
 
 def infer(stage: str, function: Function, run: Callable[..., Nest], spec: Nest) -> Nest:
     """The type of `run(function, element)`, for elements of type `spec`."""
+    from feedline.values.inference import infer_output_spec  # Most programs never ask for a type.
+
     try:
         return infer_output_spec(function, spec, dataset_of_elements, run)
     except SpecError as error:

@@ -8,6 +8,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple, NoReturn
 
+from feedline import limits
 from feedline._native import strings as native
 from feedline.strings import character_sets as sets
 from feedline.strings.character_sets import Ranges
@@ -65,7 +66,7 @@ def _repeat(steps: Steps, least: int, most: int | None, is_lazy: bool) -> Steps:
 
 class _Reader:
     def __init__(self, pattern: str) -> None:
-        self.pattern, self.at, self.groups = pattern, 0, 0
+        self.pattern, self.at, self.groups, self.depth = pattern, 0, 0, 0
         self.flags: frozenset[str] = frozenset()
         self.sets: dict[tuple[tuple[int, int], ...], int] = {}
 
@@ -145,7 +146,13 @@ class _Reader:
         elif not self.take(r"\?P?<\w+>") and self.take(r"\?"):
             self.refuse("RE2 has no such group, and cannot look ahead or behind")
         self.groups += number > 0
+        self.depth += 1
+        if self.depth > limits.max_nesting:
+            self.refuse(
+                f"its groups nest deeper than feedline.limits.max_nesting ({self.depth - 1})"
+            )
         inner = self.alternatives()
+        self.depth -= 1
         if not self.take(r"\)"):
             self.refuse("a ( is never closed")
         self.flags = outer

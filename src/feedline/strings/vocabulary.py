@@ -30,7 +30,11 @@ class Vocabulary:
         if operator.index(num_oov_buckets) < 0:
             raise ValueError(f"num_oov_buckets must not be negative, but is {num_oov_buckets}")
         self._has_integers = array.dtype.kind in "iu"
-        self._words = array.astype(np.int64 if self._has_integers else object)
+        self._words = (
+            integers(array, "words", np.int64).copy()
+            if self._has_integers
+            else array.astype(object)
+        )
         self._settings = operator.index(default_value), operator.index(num_oov_buckets)
         # With its prefetching, this index is several times faster than a dict.
         self._index = KeyIndex(not self._has_integers, int.from_bytes(os.urandom(8), "big"))

@@ -22,7 +22,7 @@ from feedline.tables.rows import Floats
 from feedline.tables.settings import BloomAdmission, CountAdmission, Settings
 from feedline.tables.shards import Shards
 from feedline.tables.store import Store
-from feedline.values.inference import probing
+from feedline.values.placeholders import probing
 
 
 class Export(NamedTuple):

@@ -21,7 +21,7 @@ from feedline.tables.table import EmbeddingTable
 from feedline.torch import table_pieces
 from feedline.torch.embedding_gradients import Gradients, current_pass, step_tables
 from feedline.torch.handle import is_sharded
-from feedline.values.inference import probing
+from feedline.values.placeholders import probing
 
 _origins: "weakref.WeakKeyDictionary[Any, tuple[list[tuple[Any, int]], int]]"
 _origins = weakref.WeakKeyDictionary()

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -20,7 +19,7 @@ from feedline.values import nest
 from feedline.values.arrays import is_untyped
 from feedline.values.elements import nbytes, normalize
 from feedline.values.nest import Nest
-from feedline.values.placeholders import MakeDataset, Maker, Recipe
+from feedline.values.placeholders import MakeDataset, Maker, Recipe, current_inference, probing
 from feedline.values.probing import effects, trials
 from feedline.values.probing.constants import Constants, functions_of
 from feedline.values.probing.forcing import Script
@@ -33,14 +32,7 @@ _MAX_SINGLE_LEAF_CALLS = 400
 _MAX_FORCED_CALLS = 96
 _CALLS_IF_RANDOM = 200
 
-# What an inference shares with those inside it: a copier, a watchdog, and the earlier searches.
-_session: ContextVar[Any] = ContextVar("feedline_inference", default=None)
 _one_at_a_time = threading.RLock()  # Users' classes and generators differ until an inference ends.
-
-
-def probing() -> bool:
-    """Whether this code is being called by type inference, on made-up elements."""
-    return _session.get() is not None
 
 
 def infer_output_spec(
@@ -53,10 +45,13 @@ def infer_output_spec(
     with ExitStack() as cleanup:
         if not probing():
             cleanup.enter_context(_one_at_a_time)
-            cleanup.callback(_session.reset, _session.set((Copier(cleanup), Watchdog(cleanup), {})))
+            cleanup.callback(
+                current_inference.reset,
+                current_inference.set((Copier(cleanup), Watchdog(cleanup), {})),
+            )
             effects.silence_warnings(cleanup)
             effects.protect_files(probing)
-        copier, watchdog, searches = _session.get()
+        copier, watchdog, searches = current_inference.get()
         name = getattr(function, "__qualname__", type(function).__name__)
         private = copier.copy(function)
         has_drawn = effects.restore_generators(private, cleanup)

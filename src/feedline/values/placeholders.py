@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -21,6 +22,15 @@ MakeDataset = Callable[[list[Any], Nest], Any]
 
 _MAX_LEAF_BYTES = 2**24
 _MAX_DATASET_ELEMENTS = 1024
+
+
+current_inference: ContextVar[Any] = ContextVar("feedline_inference", default=None)
+"""What an inference shares with those inside it: a copier, a watchdog, and the earlier searches."""
+
+
+def probing() -> bool:
+    """Whether this code is being called by type inference, on made-up elements."""
+    return current_inference.get() is not None
 
 
 class Recipe(NamedTuple):

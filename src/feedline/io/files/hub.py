@@ -6,7 +6,6 @@ Its filesystem will not do: a read lists the file's folder, and fetches megabyte
 import errno
 import time
 from typing import Any
-from urllib.parse import urlsplit
 
 from feedline.io import settings
 from feedline.io.files import urls
@@ -55,6 +54,8 @@ class HubFile(RemoteFile):
         )
         response = _get(url, filesystem._api._build_hf_headers() | asked)
         linked = [each.headers.get("X-Linked-ETag") for each in (*response.history, response)]
+        from urllib.parse import urlsplit
+
         is_elsewhere = urlsplit(str(response.url)).netloc != urlsplit(url).netloc
         tag = next(filter(None, linked), None if is_elsewhere else response.headers.get("ETag"))
         if (

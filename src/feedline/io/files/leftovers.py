@@ -1,9 +1,7 @@
-"""What Spark, Databricks, Beam and Delta Lake keep among their data files, and is no data."""
+"""What Spark, Databricks, Beam, Delta Lake and LeRobot keep among data files, and is no data."""
 
-import json
 import re
 from contextlib import suppress
-from urllib.parse import unquote
 
 from feedline.errors import DataLossError
 from feedline.io.files.contents import read_file
@@ -13,6 +11,7 @@ _BOOKKEEPING = re.compile(
     r"|_(?:common_)?metadata|_(?:started|committed)_\w+)(?:/|$)"
 )
 DELTA_LOG = "_delta_log"
+LEROBOT_INFO = "meta/info.json"
 _COMMIT = re.compile(r"/(\d{20})\.json$")
 _DATABRICKS_PART = re.compile(r"/part-\d+-tid-(\d+)-[^/]*$")
 _PARTITION = re.compile(r"(?:/[^/=]+=[^/]*)*/[^/]*$")
@@ -30,6 +29,8 @@ def without_replaced_parts(paths: list[str]) -> list[str]:
             writes.setdefault((path[: part.start()], part[1]), []).append(path)
     dead: set[str] = set()
     for (folder, write), parts in writes.items():
+        import json
+
         marker = f"{folder}/_committed_{write}"
         try:
             commit = json.loads(read_file(marker))
@@ -51,6 +52,9 @@ def table_folder(path: str) -> str:
 
 def delta_files(folder: str, log: list[str]) -> set[str]:
     """The files that a Delta table consists of now. `log` is the files of its log."""
+    import json
+    from urllib.parse import unquote
+
     commits = {int(found[1]): path for path in log if (found := _COMMIT.search(path))}
     if sorted(commits) != list(range(len(commits) or 1)):
         raise _unreadable(folder, "its first commits have been cleaned up")

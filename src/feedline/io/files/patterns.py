@@ -135,15 +135,11 @@ def shard_paths(stem: str, count: int, suffix: str) -> list[str]:
 
 def is_glob(name: str) -> bool:
     """Whether what `name` expands to was found on the disk, and not just spelt out."""
-    return bool(_WILDCARD.search(name)) and not (SHARDED.fullmatch(name) or _has_query(name))
-
-
-def _has_query(name: str) -> bool:
-    return urls.is_http(name) and "?" in name
+    return bool(_WILDCARD.search(name)) and not (SHARDED.fullmatch(name) or urls.has_query(name))
 
 
 def _expand(name: str, checks_shards: bool) -> list[str]:
-    if _has_query(name):
+    if urls.has_query(name):
         return [name]
     sharded = SHARDED.fullmatch(name)
     if not (sharded or _WILDCARD.search(name)):

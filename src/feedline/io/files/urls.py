@@ -137,3 +137,8 @@ class _WithFormerNames(ModuleType):
 
 
 sys.modules[__name__].__class__ = _WithFormerNames
+
+
+def has_query(name: str) -> bool:
+    """Such a URL, a signed one for instance, names one file: it is no folder and no pattern."""
+    return is_http(name) and "?" in name
