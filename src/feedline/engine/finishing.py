@@ -169,7 +169,7 @@ class FinishStep(Step[Node]):
         recipe = (self.own,) if self.own else block.pending
         if self.batches is None or not takes_places(recipe):
             return None
-        ahead = sum([len(job.read) for job in self.jobs])  # type: ignore[arg-type]
+        ahead = sum([len(job.read) for job in self.jobs if isinstance(job.read, Block)])
         return self.batches.places((ahead - limit) % self.unit, len(block), self.unit)
 
     def _measured(

@@ -152,7 +152,7 @@ class InterleaveStep(CycleStep):
     def _read_whole_ones(self, limit: int) -> Block:
         """Takes turns by counting alone, as long as they fall to datasets that were made whole."""
         owners: list[int] = []
-        used: dict[NestedStep, tuple[int, int]] = {}
+        used: dict[Any, tuple[int, int]] = {}
         while (room := limit - len(owners)) and (self.open_count or not self.has_no_more):
             try:
                 slot = self.slots[self.turn] or self.fill(self.turn)
