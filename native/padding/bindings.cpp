@@ -71,6 +71,16 @@ nb::object vector_of_bytes(nb::list items) {
   return are_bytes ? array : nb::none();
 }
 
+bool holds_only_bytes(nb::handle object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  if (!PyArray_Check(object.ptr()) || !PyArray_ISOBJECT(array) || !PyArray_ISCARRAY_RO(array)) {
+    return false;
+  }
+  auto** items = static_cast<PyObject**>(PyArray_DATA(array));
+  const auto is_bytes = [](PyObject* item) { return item && PyBytes_CheckExact(item); };
+  return std::all_of(items, items + PyArray_SIZE(array), is_bytes);
+}
+
 void copy_ranges(nb::handle from, Int64s starts, Int64s lengths, nb::handle to, Int64s places) {
   const Rows source(from, false), target(to, true);
   source.require_like(target);
@@ -168,6 +178,7 @@ nb::object take_small(nb::handle object, Int64s indices) {
 
 Submodule submodule("padding", [](nb::module_& module) {
   module.def("vector_of_bytes", &vector_of_bytes, nb::arg("items").lock());
+  module.def("holds_only_bytes", &holds_only_bytes);
   module.def("join_small", &join_small);
   module.def("copy_read_only", &copy_read_only, nb::arg("arrays").lock());
   module.def("take_small", &take_small);

@@ -51,7 +51,7 @@ def test_it_follows_a_machine_that_becomes_busy(monkeypatch):
 
 @pytest.mark.parametrize(
     ("blocks", "speedups"),
-    [(0, {4: 0.7, 8: 1, 16: 1.3, 32: 1.2}), (20_000, {1: 1, 2: 0.8, 4: 0.5, 8: 0.3})],
+    [(0, {1: 0.2, 4: 0.7, 8: 1, 16: 1.3, 32: 1.2}), (20_000, {1: 1, 2: 0.8, 4: 0.5, 8: 0.3})],
 )
 def test_among_other_processes_it_chooses_at_once(monkeypatch, blocks, speedups):
     spent = seconds_at_each_width(monkeypatch, lambda _: speedups, blocks, 200, seconds=2)

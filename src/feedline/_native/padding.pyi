@@ -28,5 +28,8 @@ def join_small(parts: tuple[Any, ...], /) -> NDArray[Any] | None:
 def copy_read_only(arrays: list[Any]) -> list[Any]:
     """The arrays, with copies in place of those of numbers that are small and read-only."""
 
+def holds_only_bytes(array: Any, /) -> bool:
+    """False also for an array that is not contiguous."""
+
 def take_small(array: Any, indices: NDArray[np.int64], /) -> NDArray[Any] | None:
     """The same for `array.take(indices, 0)`."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline import limits
+from feedline._native.padding import holds_only_bytes, join_small
 
 Array = NDArray[Any]
 DType = Any
@@ -70,10 +71,16 @@ def as_bytes(item: Any) -> Any:
     return bytes(item) if type(item) is np.bytes_ else item
 
 
+def copy_of_array(array: Array) -> Array:
+    """NumPy would give up the GIL even for a small one."""
+    copy = join_small((array,))
+    return array.copy() if copy is None else copy
+
+
 def encode_strings(array: Array) -> Array:
     """`array` with its strings as `bytes` objects; the same array if they already are."""
     kind = array.dtype.kind
-    if kind != "O" and kind not in STRING_KINDS:
+    if (kind != "O" and kind not in STRING_KINDS) or holds_only_bytes(array):
         return array
     items = array.ravel().tolist()
     if kind == "O" and not any(t is np.bytes_ or issubclass(t, str) for t in set(map(type, items))):

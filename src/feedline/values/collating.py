@@ -9,7 +9,7 @@ import numpy as np
 from feedline._native.padding import copy_read_only
 from feedline._native.records import PackedRecords
 from feedline.values import batching, columns, nest
-from feedline.values.arrays import as_dtype, splits_from_lengths
+from feedline.values.arrays import as_dtype, copy_of_array, splits_from_lengths
 from feedline.values.batching import map_columns, ragged_depth, stack_column, stack_ragged_column
 from feedline.values.columns import RAGGED_ROW, Column, Columns, Indices, RaggedColumn
 from feedline.values.elements import RaggedRow
@@ -52,12 +52,12 @@ def stack_whole(path: Path, column: Column) -> Any:
     kind = type(column)
     if kind is np.ndarray:
         if not column.flags.carray:
-            return columns.copy_of_array(column)
+            return copy_of_array(column)
         base = column.base
         is_own = base is None or type(base) is not np.ndarray or base.nbytes == column.nbytes
         # A parser's columns may be the rows of one matrix.
         is_own = is_own or base.shape[1:] == column.shape
-        return column if is_own else columns.copy_of_array(column)
+        return column if is_own else copy_of_array(column)
     if kind is RaggedColumn:
         lengths = column.lengths
         shape = len(column), lengths[0], *column.values.shape[1:]

@@ -18,7 +18,7 @@ from feedline._native.padding import copy_ranges, join_small, take_small
 from feedline._native.records import PackedRecords
 from feedline._native.shuffle import AddressList
 from feedline.values import nest
-from feedline.values.arrays import Array, concatenated_ranges, splits_from_lengths
+from feedline.values.arrays import Array, concatenated_ranges, copy_of_array, splits_from_lengths
 from feedline.values.elements import (
     IMMUTABLE,
     RaggedRow,
@@ -238,11 +238,6 @@ def concat(parts: Sequence[Column]) -> Column:
     for part in parts[1:]:
         entries.extend(part)
     return entries
-
-
-def copy_of_array(array: Array) -> Array:
-    copy = join_small((array,))
-    return array.copy() if copy is None else copy
 
 
 def rows(column: Column, copies: bool = True) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._native.padding import join_small
 from feedline.errors import SpecError
 from feedline.values import nest
 from feedline.values.arrays import Array, concatenated_ranges, filled, integers
@@ -92,6 +93,9 @@ def _with_rows(leaf: SparseTensor, count: int) -> Array:
 def slice_rows(batch: Nest, start: int, stop: int | None) -> Nest:
     """The rows from `start` up to `stop`. Dense and ragged values are views of the batch."""
 
+    if type(batch) is np.ndarray:
+        return batch[start:stop]
+
     def cut(leaf: Any) -> Any:
         if isinstance(leaf, SparseTensor):
             return _take_sparse(leaf, np.arange(*slice(start, stop).indices(leaf.shape[0])))
@@ -133,7 +137,8 @@ def _unstack(value: Nest, start: int, stop: int) -> list[Nest]:
 
 def concat_rows(batches: Sequence[Nest]) -> Nest:
     """The rows of all `batches` as one batch, in new arrays."""
-    return map_columns(_concat_column, batches)
+    whole = join_small(tuple(batches))
+    return map_columns(_concat_column, batches) if whole is None else whole
 
 
 def _concat_column(path: Path, column: Column, kinds: set[type]) -> Any:

@@ -12,6 +12,7 @@ from feedline.values.arrays import (
     as_dtype,
     bytes_array,
     cast,
+    copy_of_array,
     splits_from_lengths,
 )
 from feedline.values.dataset_value import DatasetValue
@@ -158,6 +159,9 @@ def _check_leaf(spec: Any, value: Any) -> None:
 
 
 def _conform_leaf(spec: Any, value: Any) -> Any:
+    is_array = type(value) is np.ndarray and type(spec) is TensorSpec and value.ndim
+    if is_array and value.dtype is spec.dtype and fits(value.shape, spec.shape):
+        return copy_of_array(value)
     if isinstance(spec, RaggedTensorSpec) and spec.ragged_rank:
         value = _conform_ragged(spec, value)
     elif isinstance(value, SparseTensor):

@@ -1,6 +1,5 @@
 """For each class of feature: the columns it reads, the value it makes of them, and its type."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,8 +25,6 @@ from feedline.values.spec_types import ArraySpec, RaggedTensorSpec, SparseTensor
 
 Parsed = dict[Any, Any]
 Sizes = tuple[int | None, ...]
-
-_LONG_ROW = 256  # From here on, copying row by row is quicker than through a mask.
 
 
 class Output:
@@ -114,11 +111,8 @@ class Padded(Output):
             padded = filled(shape, items.dtype, self.feature.default_value)
         except ValueError as error:
             raise Misfit(self.name, int(lengths.argmax()), f"once padded, {error}") from None
-        if longest < _LONG_ROW:
-            padded[np.arange(longest) < lengths[:, None]] = items
-        else:
-            for row, (start, stop) in enumerate(pairwise(splits.tolist())):
-                padded[row, : stop - start] = items[start:stop]
+        rows = padded.reshape(len(lengths) * longest, *items.shape[1:])
+        RaggedColumn.of_splits(items, splits).copy_to(rows, np.arange(len(lengths)) * longest)
         return padded
 
 
