@@ -36,16 +36,18 @@ def single_element(node: Node) -> Any:
 
 def save(node: Node, folder: PathArg, compression: str | None, shard_func: Function | None) -> None:
     from feedline.io.stores import save_elements
+    from feedline.ops.stored import Chunks
 
     if node.cardinality() == INFINITE_CARDINALITY:
         raise ValueError("an endless dataset cannot be saved: take a part of it")
 
     def shard_of(element: Nest) -> int:
-        shard = 0 if shard_func is None else call(shard_func, shared(element))
+        shard = call(shard_func, shared(element))  # type: ignore[arg-type]
         return arguments.integer("what shard_func returns", shard)
 
-    with Iterator(node) as elements:
-        save_elements(store_prefix(folder), elements, shard_of, compression, node.certain_spec())
+    with Iterator(node if shard_func else Chunks(node)) as elements:
+        parts = (([each], shard_of(each)) if shard_func else (each.value, 0) for each in elements)
+        save_elements(store_prefix(folder), parts, compression, node.certain_spec())
 
 
 def element_at(node: Node, index: SupportsIndex) -> Any:

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from feedline.values.alike_values import encode_alike
 from feedline.values.codec import decode_value, encode_value
 from feedline.values.columns import Column
 from feedline.values.dataset_value import DatasetValue
+from feedline.values.elements import owned
 from feedline.values.nest import Nest, flatten
 from feedline.values.spec_types import Spec
 from feedline.values.specs import CoveringSpec
@@ -109,19 +110,14 @@ class StoreWriter:
     def _suffix(self, shard: int) -> str:
         return f"{self.token}-{shard:05}.tfrecord"
 
-    def write(self, elements: Column, shard: int = 0) -> None:
-        if not len(elements):
-            return
-        if shard not in self.writers:
-            path = f"{self.prefix}-{self._suffix(shard)}"
-            self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
-        records = encode_alike(elements) or (
-            encode_value(row, _elements_of) for row in columns.rows(elements, copies=False)
-        )
+    def write(self, records: Iterable[bytes], shard: int = 0) -> None:
         for record in records:
+            if shard not in self.writers:
+                path = f"{self.prefix}-{self._suffix(shard)}"
+                self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
             self.writers[shard].write(record)
             self.written_bytes += len(record)
-        self.lengths[shard] += len(elements)
+            self.lengths[shard] += 1
 
     def commit(
         self, spec: Nest = None, content: str = "", sources: dict[str, Any] | None = None
@@ -154,6 +150,11 @@ def _remove_unlisted(prefix: str, paths: list[str]) -> None:
                     gfile.remove(path)
 
 
+def encoded(elements: Column) -> Iterable[bytes]:
+    rows = columns.rows(elements, copies=False)
+    return (encode_value(row, _elements_of) for row in rows)
+
+
 def _elements_of(value: Any) -> list[Any]:
     if not isinstance(value, DatasetValue):
         raise TypeError(f"a {type(value).__name__} cannot be stored as data")
@@ -163,20 +164,25 @@ def _elements_of(value: Any) -> list[Any]:
 
 
 def save_elements(
-    prefix: str,
-    elements: Iterable[Nest],
-    shard_of: Callable[[Nest], int],
-    compression: str | None,
-    spec: Nest,
+    prefix: str, parts: Iterable[tuple[Column, int]], compression: str | None, spec: Nest
 ) -> None:
-    """Replaces the store at `prefix`. Its type is `spec`, widened to fit what was written."""
+    """Replaces the store at `prefix` with some elements for one shard after another.
+
+    Its type is `spec`, widened to fit what was written.
+    """
     previous = _shards_to_replace(prefix)
     writer = StoreWriter(prefix, compression)
     covering = CoveringSpec(spec)
     try:
-        for element in elements:
-            writer.write([element], shard_of(element))
-            covering.add(element)
+        for elements, shard in parts:
+            if (records := encode_alike(elements)) is None:
+                rows = list(map(owned, columns.rows(elements, copies=False)))
+                records = encoded(rows)
+            else:
+                rows = columns.rows(elements[:1])
+            writer.write(records, shard)
+            for row in rows:
+                covering.add(row)
         writer.commit(covering.spec)
     finally:
         writer.abort()

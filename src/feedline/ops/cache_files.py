@@ -10,9 +10,10 @@ from feedline.errors import DataLossError
 from feedline.fingerprints import sources
 from feedline.fingerprints.reads import Reads, report, unwatched
 from feedline.io import gfile
-from feedline.io.stores import Manifest, StoreWriter, read_manifest, write_manifest
+from feedline.io.stores import Manifest, StoreWriter, encoded, read_manifest, write_manifest
 from feedline.ops.cache_key import Key
 from feedline.ops.shares import is_distribute
+from feedline.values.alike_values import encode_alike
 from feedline.values.columns import Column
 
 
@@ -72,7 +73,7 @@ class FileCacheWriter:
 
     def add(self, values: Column) -> Column:
         with unwatched():
-            self.writer.write(values)
+            self.writer.write(encode_alike(values) or encoded(values))
         return values
 
     def commit(self, content: str) -> None:

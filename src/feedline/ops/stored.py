@@ -1,10 +1,15 @@
-"""The source behind `Dataset.load` and a file `cache`."""
+"""The source behind `Dataset.load` and a file `cache`, and the last stage of `save`."""
 
 from contextlib import suppress
 from typing import Any
 
+from feedline.engine.block import END, Block
 from feedline.engine.node import Node
 from feedline.engine.one_to_one import OneToOne
+from feedline.engine.running import UnaryStep
+from feedline.engine.saved_rows import Stored
+from feedline.engine.step import rows_at_once
+from feedline.engine.traits import Traits
 from feedline.errors import DataLossError, SpecError
 from feedline.io.records import TFRecordFormat
 from feedline.io.records.base import Span
@@ -46,3 +51,21 @@ class Decode(OneToOne):
 def stored_elements(shards: list[Span], spec: Nest) -> Node:
     """Several shards are read in turn, an element from each."""
     return Decode(Files("load", TFRecordFormat(), shards, cycle_length=len(shards)), spec)
+
+
+class ChunksStep(UnaryStep[Node]):
+    size = 1
+
+    def read(self, limit: int) -> Block:
+        if not (block := self.input.read(self.size)):
+            return END
+        self.size = rows_at_once(block, self.context)
+        return Block([Stored(block.values)], [None])
+
+
+class Chunks(Node):
+    """Yields many elements at a time, each column of them as one `Stored` value."""
+
+    name = "save"
+    traits = Traits(takes="columns")
+    step_class = ChunksStep

@@ -1,6 +1,7 @@
 """`DType`, and TensorFlow's types."""
 
 import builtins
+import functools
 from typing import Any
 
 import numpy as np
@@ -130,13 +131,15 @@ def as_dtype(type_value: Any) -> DType:
         return type_value
     if not isinstance(type_value, np.dtype) and type_value in _BY_SPELLING:
         return _BY_SPELLING[type_value]
-    if type_value is not None:
-        found = np.dtype(type_value)
-        if found.kind in "OSUT":
-            return string
-        if found.name in _BY_NAME:
-            return _BY_NAME[found.name]
+    if type_value is not None and (found := _of_numpy(np.dtype(type_value))) is not None:
+        return found
     raise TypeError(f"{type_value!r} is no type of TensorFlow's")
+
+
+@functools.lru_cache(256)
+def _of_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """NumPy takes microseconds to tell a dtype's name."""
+    return string if dtype.kind in "OSUT" else _BY_NAME.get(dtype.name)
 
 
 def dtype_of_spec(spec: Any) -> DType:
