@@ -1,14 +1,13 @@
-"""Races the many small `CASES` of a workload against one peer, each library in its own process.
+"""Races the many small cases of a workload against one peer, each library in its own process.
 
-A case takes the folder and a library's name, and returns that library's forms of the work: a list
-of functions that each do all of it and return its outputs. The fastest form races. The numbers,
-and the sizes of the strings, in the outputs of the two libraries must have the same sum.
+A case takes the folder and a library's name, and returns that library's forms of the work. A form
+is a function, which is not timed, that returns an iterable of the outputs, which is. The fastest
+form races. The outputs of all libraries must agree within the case's `tolerance`.
 """
 
-import math
+import statistics
 import sys
 import time
-from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from benchmarks import harness
 
 
 def total(value):
+    """The sum of the numbers, and of the sizes of the strings."""
     if isinstance(value, dict | tuple | list):
         return sum(map(total, value.values() if isinstance(value, dict) else value))
     if isinstance(value, Path):  # A file of records that was written.
@@ -32,46 +32,63 @@ def total(value):
     return total(array.ravel().tolist()) if array.dtype == object else float(array.sum(dtype=float))
 
 
-def seconds(form):
-    """By the clock, and of the processors."""
+def seconds(form, longest=float("inf")):
+    """By the clock and of the processors, and the number of outputs that came in them."""
+    outputs, count = form(), 0
     start, used = time.perf_counter(), time.process_time()
-    deque(form(), 0)
-    return time.perf_counter() - start, time.process_time() - used
+    for _ in outputs:
+        count += 1
+        if time.perf_counter() - start > longest:
+            break
+    return time.perf_counter() - start, time.process_time() - used, count
 
 
-def run(cases, folder, library, chosen):
-    """For each case its fastest form, its seconds, and in the first run the sum of its outputs."""
+def fastest(forms):
+    trials = [seconds(form, harness.TRIAL_SECONDS) for form in forms] if forms[1:] else [(1, 1, 1)]
+    return int(np.argmax([count / elapsed for elapsed, _, count in trials]))
+
+
+def run(cases, folder, library, chosen, summary=lambda output: (0, total(output))):
+    """For each case its fastest form, its seconds, and in the first run its outputs' summary.
+
+    That is the rows, if they are to be counted, and a sum.
+    """
     found = {}
     for name, case in cases.items():
         forms = case(folder, library)
-        if chosen:
-            number, checksum = chosen[name]["form"], None
-        else:
-            checksum = sum(map(total, forms[0]()))
-            times = list(map(seconds, forms)) if len(forms) > 1 else [0]
-            number = times.index(min(times))
-        best = min(seconds(forms[number]) for _ in range(2))
-        found[name] = {"form": number, "sum": checksum, "seconds": best}
+        sums = None if chosen else np.sum([*map(summary, forms[-1]())], axis=0).tolist()
+        number = chosen[name]["form"] if chosen else fastest(forms)
+        best = min(seconds(forms[number])[:2] for _ in range(2))
+        found[name] = {"form": number, "sums": sums, "seconds": best}
     return found
 
 
-def compare(folder, workload, peer):
-    """The lines of figures. The workload has `run(folder, library, chosen)`."""
+def compare(folder, workload, peer, libraries=("feedline",)):
+    """The lines of figures, from the run with the lowest ratio of three.
+
+    The workload has `CASES`, and `run(folder, library, chosen)`.
+    """
     in_process = partial(harness.in_process, workload, "run", str(folder))
-    first = [in_process(library, None) for library in ("feedline", peer)]
-    later = [[in_process("feedline", first[0]), in_process(peer, first[1])] for _ in range(2)]
+    first = {library: in_process(library, None) for library in (*libraries, peer)}
+    runs = [first, *({name: in_process(name, first[name]) for name in first} for _ in range(2))]
     lines = []
-    for name in first[0]:
-        sums = [each[name]["sum"] for each in first]
-        if not math.isclose(*sums, rel_tol=1e-9):
-            sys.exit(f"{name}: the outputs differ: feedline {sums[0]}, {peer} {sums[1]}")
-        runs = [[each[name]["seconds"] for each in pair] for pair in [first, *later]]
-        ours, theirs = min(runs, key=lambda pair: pair[1][0] / pair[0][0])
-        lines.append(f"{name}: {figures(ours, peer, theirs)}")
+    for library in libraries:
+        ratios = []
+        for name, case in harness.load(workload).CASES.items():
+            sums = first[library][name]["sums"], first[peer][name]["sums"]
+            if not np.allclose(*sums, getattr(case, "tolerance", 1e-9)):
+                sys.exit(f"{name}: the outputs differ: {library} {sums[0]}, {peer} {sums[1]}")
+            pairs = [(each[library][name]["seconds"], each[peer][name]["seconds"]) for each in runs]
+            ours, theirs = min(pairs, key=lambda pair: pair[1][0] / pair[0][0])
+            ratios += [theirs[0] / ours[0]] * getattr(case, "is_alike", True)
+            rate = f"; {sums[0][0] / ours[0]:,.0f} rows/s" if sums[0][0] else ""
+            lines.append(f"{name}: {figures(ours, peer, theirs, library)}{rate}")
+        mean = statistics.geometric_mean(ratios)
+        lines.append(f"{library}: geometric mean {mean:.2f}x, lowest {min(ratios):.2f}x")
     return lines
 
 
-def figures(ours, peer, theirs):
+def figures(ours, peer, theirs, library="feedline"):
     """Each side has its seconds by the clock, and of the processors."""
-    times = f"feedline {ours[0] * 1e3:,.1f} ms; {peer} {theirs[0] * 1e3:,.1f} ms"
+    times = f"{library} {ours[0] * 1e3:,.1f} ms; {peer} {theirs[0] * 1e3:,.1f} ms"
     return f"{times}: {theirs[0] / ours[0]:.2f}x, by processor time {theirs[1] / ours[1]:.2f}x"

@@ -1,19 +1,14 @@
 """Pipelines of records, arrays and Parquet as people write them, with the same code for both.
 
-Each case takes a `Library`. TensorFlow gets the fastest of its forms; feedline runs as written,
-with `AUTOTUNE` and a `prefetch`. Both must give the same number of rows and the same sum.
+On feedline the functions are NumPy's. On `feedline.tf` and TensorFlow they are the very same.
 """
 
-import importlib
-import itertools
-import statistics
-import time
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import SCALE, harness
+from benchmarks import SCALE, pipelines, side_by_side
+from benchmarks.pipelines import arrays
 from benchmarks.workloads import clicks
 
 RECORDS, SEQUENCES, TABLE_ROWS, SEQUENCE_LENGTH = (
@@ -22,49 +17,9 @@ RECORDS, SEQUENCES, TABLE_ROWS, SEQUENCE_LENGTH = (
     1_000_000 * SCALE,
     128,
 )
-TARGET_MEAN, TARGET_LEAST = 5, 1.5
-CASES = {}
-
-
-class Library(NamedTuple):
-    name: str
-    folder: Any
-    data: Any
-    io: Any
-    ops: Any
-    """`tensorflow`, `feedline.tf` or `numpy`."""
-    calls: int | None
-
-    def records(self, pattern):
-        return self.data.TFRecordDataset(sorted(map(str, self.folder.glob(pattern))))
-
-    def cast(self, value, dtype):
-        return self.ops.cast(value, dtype) if self.ops is not np else value.astype(dtype)
-
-    def parsed(self, pattern, features):
-        parse = self.io.parse_single_example
-        return self.records(pattern).map(lambda record: parse(record, features), self.calls)
-
-    @property
-    def click_features(self):
-        return clicks.features(self.io, self.ops.int64, self.ops.float32)
-
-    def clicks(self, pattern="clicks-*"):
-        return self.parsed(pattern, self.click_features)
-
-    def tokens(self):
-        feature = self.io.FixedLenSequenceFeature([], self.ops.int64, allow_missing=True)
-        return self.parsed("tokens", {"tokens": feature})
-
-
-def case(function):
-    CASES[function.__name__] = function
-    return function
-
-
-def arrays(*shape):
-    rng = np.random.default_rng(0)
-    return rng.integers(0, 256, shape, np.uint8), rng.integers(0, 10, shape[0])
+CASES = pipelines.Cases()
+case = CASES.add()
+run = partial(side_by_side.run, CASES, summary=pipelines.first_leaf_summary)
 
 
 def prepare(folder):
@@ -167,7 +122,7 @@ def pack(lib):
     return lib.tokens().map(lambda x: x["tokens"]).rebatch(2048, drop_remainder=True).batch(8)
 
 
-@case
+@CASES.add(is_alike=False)
 def pack_against_hand_batched(lib):
     """TensorFlow's side is rewritten for speed, and gives no segment ids or positions."""
     if lib.name == "feedline":
@@ -237,76 +192,5 @@ def parquet(lib):
     return lib.data.Dataset.from_generator(batches, output_signature=kinds)
 
 
-def library(name, folder, calls):
-    if name == "feedline":
-        import feedline as fl
-
-        return Library(name, folder, fl, fl.io, np, calls)
-    tf = importlib.import_module(name)
-    return Library(name, folder, tf.data, tf.io, tf, calls)
-
-
-def first_leaf(batch):
-    while isinstance(batch, dict | tuple):
-        batch = batch[min(batch)] if isinstance(batch, dict) else batch[0]
-    return batch
-
-
-def rows_a_second(build, longest=float("inf")):
-    """Building the dataset is not timed, and starting its iterator is."""
-    dataset, rows, start = build(), 0, time.perf_counter()
-    for batch in dataset:
-        rows += first_leaf(batch).shape[0]
-        if time.perf_counter() - start > longest:
-            break
-    return rows / (time.perf_counter() - start)
-
-
-def builder(folder, case, library_name, calls, ahead):
-    lib = library(library_name, folder, calls)
-    return lambda: case(lib).prefetch(ahead)
-
-
-def survey(folder, library_name, workload):
-    """For each case its fastest form, and the rows and the sum that it gives."""
-    found = {}
-    for name, case in harness.load(workload).CASES.items():
-        build, form = partial(builder, folder, case, library_name), (harness.AUTOTUNE,) * 2
-        if library_name == "tensorflow":
-            forms = itertools.product(harness.SETTINGS["calls"], harness.SETTINGS["ahead"])
-            rates = {each: rows_a_second(build(*each), harness.TRIAL_SECONDS) for each in forms}
-            form = max(rates, key=rates.get)
-        leaves = (np.asarray(first_leaf(batch)) for batch in build(*form)())
-        totals = np.sum([(len(leaf), leaf.sum(dtype=float)) for leaf in leaves], axis=0)
-        found[name] = form, *totals
-    return found
-
-
-def rates(folder, library_name, surveyed, workload):
-    cases = harness.load(workload).CASES
-    builders = {
-        name: builder(folder, cases[name], library_name, *surveyed[name][0]) for name in cases
-    }
-    return {name: max(map(rows_a_second, [build] * 2)) for name, build in builders.items()}
-
-
-def compare(folder, workload, ours):
-    """The lines of figures for the `CASES` of a workload, run by this library and by TensorFlow."""
-    run, settings = partial(harness.in_process, "everyday"), harness.load(workload)
-    surveys = {each: run("survey", str(folder), each, workload) for each in (ours, "tensorflow")}
-    runs = [[run("rates", str(folder), *each, workload) for each in surveys.items()] for _ in "123"]
-    lines, ratios = [], []
-    for name, case in settings.CASES.items():
-        ours, theirs = (each[name][1:] for each in surveys.values())
-        if not np.allclose(ours, theirs, getattr(case, "tolerance", 1e-9)):
-            raise RuntimeError(f"{name}: the outputs differ: feedline {ours}, TensorFlow {theirs}")
-        ratio, ours, theirs = min((a[name] / b[name], a[name], b[name]) for a, b in runs)
-        ratios += [ratio] * (name != pack_against_hand_batched.__name__ or workload != "everyday")
-        lines.append(f"{name}: feedline {ours:,.0f} rows/s; tensorflow {theirs:,.0f}: {ratio:.1f}x")
-    mean = statistics.geometric_mean(ratios)
-    lines.append(f"geometric mean {mean:.1f}x (target {settings.TARGET_MEAN}x)")
-    return [*lines, f"lowest {min(ratios):.1f}x (target {settings.TARGET_LEAST}x)"]
-
-
 def report(folder):
-    return compare(folder, "everyday", "feedline")
+    return side_by_side.compare(folder, "everyday", "tensorflow", ("feedline", "feedline.tf"))

@@ -121,7 +121,7 @@ def forms(library, build):
     """`build` takes `num_parallel_calls`. Tracing is not timed."""
     settings = itertools.product(harness.SETTINGS["calls"], harness.SETTINGS["ahead"])
     settings = [(harness.AUTOTUNE,) * 2] if library == "feedline" else settings
-    return [build(calls).prefetch(ahead).__iter__ for calls, ahead in settings]
+    return [partial(build(calls).prefetch, ahead) for calls, ahead in settings]
 
 
 def parsed(path, library, parse, compression=None):
@@ -163,7 +163,7 @@ def write(compression, folder, library):
         with modules(library)[1].TFRecordWriter(str(folder / library), compression) as writer:
             for record in records:
                 writer.write(record)
-        return [folder / library]
+        yield folder / library
 
     return [form]
 
@@ -194,7 +194,7 @@ def write_one_by_one(way, folder, library):
         with io.TFRecordWriter(str(folder / library)) as writer:
             for row in rows:
                 writer.write(serialize(row))
-        return [folder / library]
+        yield folder / library
 
     if way == "messages":
         return [partial(form, nested)]
@@ -217,7 +217,7 @@ def load(name, folder, library):
         examples = examples.flat_map(lambda example: example["value"])
     is_ragged = name in ("translations", "sequence", "nested_sequence")
     batches = examples.ragged_batch(BATCH) if is_ragged else examples.batch(BATCH)
-    return [batches.__iter__, batches.prefetch(harness.AUTOTUNE).__iter__]
+    return [lambda: batches, partial(batches.prefetch, harness.AUTOTUNE)]
 
 
 for _compression in "GZIP", "ZLIB":

@@ -1,14 +1,15 @@
 """Each image format, resize method and small augmentation, on `fl.image` and on `tf.image`."""
 
 import io
+from functools import partial
 
 import numpy as np
 
-from benchmarks import SCALE
-from benchmarks.workloads import everyday, photos
+from benchmarks import SCALE, pipelines, side_by_side
+from benchmarks.workloads import photos
 
-TARGET_MEAN, TARGET_LEAST = 2, 1.5
-CASES = {}
+CASES = pipelines.Cases()
+run = partial(side_by_side.run, CASES, summary=pipelines.first_leaf_summary)
 FORMATS = {
     "jpeg_444": ("JPEG", {"quality": 92, "subsampling": 0}),
     "jpeg_progressive": ("JPEG", {"quality": 87, "progressive": True}),
@@ -37,14 +38,6 @@ def prepare(folder):
             writer.write_many(files[n % 8].getvalue() for n in range(256 * SCALE))
 
 
-def images_of(lib):
-    return lib.data.image if lib.name == "feedline" else lib.ops.image
-
-
-def add(name, case, tolerance):
-    CASES[name], case.tolerance = case, tolerance
-
-
 def decoding(name):
     def case(lib):
         def decode(file):
@@ -58,7 +51,7 @@ def decoding(name):
 def resizing(method, antialias=False):
     def case(lib):
         def resize(image):
-            return images_of(lib).resize(image, (224, 224), method, antialias=antialias)
+            return lib.image.resize(image, (224, 224), method, antialias=antialias)
 
         pixels = lib.data.Dataset.from_tensor_slices(np.load(lib.folder / "pixels.npy"))
         return pixels.repeat(64 * SCALE).map(resize, lib.calls).batch(16)
@@ -68,8 +61,8 @@ def resizing(method, antialias=False):
 
 def cifar(lib):
     """Pad, crop, flip and normalise, one image at a time."""
-    image = images_of(lib)
-    slices = lib.data.Dataset.from_tensor_slices(everyday.arrays(20_000 * SCALE, 32, 32, 3)[0])
+    image = lib.image
+    slices = lib.data.Dataset.from_tensor_slices(pipelines.arrays(20_000 * SCALE, 32, 32, 3)[0])
 
     def ours(pixels, rng):
         pixels = image.random_crop(image.resize_with_crop_or_pad(pixels, 40, 40), [32, 32, 3], rng)
@@ -86,12 +79,12 @@ def cifar(lib):
 
 
 for name in FORMATS:
-    add(name, decoding(name), 1e-9)
+    CASES[name] = pipelines.Case(decoding(name))
 for method in METHODS:
-    add(method, resizing(method), 1e-6)
-add("antialiased", resizing("bilinear", antialias=True), 1e-6)
-add("cifar", cifar, 0.02)
+    CASES[method] = pipelines.Case(resizing(method), 1e-6)
+CASES["antialiased"] = pipelines.Case(resizing("bilinear", antialias=True), 1e-6)
+CASES["cifar"] = pipelines.Case(cifar, 0.02)
 
 
 def report(folder):
-    return everyday.compare(folder, "pictures", "feedline")
+    return side_by_side.compare(folder, "pictures", "tensorflow")

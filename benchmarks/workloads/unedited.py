@@ -1,26 +1,22 @@
 """TensorFlow source, run as it is by `feedline.tf` and by TensorFlow.
 
-It has the cases of `everyday` in TensorFlow's form, and text, images, sound and episodes. Random
-cases draw other numbers on each side, so their sums agree only roughly.
+It has text, images, sound and episodes. Random cases draw other numbers on each side, so their sums
+agree only roughly.
 """
+
+from functools import partial
 
 import numpy as np
 
-from benchmarks import SCALE
+from benchmarks import SCALE, pipelines, side_by_side
+from benchmarks.pipelines import arrays
 from benchmarks.workloads import everyday, photos
-from benchmarks.workloads.everyday import arrays
 
-TARGET_MEAN, TARGET_LEAST = 4, 1
-CASES = dict(everyday.CASES)
+CASES = pipelines.Cases()
+case = CASES.add
+run = partial(side_by_side.run, CASES, summary=pipelines.first_leaf_summary)
 WORDS = [f"word{number}" for number in range(30_000)]
 MEAN, DEVIATION = [124.0, 116.0, 104.0], [58.0, 57.0, 57.0]
-
-
-def case(tolerance=1e-9):
-    def enter(function):
-        CASES[function.__name__], function.tolerance = function, tolerance
-
-    return enter
 
 
 def prepare(folder):
@@ -250,4 +246,4 @@ def robot_steps(lib):
 
 
 def report(folder):
-    return everyday.compare(folder, "unedited", "feedline.tf")
+    return side_by_side.compare(folder, "unedited", "tensorflow", ["feedline.tf"])

@@ -1,6 +1,8 @@
 """`Loader`: a dataset's elements as JAX arrays, sent to their devices ahead of their use."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -34,10 +36,8 @@ class Loader(BaseLoader):
     ) -> None:
         spanning = list(filter(spans_processes, jax.tree_util.tree_leaves(sharding)))
         ranks = data_parallel_ranks(spanning)
-        put = functools.partial(_put, ranks, _common_numbers(node_of(dataset, "dataset")))
-        super().__init__(
-            dataset, functools.partial(put, sharding, ()), _as_it_is, prefetch, workers
-        )
+        put = functools.partial(_put, ranks, _common_numbers(node_of(dataset, "dataset")), sharding)
+        super().__init__(dataset, put, _as_it_is, prefetch, workers)
         if spanning:
             if not is_divided(self._stage) and any(map(splits_later_axes, spanning)):
                 raise ValueError(
@@ -88,37 +88,68 @@ def _as_it_is(element: Nest) -> Nest:
     return element
 
 
-def _put(ranks: Ranks, common: Path | None, sharding: Any, path: Path, value: Nest) -> Nest:
-    if nest.is_nested(sharding):
-        nest.check_same_level(value, sharding, path)
-    if nest.is_nested(value):
-        parts = nest.opened(value)
-        part = nest.opened(sharding).__getitem__ if nest.is_nested(sharding) else lambda _: sharding
-        sent = [
-            _put(ranks, common, part(key), (*path, key), parts[key]) for key in nest.keys(parts)
-        ]
-        return nest.rebuild(value, sent)
-    if isinstance(value, jax.Array) and not (
-        spans_processes(sharding) and value.is_fully_addressable
-    ):
-        return jax.device_put(value, sharding)
-    if not isinstance(value, np.ndarray | np.generic | jax.Array) or not _is_numeric(value.dtype):
-        return value
+class _Unsent:
+    """A leaf for this process's own devices."""
+
+    def __init__(self, array: Any, sharding: Any, path: Path) -> None:
+        self.array, self.sharding, self.path = array, sharding, path
+
+
+def _put(ranks: Ranks, common: Path | None, sharding: Any, element: Nest) -> Nest:
+    """One call for all leaves takes a fraction of the time that a call for each does."""
+    element = _prepared(ranks, common, sharding, (), element)
+    leaves: list[Any] = []
+    nest.map_structure(leaves.append, element)
+    unsent = [leaf for leaf in leaves if type(leaf) is _Unsent]
+    arrays, shardings = [each.array for each in unsent], [each.sharding for each in unsent]
     try:
-        array = _narrowed(np.asarray(value))
-        if spans_processes(sharding):
-            if not array.ndim and ranks[1] > 1 and common not in ((), path):
-                raise ValueError(
-                    "a single number that a function made of this rank's rows would be taken for "
-                    "that of all ranks: give it the shape (1,) and shard it, or use one device"
-                )
-            return joined(array, sharding, ranks)
-        return jax.device_put(array, sharding)
+        sent = iter(jax.device_put(arrays, shardings))
+    except ValueError:
+        for each in unsent:
+            with _sending(each.path):
+                jax.device_put(each.array, each.sharding)
+        raise
+    return nest.map_structure(lambda leaf: next(sent) if type(leaf) is _Unsent else leaf, element)
+
+
+@contextmanager
+def _sending(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         add_note(error, f"while sending {format_path(path)} to its devices")
         raise
 
 
+def _prepared(ranks: Ranks, common: Path | None, sharding: Any, path: Path, value: Nest) -> Nest:
+    if nest.is_nested(sharding):
+        nest.check_same_level(value, sharding, path)
+    if nest.is_nested(value):
+        parts = nest.opened(value)
+        part = nest.opened(sharding).__getitem__ if nest.is_nested(sharding) else lambda _: sharding
+        children = [
+            _prepared(ranks, common, part(key), (*path, key), parts[key])
+            for key in nest.keys(parts)
+        ]
+        return nest.rebuild(value, children)
+    is_global = spans_processes(sharding)
+    if isinstance(value, jax.Array) and not (is_global and value.is_fully_addressable):
+        return _Unsent(value, sharding, path)
+    if not isinstance(value, np.ndarray | np.generic | jax.Array) or not _is_numeric(value.dtype):
+        return value
+    with _sending(path):
+        array = _narrowed(np.asarray(value))
+        if not is_global:
+            return _Unsent(array, sharding, path)
+        if not array.ndim and ranks[1] > 1 and common not in ((), path):
+            raise ValueError(
+                "a single number that a function made of this rank's rows would be taken for "
+                "that of all ranks: give it the shape (1,) and shard it, or use one device"
+            )
+        return joined(array, sharding, ranks)
+
+
+@functools.cache
 def _is_numeric(dtype: np.dtype[Any]) -> bool:
     is_number = jax.numpy.issubdtype(dtype, np.number) and dtype.kind != "m"
     return bool(is_number or dtype == np.bool_)
@@ -128,7 +159,7 @@ def _narrowed(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """Unless 64-bit types are enabled, JAX would wrap large integers without a word."""
     dtype = np.dtype(jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("=")))
     narrow = array.astype(dtype, copy=False)
-    if dtype.kind in "iu" and dtype.itemsize < array.itemsize and (narrow != array).any():
+    if dtype.kind in "iu" and dtype.itemsize < array.itemsize and np.count_nonzero(narrow != array):
         raise ValueError(
             f"{array[narrow != array].flat[0]} does not fit in {dtype}, to which JAX narrows "
             f"{array.dtype}: turn on jax_enable_x64, or reduce the values in a map"

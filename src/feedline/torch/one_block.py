@@ -14,7 +14,8 @@ from feedline.values.nest import Nest
 
 _MOST_BYTES = 1 << 20
 """A larger tensor is worth a descriptor of its own."""
-_PIPED_BYTES = 64 << 10
+_PIPED_BYTES = 512 << 10
+"""A smaller block is sooner through the pipe than shared memory is made and handed over."""
 _ALIGNMENT = 64
 
 

@@ -16,6 +16,7 @@ from feedline.values.sparse import SparseTensor
 
 Move = Callable[[torch.Tensor], torch.Tensor]
 
+_USUAL = frozenset(map(np.dtype, ["?", "u1", "i4", "i8", "f2", "f4", "f8"]))
 _WIDER = {} if hasattr(torch, "uint16") else {"uint16": "int32", "uint32": "int64"}
 """For the types that PyTorch lacks before 2.3."""
 
@@ -47,6 +48,13 @@ def jagged(values: torch.Tensor, offsets: torch.Tensor, host_offsets: Array) -> 
 
 
 def _convert(leaf: Any, move: Move) -> Any:
+    if (
+        type(leaf) is np.ndarray
+        and leaf.dtype in _USUAL
+        and leaf.strides == (leaf.itemsize,)
+        and leaf.flags.aligned
+    ):
+        return move(torch.from_numpy(leaf))
     if isinstance(leaf, torch.Tensor):
         return move(leaf)
     is_array = isinstance(leaf, np.ndarray | np.generic | RaggedTensor | SparseTensor)
