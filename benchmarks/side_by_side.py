@@ -5,6 +5,7 @@ is a function, which is not timed, that returns an iterable of the outputs, whic
 form races. The outputs of all libraries must agree within the case's `tolerance`.
 """
 
+import itertools
 import statistics
 import sys
 import time
@@ -70,18 +71,21 @@ def compare(folder, workload, peer, libraries=("feedline",)):
     """
     in_process = partial(harness.in_process, workload, "run", str(folder))
     first = {library: in_process(library, None) for library in (*libraries, peer)}
+    cases = harness.load(workload).CASES
+    for library, (name, case) in itertools.product(libraries, cases.items()):
+        sums = first[library][name]["sums"], first[peer][name]["sums"]
+        if not np.allclose(*sums, getattr(case, "tolerance", 1e-9)):
+            sys.exit(f"{name}: the outputs differ: {library} {sums[0]}, {peer} {sums[1]}")
     runs = [first, *({name: in_process(name, first[name]) for name in first} for _ in range(2))]
     lines = []
     for library in libraries:
         ratios = []
-        for name, case in harness.load(workload).CASES.items():
-            sums = first[library][name]["sums"], first[peer][name]["sums"]
-            if not np.allclose(*sums, getattr(case, "tolerance", 1e-9)):
-                sys.exit(f"{name}: the outputs differ: {library} {sums[0]}, {peer} {sums[1]}")
+        for name, case in cases.items():
             pairs = [(each[library][name]["seconds"], each[peer][name]["seconds"]) for each in runs]
             ours, theirs = min(pairs, key=lambda pair: pair[1][0] / pair[0][0])
             ratios += [theirs[0] / ours[0]] * getattr(case, "is_alike", True)
-            rate = f"; {sums[0][0] / ours[0]:,.0f} rows/s" if sums[0][0] else ""
+            rows = first[library][name]["sums"][0]
+            rate = f"; {rows / ours[0]:,.0f} rows/s" if rows else ""
             lines.append(f"{name}: {figures(ours, peer, theirs, library)}{rate}")
         mean = statistics.geometric_mean(ratios)
         lines.append(f"{library}: geometric mean {mean:.2f}x, lowest {min(ratios):.2f}x")

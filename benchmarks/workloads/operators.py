@@ -328,9 +328,8 @@ def choose(lib):
 
 @CASES.add(tolerance=0.1)
 def rejection_resample(lib):
-    return (
-        slices(lib, 8000).rejection_resample(lambda _, y: y % 2, [0.8, 0.2], [0.5, 0.5]).batch(64)
-    )
+    resampled = slices(lib).rejection_resample(lambda _, label: label % 2, [0.8, 0.2], [0.5, 0.5])
+    return resampled.take(5000 * SCALE).batch(64)
 
 
 @case
