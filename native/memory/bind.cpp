@@ -46,7 +46,7 @@ bool copy_rows(const nb::tuple& rows, nb::handle object) {
     starts.push_back(PyArray_BYTES(row));
   }
   char* next = PyArray_BYTES(batch);
-  const GilRelease release;
+  const ReleaseIf release(total >= 4 * kLeastPooled);
   for (const char* start : starts) {
     std::memcpy(next, start, size);
     next += size;

@@ -110,14 +110,15 @@ class StoreWriter:
     def _suffix(self, shard: int) -> str:
         return f"{self.token}-{shard:05}.tfrecord"
 
-    def write(self, records: Iterable[bytes], shard: int = 0) -> None:
-        for record in records:
-            if shard not in self.writers:
-                path = f"{self.prefix}-{self._suffix(shard)}"
-                self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
-            self.writers[shard].write(record)
-            self.written_bytes += len(record)
-            self.lengths[shard] += 1
+    def write(self, records: list[bytes], shard: int = 0) -> None:
+        if not records:
+            return
+        if shard not in self.writers:
+            path = f"{self.prefix}-{self._suffix(shard)}"
+            self.writers[shard], self.lengths[shard] = TFRecordWriter(path, self.compression), 0
+        self.writers[shard].write_many(records)
+        self.written_bytes += sum(map(len, records))
+        self.lengths[shard] += len(records)
 
     def commit(
         self, spec: Nest = None, content: str = "", sources: dict[str, Any] | None = None
@@ -150,9 +151,9 @@ def _remove_unlisted(prefix: str, paths: list[str]) -> None:
                     gfile.remove(path)
 
 
-def encoded(elements: Column) -> Iterable[bytes]:
+def encoded(elements: Column) -> list[bytes]:
     rows = columns.rows(elements, copies=False)
-    return (encode_value(row, _elements_of) for row in rows)
+    return [encode_value(row, _elements_of) for row in rows]
 
 
 def _elements_of(value: Any) -> list[Any]:

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from feedline.values import nest
-from feedline.values.elements import IMMUTABLE, copied, holds_objects, is_flat, normalize, root_of
+from feedline.values.elements import (
+    IMMUTABLE,
+    PLAIN_LEAVES,
+    copied,
+    holds_objects,
+    is_flat,
+    normalize,
+    root_of,
+)
 from feedline.values.nest import CONTAINERS, Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -35,12 +43,13 @@ def detached(box: list[Nest], argument: Nest = None) -> Nest:
     if not lent:
         return box[0]
 
-    def separate(leaf: Any) -> Any:
-        parts: list[Any] = []
-        _collect(leaf, parts)
-        return copied(leaf) if any(id(part) in lent for part in parts) else leaf
+    return _separated(box[0], lent)
 
-    return nest.map_structure(separate, box[0])
+
+def _separated(value: Nest, lent: set[int]) -> Nest:
+    if type(value) not in PLAIN_LEAVES and nest.is_nested(value):
+        return nest.rebuild(value, [_separated(child, lent) for child in nest.children(value)])
+    return copied(value) if id(value) in lent else value
 
 
 def _collect(value: Nest, leaves: list[Any]) -> None:
@@ -49,7 +58,9 @@ def _collect(value: Nest, leaves: list[Any]) -> None:
         leaves.append(value)
     elif kind is tuple or (kind is dict and not is_flat(value)):
         for child in value.values() if kind is dict else value:
-            if type(child) not in IMMUTABLE:
+            if type(child) is _ndarray:
+                leaves.append(child)
+            elif type(child) not in IMMUTABLE:
                 _collect(child, leaves)
     elif kind is dict:
         return
@@ -105,22 +116,26 @@ def _parts(leaf: RaggedTensor | SparseTensor) -> list[Any]:
 
 def _not_from(given: list[Any], leaves: list[Any]) -> set[int]:
     """The ids of the leaves to copy: all but those that the function was given and passed on."""
-    passed = set(map(id, given))
-    unique = set(map(id, leaves))
+    passed, unique = set(map(id, given)), set(map(id, leaves))
+    lent: set[int] = set()
     if len(unique) == len(leaves) and unique <= passed:
-        return set()
+        return lent
     roots = {id(root_of(each)) for each in given if isinstance(each, _ndarray)}
-    uses = Counter(id(root_of(each) if isinstance(each, _ndarray) else each) for each in leaves)
-
-    def is_own(leaf: Any) -> bool:
+    owners = [root_of(each) if isinstance(each, _ndarray) else each for each in leaves]
+    keys = list(map(id, owners))
+    shared = (
+        set() if len(set(keys)) == len(keys) else {k for k, n in Counter(keys).items() if n > 1}
+    )
+    for leaf, root, key in zip(leaves, owners, keys):  # noqa: B905  # `strict` is slow.
         if not isinstance(leaf, _ndarray):
-            return id(leaf) in passed and uses[id(leaf)] == 1
-        root = root_of(leaf)
-        if id(root) not in roots:
-            return not (root.flags.writeable or root.dtype.hasobject or _is_borrowed(root))
-        return uses[id(root)] == 1 or not leaf.flags.writeable
-
-    return {id(leaf) for leaf in leaves if not is_own(leaf)}
+            is_own = key in passed and key not in shared
+        elif key in roots:
+            is_own = key not in shared or not leaf.flags.writeable
+        else:
+            is_own = not (root.flags.writeable or root.dtype.hasobject or _is_borrowed(root))
+        if not is_own:
+            lent.add(id(leaf))
+    return lent
 
 
 def _is_borrowed(root: Any) -> bool:

@@ -17,7 +17,6 @@ from feedline.values.elements import root_of
 from feedline.values.memory import is_large, recycled_empty
 from feedline.values.nest import Nest
 
-_LARGE_BATCH_BYTES = 1 << 20
 _MOST_RESERVED_BYTES = 1 << 30
 """A larger batch size may only stand for "all the elements"."""
 
@@ -125,9 +124,10 @@ def stacked(rows: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     if id(whole) in _unfinished and native.are_rows_of(tuple(rows), whole):
         del _unfinished[id(whole)]
         return np.ndarray(shape, dtype, whole)
-    if len(rows) * rows[0].nbytes < _LARGE_BATCH_BYTES:
-        return np.array(rows, dtype)
     batch = recycled_empty(shape, dtype)
-    if not native.copy_rows(tuple(rows), batch):
-        batch[...] = rows
+    if native.copy_rows(tuple(rows), batch):
+        return batch
+    if not is_large(batch):
+        return np.array(rows, dtype)
+    batch[...] = rows
     return batch

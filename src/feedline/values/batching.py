@@ -21,7 +21,7 @@ from feedline.values.arrays import (
     to_array,
 )
 from feedline.values.batch_memory import stacked
-from feedline.values.elements import RaggedRow, normalize
+from feedline.values.elements import PLAIN_LEAVES, RaggedRow, normalize
 from feedline.values.nest import CONTAINERS, Nest, Path, format_path
 from feedline.values.objects import as_numpy, is_foreign_array
 from feedline.values.ragged import RaggedTensor
@@ -53,7 +53,7 @@ def map_columns(
     first, kinds = elements[0], set(map(type, elements))
     if len(kinds) > 1 and any(issubclass(kind, CONTAINERS) for kind in kinds):
         _check_structures(elements, path)
-    if not isinstance(first, CONTAINERS):
+    if type(first) in PLAIN_LEAVES or not isinstance(first, CONTAINERS):
         return function(path, elements, kinds)
     model = first
     if kinds - {dict, tuple}:

@@ -148,6 +148,10 @@ def owned(value: Nest) -> Nest:
     kind = type(value)
     if kind in _CONSTANTS:
         return value
+    if kind is _ndarray and not value.dtype.hasobject:
+        return value if value.flags.writeable else value.copy()
+    if kind is tuple:
+        return tuple([owned(child) for child in value])
     if kind is dict:
         copy = value.copy()
         for key, child in () if is_flat(value) else value.items():

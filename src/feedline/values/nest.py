@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from feedline.values.records import Record, fields_of, with_fields
 
 __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pack_sequence_as"]
@@ -98,7 +100,9 @@ def map_structure(function: Callable[..., Any], structure: Nest, *others: Nest) 
         return map_with_paths(lambda _, *leaves: function(*leaves), structure, *others)
     if type(structure) is dict:
         return {key: map_structure(function, child) for key, child in structure.items()}
-    if isinstance(structure, CONTAINERS):
+    if type(structure) is tuple:
+        return tuple([map_structure(function, child) for child in structure])
+    if type(structure) is not np.ndarray and isinstance(structure, CONTAINERS):
         return rebuild(structure, [map_structure(function, child) for child in children(structure)])
     return function(structure)
 

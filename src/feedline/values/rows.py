@@ -37,7 +37,12 @@ def _count_rows(value: Nest, path: Path, counts: dict[int, Path]) -> None:
     elif isinstance(value, CONTAINERS):
         value = nest.opened(value)
         for key in nest.keys(value):
-            _count_rows(value[key], (*path, key), counts)
+            if (
+                type(leaf := value[key]) is not np.ndarray
+                or not leaf.ndim
+                or len(leaf) not in counts
+            ):
+                _count_rows(leaf, (*path, key), counts)
     elif isinstance(value, (np.ndarray, RaggedTensor, SparseTensor)) and value.ndim:
         counts.setdefault(value.shape[0] or 0, path)
     elif isinstance(value, list) or (is_foreign_array(value) and value.ndim):
@@ -93,9 +98,6 @@ def _with_rows(leaf: SparseTensor, count: int) -> Array:
 def slice_rows(batch: Nest, start: int, stop: int | None) -> Nest:
     """The rows from `start` up to `stop`. Dense and ragged values are views of the batch."""
 
-    if type(batch) is np.ndarray:
-        return batch[start:stop]
-
     def cut(leaf: Any) -> Any:
         if isinstance(leaf, SparseTensor):
             return _take_sparse(leaf, np.arange(*slice(start, stop).indices(leaf.shape[0])))
@@ -137,11 +139,12 @@ def _unstack(value: Nest, start: int, stop: int) -> list[Nest]:
 
 def concat_rows(batches: Sequence[Nest]) -> Nest:
     """The rows of all `batches` as one batch, in new arrays."""
-    whole = join_small(tuple(batches))
-    return map_columns(_concat_column, batches) if whole is None else whole
+    return map_columns(_concat_column, batches)
 
 
 def _concat_column(path: Path, column: Column, kinds: set[type]) -> Any:
+    if (whole := join_small(tuple(column))) is not None:
+        return whole
     for leaf in column:
         _count_rows(leaf, path, {})
     if list in kinds:

@@ -22,7 +22,11 @@ def decode_raw(
 
     The strings must be equally long, unless `fixed_length` pads or cuts them to that many bytes.
     """
-    strings, dtype = string_array(input_bytes), np.dtype(out_type)
+    dtype = np.dtype(out_type)
+    is_plain = type(input_bytes) is bytes and dtype.kind in "iuf" and fixed_length is None
+    if is_plain and little_endian == np.little_endian and not len(input_bytes) % dtype.itemsize:
+        return np.frombuffer(input_bytes, dtype).copy()
+    strings = string_array(input_bytes)
     if dtype.kind in "OSU" or not dtype.itemsize:
         raise TypeError(f"out_type must be a type of number, not {dtype}")
     rows = [one_string(row) for row in strings.flat]

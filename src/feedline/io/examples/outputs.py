@@ -102,6 +102,8 @@ class Padded(Output):
 
     def batch(self, parsed: Parsed) -> Array:
         items, splits = parsed[self.slot]
+        if len(splits) == 2:
+            return items[None]  # type: ignore[no-any-return]
         lengths = splits[1:] - splits[:-1]
         longest = int(lengths.max(initial=0))
         shape = (len(lengths), longest, *items.shape[1:])
