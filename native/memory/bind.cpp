@@ -79,6 +79,7 @@ bool are_rows_of(const nb::tuple& rows, nb::handle whole) {
 
 Submodule submodule("memory", [](nb::module_& module) {
   module.def("recycled_bytes", recycled_bytes);
+  module.attr("LEAST_POOLED") = kLeastPooled;
   module.attr("ALLOCATOR") = own(PyCapsule_New(numpy_allocator(), "mem_handler", nullptr));
   module.def("set_allocator", [](nb::capsule handler) {
     require(PyCapsule_IsValid(handler.ptr(), "mem_handler"), "this is no allocator");

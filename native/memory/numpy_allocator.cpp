@@ -47,10 +47,15 @@ void release(void*, void* data, size_t) noexcept {
   std::free(header_of(data));
 }
 
+// An array that grows does so again and again, which realloc does without copying.
 void* resize(void*, void* data, size_t size) noexcept {
-  void* moved = allocate(nullptr, size);
-  if (moved && data) {
-    std::memcpy(moved, data, std::min(size, header_of(data)->size));
+  if (size > kMostBytes) return nullptr;
+  Header* const header = data ? header_of(data) : nullptr;
+  const bool is_pooled = header && header->loan;
+  void* moved =
+      after_header(std::realloc(is_pooled ? nullptr : header, sizeof(Header) + size), size);
+  if (moved && is_pooled) {
+    std::memcpy(moved, data, std::min(size, header->size));
     release(nullptr, data, 0);
   }
   return moved;

@@ -1,5 +1,7 @@
 """A function's large results go straight into their batch, and nothing can tell but the speed."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -142,3 +144,26 @@ def test_large_slices_are_the_functions_to_edit(calls):
     found = list(slices.repeat(2).map(edit, calls).batch(5))
     assert_batches(found, [images[number] + np.float32(number) for number in range(7)] * 2)
     fl.testing.assert_resumable(lambda: slices.shuffle(3, seed=0).map(edit, calls).batch(3))
+
+
+def test_a_batch_goes_on_in_the_next_pass(copied_batches):
+    found = list(fl.Dataset.range(3).map(resized).repeat(5).batch(5))
+    assert_batches(found, [*map(resized, range(3))] * 5)
+    assert not copied_batches
+
+
+def test_a_stage_that_is_read_twice_gives_each_reader_its_own_rows():
+    batches = fl.Dataset.range(20).map(resized, 2).batch(5).prefetch()
+    for first, second in fl.Dataset.zip(batches, batches):
+        np.testing.assert_array_equal(first, second)
+        assert not np.shares_memory(first, second)
+
+
+def test_the_batches_of_nested_datasets_are_let_go():
+    def batches(_):
+        return fl.Dataset.range(2).map(resized).distribute(2, rank=0, world_size=1)
+
+    memories = []
+    for batch in fl.Dataset.range(6).flat_map(batches):
+        memories.append(weakref.ref(batch.base))
+        assert all(earlier() is None for earlier in memories[:-2])

@@ -75,3 +75,47 @@ def test_a_traced_map_fails_only_its_bad_row(join, monkeypatch):
     assert len(whole) == 15
     go_stepwise(monkeypatch)
     assert whole == list(rows.as_numpy_iterator())
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_repeated_batches_are_the_functions_to_edit(join):
+    def edit(batch):
+        batch += 1
+        return batch
+
+    batches = JOINS[join](Dataset.range(1), lambda _: Dataset.range(3).batch(3).repeat(2))
+    assert [batch.tolist() for batch in batches.map(edit)] == [[1, 2, 3]] * 2
+
+
+def test_a_batch_fails_only_when_it_is_read():
+    bad = Dataset.from_tensor_slices(np.array([np.zeros(1), np.zeros(2)], object)).batch(2)
+    assert not list(Dataset.range(1).flat_map(lambda _: bad.take(0)))
+    twice = iter(Dataset.range(1).flat_map(lambda _: bad.repeat(2)))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="cannot batch"):
+            next(twice)
+
+
+def test_a_large_repeat_is_not_made_at_once():
+    assert Dataset.from_tensor_slices(np.zeros((1, 999))).repeat(4)._stage.whole_block()
+    assert Dataset.from_tensor_slices(np.zeros((1, 99_999))).repeat(4)._stage.whole_block() is None
+
+
+def test_rows_do_not_wait_for_empty_datasets():
+    made = []
+    rows = Dataset.range(5000).interleave(
+        lambda n: made.append(n) or Dataset.range(1).take(int(n < 3)), 2
+    )
+    assert next(iter(rows.map(lambda x: x, batched=True))) == 0
+    assert len(made) < 10
+
+
+def test_a_change_of_recipe_loses_no_row():
+    def plan(size):
+        return Dataset.range(9).interleave(NESTED["range"], 3).batch(size)
+
+    for stop in range(1, 6):
+        first, second = iter(plan(5)), iter(plan(7))
+        before = [next(first) for _ in range(stop)]
+        second.load_state_dict(first.state_dict(), strict=False)
+        assert_equal(np.concatenate([*before, *second]), np.concatenate(list(plan(5))))

@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+LEAST_POOLED: int
+"""Below this many bytes, malloc reuses memory by itself."""
 ALLOCATOR: object
 
 def set_allocator(allocator: object, /) -> object:

@@ -21,12 +21,12 @@ from feedline.engine.work import (
     Work,
     Worker,
     as_pieces,
+    batch_memory_of,
     finish,
     takes_places,
     with_work,
     workers_of,
 )
-from feedline.values.batch_memory import BatchMemory
 
 _CHEAP_SECONDS = 40e-6
 """Below this cost a row, passing the GIL between threads costs more than they gain."""
@@ -70,7 +70,7 @@ class FinishStep(Step[Node]):
         self.calls: int | None = None
         self.reads_ahead = self.is_remote = False
         self.lone_calls = 0
-        self.batches = BatchMemory() if context.demand.is_stacked else None
+        self.batches = batch_memory_of(context, node) if context.demand.is_stacked else None
         if own is not None and own.worker.traits.runs_user_code:
             self._adopt([own])
 

@@ -56,9 +56,8 @@ class Node:
     holds_lazy_datasets = False
     """Whether its elements hold datasets whose items are yet to be decoded."""
     unit = 0
-    """The size of the batches that it stacks."""
+    """Its `batch_size` if it is a plain `batch`, which stacks the rows as they are."""
     batch_size = 0
-    """That of the batches that it makes in any way."""
 
     # These hold for the node and all nodes upstream of it.
     seeds: tuple[Seed, ...] = ()
@@ -229,6 +228,7 @@ class Node:
     def whole_block(self, will_copy: bool = False) -> Block | None:
         """All the elements, if that is far quicker than opening a step and has no effects.
 
+        It gives None if an element would fail, or if making them would take over `WHOLE_BYTES`.
         `will_copy` says that the caller only copies them, so they need no protection. The
         addresses are a list.
         """

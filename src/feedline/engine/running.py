@@ -43,11 +43,6 @@ def may_wait(node: Node) -> bool:
     return any(each.traits.may_wait for each in node.walk())
 
 
-def has_effects(node: Node) -> bool:
-    """Whether a user could tell that it was asked for rows ahead of the reader."""
-    return any(each.traits.has_effects for each in node.walk())
-
-
 class UnaryStep(Step[N]):
     """A step that reads its node's first input."""
 

@@ -15,7 +15,7 @@ from feedline.engine.tasks import in_slices, width_of
 from feedline.engine.traits import PASSING, Traits
 from feedline.errors import CheckpointError
 from feedline.values import columns
-from feedline.values.batch_memory import Place
+from feedline.values.batch_memory import BatchMemory, Place
 from feedline.values.columns import Column, Indices
 from feedline.values.memory import recycling
 
@@ -76,6 +76,13 @@ def workers_of(recipe: Sequence[Work]) -> Iterator[Worker]:
         for inner in work.inner:
             yield from workers_of(inner)
         yield work.worker
+
+
+def batch_memory_of(context: Context, node: Node) -> BatchMemory:
+    """A batch may go on in the next pass. A nested node's is not kept, as there may be millions."""
+    notes = {} if context.is_nested else context.run.notes
+    memory: BatchMemory = notes.setdefault((BatchMemory, node), BatchMemory())
+    return memory
 
 
 def takes_places(recipe: Pending) -> bool:

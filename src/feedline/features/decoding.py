@@ -109,7 +109,8 @@ class Leaf(Decoding):
         if self.calls_user:
             return False
         stored, given = (nest.flatten(each) for each in (self.stored, self.spec()))
-        return any(i.dtype is bytes for i in stored) <= all(i.dtype is bytes for i in given)
+        is_text = all(spec.dtype is bytes for spec in given)
+        return is_text or not any(info.dtype is bytes for info in stored)
 
     def one(self, stored: Any) -> Any:
         try:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from feedline.backports import add_note
 from feedline.engine.block import Address, Block
 from feedline.engine.context import Context
@@ -123,10 +125,9 @@ class DecodeItems(Decode):
         if not (self.decoding.is_plain and self.size <= WHOLE_BYTES and 0 < count <= LOOKAHEAD):
             return None
         try:
-            values = self.decoding.rows(self.columns, count, False)
-        except Exception:  # Read one by one, only the bad item fails.
+            return Block(self.apply_all(np.arange(count), False), [*range(count)])
+        except Exception:
             return None
-        return Block(columns.read_only(values), [*range(count)])
 
     def deferred(self, context: Context, block: Block) -> Block:
         """Each item takes a copy of its stored values, so that a buffer holds no whole episode."""

@@ -23,6 +23,7 @@ from feedline.engine.work import (
     Outcomes,
     Work,
     Worker,
+    batch_memory_of,
     each_outcome,
     finished_values,
     takes_places,
@@ -30,7 +31,6 @@ from feedline.engine.work import (
 from feedline.ops.functions import Function, infer
 from feedline.values import batching, collating, columns
 from feedline.values.aliases import detached
-from feedline.values.batch_memory import BatchMemory
 from feedline.values.columns import Column, Indices
 from feedline.values.elements import fresh
 from feedline.values.nest import Nest
@@ -106,6 +106,11 @@ class Batch(Node, Worker):
         return self.batch_size if self.name == "batch" and self.function is None else 0
 
     @property
+    def stacks(self) -> bool:
+        """Whether it neither pads its rows nor hands them to a function."""
+        return self.function is None and type(self).collate is Batch.collate
+
+    @property
     def static_size(self) -> int | None:
         return self.batch_size if self.drop_remainder else None
 
@@ -119,13 +124,8 @@ class Batch(Node, Worker):
 
     def finished_rows(self, context: Context, group: Block) -> Column:
         places = None
-        if (
-            type(self).collate is Batch.collate
-            and not self.function
-            and takes_places(group.pending)
-        ):
-            batches = context.run.notes.setdefault((BatchMemory, self), BatchMemory())
-            places = batches.places(0, len(group), len(group))
+        if self.stacks and takes_places(group.pending):
+            places = batch_memory_of(context, self).places(0, len(group), len(group))
         return finished_values(context, self.input, group, self.function is not None, places)
 
     def outcomes_within(
@@ -159,7 +159,10 @@ class Batch(Node, Worker):
             return None
         if count < (self.batch_size if self.drop_remainder else 1):
             return END
-        return Block([self.collate(group.values)], [tuple(group.addresses)])
+        try:
+            return Block([self.collate(group.values)], [tuple(group.addresses)])
+        except Exception:
+            return None
 
     def cardinality(self, needed: int = 0) -> int:
         count = self.input.cardinality(min(needed * self.batch_size, ALL))

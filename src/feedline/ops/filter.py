@@ -9,7 +9,7 @@ from feedline.engine.block import END, Pieces, has_unaddressed
 from feedline.engine.context import Context
 from feedline.engine.failures import fatal
 from feedline.engine.node import ALL, Node
-from feedline.engine.running import UnaryStep, has_effects, may_wait
+from feedline.engine.running import UnaryStep, may_wait
 from feedline.engine.step import LOOKAHEAD, rows_at_once
 from feedline.engine.traits import Traits
 from feedline.engine.work import Outcomes, each_outcome, kept_pieces
@@ -26,7 +26,8 @@ class FilterStep(UnaryStep["Filter"]):
 
     def __init__(self, node: "Filter", context: Context) -> None:
         super().__init__(node, context)
-        self.reads_exactly = may_wait(node) or (has_effects(node.input) and not node.batched)
+        has_effects = any(each.traits.has_effects for each in node.input.walk())
+        self.reads_exactly = may_wait(node) or (has_effects and not node.batched)
 
     def read(self, limit: int) -> Pieces:
         most = ALL if self.node.batched else LOOKAHEAD

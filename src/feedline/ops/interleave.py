@@ -165,9 +165,10 @@ class InterleaveStep(CycleStep):
             step: Any = slot.step
             if slot.has_surplus or (step.whole is None and not step.opens_whole(slot)):
                 break
-            if count := min(
-                len(step.whole.addresses) - step.taken, room, self.block_length - self.taken
-            ):
+            if owners and not step.whole.addresses:
+                break  # Any number of empty ones may follow.
+            left = len(step.whole.addresses) - step.taken
+            if count := min(left, room, self.block_length - self.taken):
                 owners += [used.setdefault(step, (len(used), step.taken))[0]] * count
                 step.taken, self.taken = step.taken + count, self.taken + count
             else:

@@ -9,14 +9,13 @@ from typing import Any, ClassVar, SupportsIndex
 import numpy as np
 
 from feedline.engine import arguments
-from feedline.engine.block import END, Block, has_unaddressed
+from feedline.engine.block import END, Block
 from feedline.engine.context import Context
 from feedline.engine.failures import fatal, is_bad_data
 from feedline.engine.meter import meter_of
 from feedline.engine.node import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Node, with_location
 from feedline.engine.randomness import Seed, draws, unit_interval
-from feedline.engine.running import has_effects, may_wait
-from feedline.engine.step import LOOKAHEAD, Step, rows_at_once
+from feedline.engine.step import Step
 from feedline.engine.traits import Traits
 from feedline.engine.work import finish, workers_of
 from feedline.errors import SpecError
@@ -215,19 +214,6 @@ class GuidedStep(MixtureStep):
 
 
 class ChooseStep(GuidedStep):
-    size = 1
-
-    def __init__(self, node: Choose, context: Context) -> None:
-        super().__init__(node, context)
-        self.reads_exactly = may_wait(node) or has_effects(node)
-
-    def read(self, limit: int) -> Block:
-        """Each read of many branches is costly, and surplus rows can wait if by address."""
-        block = super().read(max(limit, self.size))
-        is_exact = self.reads_exactly or not block or has_unaddressed(block.addresses)
-        self.size = 1 if is_exact else min(rows_at_once(block, self.context), LOOKAHEAD)
-        return block
-
     def interpret(self, value: Any, ahead: int) -> int:
         choice = operator.index(value)
         if not 0 <= choice < self.node.count:

@@ -22,7 +22,7 @@ from feedline.engine.node import (
 from feedline.engine.one_to_one import OneToOne
 from feedline.engine.running import open_node
 from feedline.engine.saved_rows import saved_number
-from feedline.engine.step import LOOKAHEAD, Step
+from feedline.engine.step import LOOKAHEAD, WHOLE_BYTES, Step
 from feedline.engine.traits import BY_POSITION
 from feedline.ops.concatenate import labelled_addresses
 from feedline.values import columns
@@ -61,9 +61,12 @@ class Repeat(Node):
 
     def whole_block(self, will_copy: bool = False) -> Block | None:
         block = self.input.whole_block() if self.count else None
-        if not (block and self.count) or len(block) * self.count > LOOKAHEAD:
+        if not (block and self.count) or (count := len(block) * self.count) > LOOKAHEAD:
             return None
-        return _repeated(block, self.count)
+        # Repeated objects become read-only, as only those of a source are anyway.
+        may_repeat = not self.input.inputs or columns.holds_only_arrays(block.values)
+        is_small = count * columns.row_bytes(block.values) <= WHOLE_BYTES
+        return _repeated(block, self.count) if may_repeat and is_small else None
 
     def addresses_at(self, context: Context, indices: Indices) -> list[Address]:
         each = self.input.cardinality(ALL)

@@ -17,6 +17,8 @@ from feedline.values.elements import root_of
 from feedline.values.memory import is_large, recycled_empty
 from feedline.values.nest import Nest
 
+Layout = list[tuple[tuple[int, ...], np.dtype[Any]]]
+
 _MOST_RESERVED_BYTES = 1 << 30
 """A larger batch size may only stand for "all the elements"."""
 
@@ -28,22 +30,28 @@ class BatchMemory:
     """Gives the places of one stage's rows. The first row tells which arrays a batch needs."""
 
     def __init__(self) -> None:
-        self.leaves: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
+        self.layouts: list[Layout] = []
+        """Several threads may each find one at the start, and the first holds."""
         self.offers_rows = True
         """Until the stage's function keeps one, and with it the memory of a whole batch."""
-        self._open: tuple[int, dict[int, Array]] = 0, {}
+        self._open: dict[int, dict[int, Array]] = {}
+        """The arrays of an unfinished batch, by its first free row. One caller alone pops them."""
+
+    @property
+    def leaves(self) -> Layout:
+        """The shape and dtype of each large array of a row."""
+        return self.layouts[0] if self.layouts else []
 
     def places(self, first: int, count: int, batch_size: int) -> list["Place"] | None:
         """For `count` rows from row `first` of a batch on. None if they hold nothing large."""
-        if self.leaves == []:
+        if self.layouts and not self.leaves:
             return None
-        expected, arrays = self._open
-        places = []
+        arrays, places = self._open.pop(first, {}), []
         for row in range(first, first + count):
-            if row % batch_size == 0 or row == first != expected:
-                arrays = {}
+            arrays = arrays if row % batch_size else {}
             places.append(Place(self, arrays, row % batch_size, batch_size))
-        self._open = (first + count) % batch_size, arrays
+        free = (first + count) % batch_size
+        self._open = {free: arrays} if free else {}
         return places
 
 
@@ -65,10 +73,12 @@ class Place:
             result = function(value)
         finally:
             memory.offers.lend = earlier
-        if owner.leaves is None:
+        if not owner.layouts:
             found: list[Any] = []
             nest.map_structure(found.append, result)
-            owner.leaves = [(each.shape, each.dtype) for each in found if self._belongs(each)]
+            owner.layouts.append(
+                [(each.shape, each.dtype) for each in found if self._belongs(each)]
+            )
         return nest.map_structure(self._moved, result) if owner.leaves else result
 
     def _belongs(self, leaf: Any) -> bool:
@@ -77,7 +87,7 @@ class Place:
 
     def _batch(self, number: int) -> Array:
         if number not in self.arrays:
-            shape, dtype = self.owner.leaves[number]  # type: ignore[index]
+            shape, dtype = self.owner.leaves[number]
             whole = native.recycled_bytes(self.batch_size * math.prod(shape) * dtype.itemsize)
             _unfinished[id(whole)] = whole
             self.arrays.setdefault(number, np.ndarray((self.batch_size, *shape), dtype, whole))
@@ -88,7 +98,7 @@ class Place:
 
     def _lend(self, size: int) -> Array | None:
         """A new image of the size of a leaf may well be that leaf."""
-        for number, (shape, dtype) in enumerate(self.owner.leaves or ()):
+        for number, (shape, dtype) in enumerate(self.owner.leaves):
             if size == math.prod(shape) * dtype.itemsize and self._in_use(number) is None:
                 part = native.part_of(self._batch(number).base, self.row * size, size)
                 self.lent[number] = weakref.ref(part)
@@ -99,7 +109,7 @@ class Place:
         if not self._belongs(leaf):
             return leaf
         number, self.met = self.met, self.met + 1
-        if self.owner.leaves[number : number + 1] != [(leaf.shape, leaf.dtype)]:  # type: ignore[index]
+        if self.owner.leaves[number : number + 1] != [(leaf.shape, leaf.dtype)]:
             return leaf
         row, user = self._batch(number)[self.row], self._in_use(number)
         if user is not None and (user is not root_of(leaf) or not leaf.flags.writeable):

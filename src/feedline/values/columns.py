@@ -147,6 +147,12 @@ def is_container(column: Column) -> bool:
     return type(column) is Columns and type(column.model) is not str
 
 
+def holds_only_arrays(column: Column) -> bool:
+    if is_container(column):
+        return all(map(holds_only_arrays, column.parts))
+    return type(column) is np.ndarray
+
+
 def together(*parts: Column) -> Column:
     """The rows of equally long columns, as tuples."""
     if all(type(part) is list for part in parts):

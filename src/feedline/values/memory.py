@@ -12,9 +12,6 @@ from feedline.values.arrays import Array
 
 T = TypeVar("T")
 
-LARGE_BYTES = 128 << 10
-"""Below this, malloc reuses memory by itself."""
-
 
 class _Offers(threading.local):
     lend: Callable[[int], Array | None] | None = None
@@ -25,13 +22,13 @@ offers = _Offers()
 
 
 def is_large(array: Array) -> bool:
-    return array.nbytes >= LARGE_BYTES and not array.dtype.hasobject
+    return array.nbytes >= native.LEAST_POOLED and not array.dtype.hasobject
 
 
 def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Like `np.empty`, in the memory of an array that nothing refers to any more, if one fits."""
     size = math.prod(shape) * dtype.itemsize
-    if size < LARGE_BYTES or dtype.hasobject:
+    if size < native.LEAST_POOLED or dtype.hasobject:
         return np.empty(shape, dtype)
     lent = offers.lend(size) if offers.lend else None
     return np.ndarray(shape, dtype, native.recycled_bytes(size) if lent is None else lent)
