@@ -101,7 +101,9 @@ class Map(OneToOne):
         return unbatch_spec(infer(self.label, self.function, call, batches))
 
     def evaluate(self, value: Any) -> Any:
-        if type(value) is PackedRecords and not (self._may_parse and only_parses(self.function)):
+        if type(value) is PackedRecords:
+            if self._may_parse and only_parses(self.function):
+                return self.function(value)  # It can return only the parser's new arrays.
             # Made, used and freed by one thread, the records stay in one core's cache.
             value = collating.stack(value)
         return detached([call(self.function, value)], value)
