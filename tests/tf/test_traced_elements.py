@@ -201,3 +201,5 @@ def test_keys_found_by_block_group_rows_as_those_found_one_by_one(bad):
     traced = tf.data.Dataset.range(600).map(lambda n: {"n": n, "tokens": tf.range(n * n % 11)})
     plain = fl.Dataset.range(600).map(lambda n: {"n": n, "tokens": np.arange(n * n % 11)})
     assert batches(traced, traced_length) == batches(plain, length)
+    bucketed = traced.bucket_by_sequence_length(traced_length, [3, 7], [50, 40, 30]).ignore_errors()
+    fl.testing.assert_resumable(lambda: bucketed)
