@@ -108,7 +108,11 @@ def test_records_are_fetched_ahead_through_other_stages(join, ranks, numbered, m
     def batches(*paths):
         sources = [fl.TFRecordDataset(path) for path in paths]
         [len(source) for source in sources]
-        return iter(join(*sources).distribute(4 * ranks, ranks // 2, ranks))
+        one_thread = fl.Options()  # With several, what has been requested by now is chance.
+        one_thread.threading.private_threadpool_size = 1
+        return iter(
+            join(*sources).distribute(4 * ranks, ranks // 2, ranks).with_options(one_thread)
+        )
 
     def take(iterator, steps):
         leaves = [leaf for _ in range(steps) for leaf in fl.nest.flatten(next(iterator))]

@@ -47,7 +47,7 @@ A record that was picked by position has its number in the `RecordTable`."""
 
 _FETCHED_BYTES = 256 << 20
 _FETCHED_RECORDS = 4096
-_MOST_AHEAD = 128
+_MOST_AHEAD, _MOST_KEPT = 128, 8192
 _FEW_RECORDS = 1 << 16
 """Up to this many are counted by reading them, which spares `list(ds.take(3))` an index."""
 
@@ -281,7 +281,10 @@ class Files(FileSource):
 
     def fetch_ahead(self, context: Context, numbers: list[int]) -> None:
         if room := self.room_ahead(context):
-            self._ahead(context).start(self.table.read, numbers[:room], 3 * room)
+            ahead = self._ahead(context)
+            # A thread that is held up has yet to take its records, so small ones are kept longer.
+            most = max(3 * room, min(context.run.buffer_bytes // ahead.record_bytes, _MOST_KEPT))
+            ahead.start(self.table.read, numbers[:room], most)
 
     def _fetch_placed(self, addresses: Sequence[bytes]) -> Fetched:
         places = np.frombuffer(b"".join(addresses), _PLACE)
