@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-FIXED, ROUNDS, SECONDS, TARGET = [None, 2, 4, 16], 5, 2, 0.9
+FIXED, ROUNDS, SECONDS, TARGET = [None, 2, 4, 16], 3, 2, 0.9
 
 
 def prepare(folder):

@@ -8,17 +8,14 @@ import pytest
 from feedline.engine import tuning
 
 
-def seconds_at_each_width(monkeypatch, speedups, blocks=0, preemptions=0, seconds=40):
-    """`blocks` and `preemptions` are how often in a second the kernel switches threads."""
+def seconds_at_each_width(monkeypatch, speedups):
     clock = SimpleNamespace(now=1.0)
     timers = dict.fromkeys(
         ["monotonic", "perf_counter", "process_time", "thread_time"], lambda: clock.now
     )
     monkeypatch.setattr(tuning, "time", SimpleNamespace(**timers))
-    usage = lambda: (clock.now, blocks * clock.now, preemptions * clock.now)  # noqa: E731
-    monkeypatch.setattr(tuning, "_usage", usage)
     tuner, spent = (
-        tuning.Tuner(SimpleNamespace(cores=8, max_parallelism=32, has_cpu_budget=not preemptions)),
+        tuning.Tuner(SimpleNamespace(cores=8, max_parallelism=32, has_cpu_budget=True)),
         Counter(),
     )
 
@@ -27,7 +24,7 @@ def seconds_at_each_width(monkeypatch, speedups, blocks=0, preemptions=0, second
         spent[tuner.window.width] += seconds
         clock.now += seconds
 
-    while clock.now < 1 + seconds:
+    while clock.now < 41:
         tuner.measure(tuner.window, work, 10)
     return spent
 
@@ -47,12 +44,3 @@ def test_it_follows_a_machine_that_becomes_busy(monkeypatch):
     spent = seconds_at_each_width(monkeypatch, lambda now: idle if now < 11 else busy)
     assert spent[8] > 9
     assert spent[1] > 22
-
-
-@pytest.mark.parametrize(
-    ("blocks", "speedups"),
-    [(0, {1: 0.2, 4: 0.7, 8: 1, 16: 1.3, 32: 1.2}), (20_000, {1: 1, 2: 0.8, 4: 0.5, 8: 0.3})],
-)
-def test_among_other_processes_it_chooses_at_once(monkeypatch, blocks, speedups):
-    spent = seconds_at_each_width(monkeypatch, lambda _: speedups, blocks, 200, seconds=2)
-    assert spent[max(speedups, key=speedups.get)] > 1.6

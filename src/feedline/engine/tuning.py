@@ -15,9 +15,6 @@ T = TypeVar("T")
 
 _FIRST_CALLS = 2
 _TRIAL_SECONDS = 0.03
-_CROWDED_TRIAL_SECONDS = 0.15
-"""A core that is shared comes in slices of some milliseconds, which a short trial would count."""
-_LONGEST_SLICE_SECONDS = 0.02
 _MOST_PER_CORE = 4
 """Where other processes want the cores too, more threads get more of them."""
 _FIRST_REST, _LONGEST_REST = 6, 96
@@ -28,10 +25,10 @@ _CALM_SECONDS = 200e-6
 """Passing the GIL on once in this long costs a few per cent."""
 
 
-def _usage() -> tuple[float, int, int]:
-    """This thread's processor time, how often it gave up its core, and how often it had to."""
-    usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
-    return time.thread_time(), usage.ru_nvcsw, usage.ru_nivcsw
+def _usage() -> tuple[float, int]:
+    """This thread's processor time, and how often it gave up its core of its own accord."""
+    whose = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
+    return time.thread_time(), resource.getrusage(whose).ru_nvcsw
 
 
 class _Window:
@@ -43,7 +40,7 @@ class _Window:
         self._made = time.monotonic(), time.process_time()
         self.began = self.latest = self.busy_seconds = 0.0
         # Of its first tasks, since asking the kernel for these slows a busy machine.
-        self.cpu_seconds = self.sampled_seconds = self.surplus_blocks = self.preemptions = 0.0
+        self.cpu_seconds = self.sampled_seconds = self.surplus_blocks = 0.0
 
     def note(self, change: int) -> None:
         now = time.monotonic()
@@ -60,11 +57,6 @@ class _Window:
         """Whether the threads kept that many cores busy, and seldom waited for the GIL."""
         is_calm = self.surplus_blocks <= self.cpu_seconds / _CALM_SECONDS
         return is_calm and self.cpu_seconds >= least_cores * self.sampled_seconds
-
-    def is_crowded(self, cores: int) -> bool:
-        """Whether other processes took the cores away from the threads."""
-        is_preempted = self.preemptions > self.cpu_seconds / _LONGEST_SLICE_SECONDS
-        return is_preempted and self.cores_of_process() < 0.7 * min(self.width, cores)
 
     def gains_over(self, other: "_Window") -> tuple[float, float]:
         """In rows a second: while tasks ran, and by the clock, which the reader's pace decides."""
@@ -109,7 +101,6 @@ class Tuner:
                 if before and after:
                     window.cpu_seconds += after[0] - before[0]
                     window.surplus_blocks += after[1] - before[1] - _BLOCKS_PER_TASK
-                    window.preemptions += after[2] - before[2]
                     window.sampled_seconds = window.busy_seconds
                 window.rows, window.tasks = window.rows + rows, window.tasks + 1
                 if window is self.window and window.is_over():
@@ -134,9 +125,6 @@ class Tuner:
         least_cores = (
             0.6 if self._is_library_work else max(1.1, 0.75 * window.width * (not has_all))
         )
-        is_crowded = window.is_crowded(self._run.cores)
-        if self._goes_up is None and (is_crowded or window.width > self._usual):
-            return self._first_choice_in_a_crowd(window)
         if best is None and window.width == self._usual and window.is_smooth(least_cores):
             return _Window(window.width, _FIRST_REST * _TRIAL_SECONDS)  # No other can be faster.
         if best is None:
@@ -145,7 +133,7 @@ class Tuner:
             self._goes_up = window.width == 1 or (self._goes_up and window.width < self._most)
             width = min(2 * window.width, self._most) if self._goes_up else window.width // 2
             self._best = window if width != window.width else None
-            return _Window(width, _CROWDED_TRIAL_SECONDS if is_crowded else _TRIAL_SECONDS)
+            return _Window(width, _TRIAL_SECONDS)
         busy, by_clock = window.gains_over(best)
         if window.width > max(self._usual, best.width):
             is_better = min(busy, by_clock) > _CLEAR_GAIN  # The cores may be the trainer's own.
@@ -157,11 +145,3 @@ class Tuner:
         self._rest = _FIRST_REST if is_better else min(3 * self._rest, _LONGEST_REST)
         rest = self._rest * max(window.busy_seconds, _TRIAL_SECONDS)
         return _Window((window if is_better else best).width, rest)
-
-    def _first_choice_in_a_crowd(self, window: _Window) -> _Window:
-        """Rates there are too uneven to wait for, so it goes by the queue for the GIL."""
-        is_calm, wider = window.is_smooth(0), min(2 * self._usual, self._most)
-        if is_calm and window.width < wider:
-            return _Window(wider, _CROWDED_TRIAL_SECONDS)
-        self._goes_up = False
-        return _Window(window.width if is_calm else 1, _FIRST_REST * _CROWDED_TRIAL_SECONDS)
