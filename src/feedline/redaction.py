@@ -52,9 +52,9 @@ def without_secrets_of(url: str, text: str) -> str:
     """`text` without the secrets of this URL, however they were cut out of it."""
     if not has_secret(url):
         return text
-    public = public_name(url)
     from urllib.parse import unquote
 
+    public = public_name(url)
     text = text.replace(url, public)
     if login := _LOGIN.search(url):
         start, end = login.span(str(login.lastgroup))

@@ -85,12 +85,11 @@ def _choose(
         wants_packed = demand.wants_packed and not traits.keeps_few
     else:
         wants_packed = demand.wants_packed_batches and unit > 0
+    keeps_unit = traits.takes == "any" or bool(traits.work)
     below = Demand(
         defers=Level.NONE if rules == "none" else defers,
         wants_objects=demand.wants_objects if traits.takes == "any" else traits.wants_objects,
-        unit=batch_size
-        if traits.groups
-        else demand.unit * (traits.takes == "any" or bool(traits.work)),
+        unit=batch_size if traits.groups else demand.unit * keeps_unit,
         is_stacked=unit > 0 if traits.groups else demand.is_stacked and _hands_on(traits),
         wants_packed=wants_packed,
         wants_packed_batches=traits.takes_record_batches and finishes,

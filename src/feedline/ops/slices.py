@@ -44,9 +44,8 @@ class Slices(OneToOne):
         return nest.map_structure(_row_spec, self.columns)
 
     def apply_all(self, values: Column, as_objects: bool) -> Column:
-        if (
-            as_objects and self.traits.copies_large_rows
-        ):  # Gathering them first would copy them twice.
+        if as_objects and self.traits.copies_large_rows:
+            # Gathering them first would copy them twice.
             views = [slice_rows(self.columns, row, row + 1) for row in values]
             found = [columns.rows(columns.from_batch(each, 1))[0] for each in views]
         else:

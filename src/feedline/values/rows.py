@@ -37,11 +37,9 @@ def _count_rows(value: Nest, path: Path, counts: dict[int, Path]) -> None:
     elif isinstance(value, CONTAINERS):
         value = nest.opened(value)
         for key in nest.keys(value):
-            if (
-                type(leaf := value[key]) is not np.ndarray
-                or not leaf.ndim
-                or len(leaf) not in counts
-            ):
+            leaf = value[key]
+            is_counted = type(leaf) is np.ndarray and leaf.ndim and len(leaf) in counts
+            if not is_counted:
                 _count_rows(leaf, (*path, key), counts)
     elif isinstance(value, (np.ndarray, RaggedTensor, SparseTensor)) and value.ndim:
         counts.setdefault(value.shape[0] or 0, path)
