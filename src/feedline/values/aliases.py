@@ -10,15 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline.values import nest
-from feedline.values.elements import (
-    IMMUTABLE,
-    PLAIN_LEAVES,
-    copied,
-    holds_objects,
-    is_flat,
-    normalize,
-    root_of,
-)
+from feedline.values.elements import IMMUTABLE, copied, holds_objects, is_flat, normalize, root_of
 from feedline.values.nest import CONTAINERS, Nest
 from feedline.values.ragged import RaggedTensor
 from feedline.values.sparse import SparseTensor
@@ -42,14 +34,7 @@ def detached(box: list[Nest], argument: Nest = None) -> Nest:
     lent = _not_from(given, doubtful)
     if not lent:
         return box[0]
-
-    return _separated(box[0], lent)
-
-
-def _separated(value: Nest, lent: set[int]) -> Nest:
-    if type(value) not in PLAIN_LEAVES and nest.is_nested(value):
-        return nest.rebuild(value, [_separated(child, lent) for child in nest.children(value)])
-    return copied(value) if id(value) in lent else value
+    return nest.map_structure(lambda leaf: copied(leaf) if id(leaf) in lent else leaf, box[0])
 
 
 def _collect(value: Nest, leaves: list[Any]) -> None:

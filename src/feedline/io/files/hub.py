@@ -31,6 +31,8 @@ class HubFile(RemoteFile):
         return self.status_in(filesystem.info(path, refresh=True, expand_info=True))
 
     def _request_range(self, filesystem: urls.Filesystem, path: str, start: int, end: int) -> bytes:
+        from urllib.parse import urlsplit
+
         from huggingface_hub import hf_hub_url
 
         expected = self.status()
@@ -54,8 +56,6 @@ class HubFile(RemoteFile):
         )
         response = _get(url, filesystem._api._build_hf_headers() | asked)
         linked = [each.headers.get("X-Linked-ETag") for each in (*response.history, response)]
-        from urllib.parse import urlsplit
-
         is_elsewhere = urlsplit(str(response.url)).netloc != urlsplit(url).netloc
         tag = next(filter(None, linked), None if is_elsewhere else response.headers.get("ETag"))
         if (

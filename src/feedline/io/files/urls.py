@@ -36,6 +36,11 @@ def is_http(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
 
+def has_query(name: str) -> bool:
+    """Such a URL, a signed one for instance, names one file: it is no folder and no pattern."""
+    return is_http(name) and "?" in name
+
+
 def is_object_store(filesystem: Filesystem) -> bool:
     """Whether an upload is itself all or nothing, and folders are only prefixes of names."""
     protocols = filesystem.protocol
@@ -137,8 +142,3 @@ class _WithFormerNames(ModuleType):
 
 
 sys.modules[__name__].__class__ = _WithFormerNames
-
-
-def has_query(name: str) -> bool:
-    """Such a URL, a signed one for instance, names one file: it is no folder and no pattern."""
-    return is_http(name) and "?" in name
