@@ -104,13 +104,15 @@ PyArrayObject* as_plain_rows(nb::handle object) {
   return is_plain && PyArray_ISNUMBER(array) ? array : nullptr;
 }
 
+nb::object empty_like(PyArrayObject* model, int rank, const npy_intp* shape) {
+  Py_INCREF(reinterpret_cast<PyObject*>(PyArray_DESCR(model)));
+  return own(PyArray_Empty(rank, shape, PyArray_DESCR(model), 0));
+}
+
 nb::object empty_rows(PyArrayObject* model, size_t count) {
   std::vector<npy_intp> shape(PyArray_DIMS(model), PyArray_DIMS(model) + PyArray_NDIM(model));
   shape[0] = count;
-  Py_INCREF(reinterpret_cast<PyObject*>(PyArray_DESCR(model)));
-  PyObject* made = PyArray_Empty(shape.size(), shape.data(), PyArray_DESCR(model), 0);
-  if (!made) throw nb::python_error();
-  return nb::steal(made);
+  return empty_like(model, shape.size(), shape.data());
 }
 
 nb::object join_small(nb::tuple parts) {
@@ -141,15 +143,25 @@ nb::list copy_read_only(nb::list arrays) {
   nb::list copies;
   for (nb::handle object : arrays) {
     PyArrayObject* array = as_plain_rows(object);
-    if (!array || PyArray_ISWRITEABLE(array) || size_t(PyArray_NBYTES(array)) > kSmallBytes) {
-      copies.append(object);
-      continue;
-    }
-    const nb::object copy = empty_rows(array, PyArray_DIM(array, 0));
-    std::memcpy(Rows(copy, true).data, PyArray_DATA(array), PyArray_NBYTES(array));
-    copies.append(copy);
+    const bool is_read_only = array && !PyArray_ISWRITEABLE(array);
+    const nb::object copy = is_read_only ? join_small(nb::make_tuple(object)) : nb::none();
+    copies.append(copy.is_none() ? object : nb::handle(copy));
   }
   return copies;
+}
+
+nb::object split_small(nb::handle object) {
+  PyArrayObject* array = as_plain_rows(object);
+  if (!array || PyArray_NDIM(array) < 2) return nb::none();
+  const Rows source(object, false);
+  if (source.size > kSmallBytes) return nb::none();
+  nb::list rows;
+  for (size_t i = 0; i < source.count; ++i) {
+    const nb::object row = empty_like(array, PyArray_NDIM(array) - 1, PyArray_DIMS(array) + 1);
+    std::copy_n(source.row(i), source.size, Rows(row, true).data);
+    rows.append(row);
+  }
+  return rows;
 }
 
 nb::object take_small(nb::handle object, Int64s indices) {
@@ -181,6 +193,7 @@ Submodule submodule("padding", [](nb::module_& module) {
   module.def("holds_only_bytes", &holds_only_bytes);
   module.def("join_small", &join_small);
   module.def("copy_read_only", &copy_read_only, nb::arg("arrays").lock());
+  module.def("split_small", &split_small);
   module.def("take_small", &take_small);
   module.def("copy_ranges", &copy_ranges);
   module.def("longest_vector", &longest_vector, nb::arg("rows").lock());

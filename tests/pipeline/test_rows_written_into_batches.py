@@ -167,3 +167,8 @@ def test_the_batches_of_nested_datasets_are_let_go():
     for batch in fl.Dataset.range(6).flat_map(batches):
         memories.append(weakref.ref(batch.base))
         assert all(earlier() is None for earlier in memories[:-2])
+
+
+def test_workers_give_the_same_batches():
+    dataset = fl.Dataset.range(23).map(swapped).batch(4)
+    fl.testing.assert_equal(list(dataset.prefetch(workers=2)), list(dataset))

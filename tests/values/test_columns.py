@@ -99,3 +99,13 @@ def test_a_stray_list_does_not_turn_columns_into_objects():
     joined = columns.concat([columns.rows(parsed(FEATURES, 0, 1)), parsed(FEATURES, 1, 5)])
     assert list not in map(type, joined.parts)
     assert_equal(batching.stack(columns.rows(joined)[::6]), collating.stack(joined[::6]))
+
+
+def test_rows_keep_keys_that_are_equal_but_of_other_types(tmp_path):
+    keys = [1, True, 1.0] * 10
+    dataset = fl.Dataset.range(30).map(lambda number: {keys[number]: number})
+    halves = [columns.from_rows([{key: np.int64(0)}] * 2) for key in keys[:2]]
+    dataset.save(tmp_path / "saved")
+    for rows in columns.rows(columns.from_rows(list(dataset))), fl.Dataset.load(tmp_path / "saved"):
+        assert [type(*row) for row in rows] == list(map(type, keys))
+    assert [type(*row) for row in columns.rows(columns.concat(halves))] == [int, int, bool, bool]

@@ -33,3 +33,6 @@ def holds_only_bytes(array: Any, /) -> bool:
 
 def take_small(array: Any, indices: NDArray[np.int64], /) -> NDArray[Any] | None:
     """The same for `array.take(indices, 0)`."""
+
+def split_small(array: Any, /) -> list[NDArray[Any]] | None:
+    """The same for a copy of each row of an array of two or more axes."""

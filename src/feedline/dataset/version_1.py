@@ -82,7 +82,7 @@ class _Converter:
         if traits.divides or (traits.groups and moves == Level.BATCH):
             return max(traits.divides, moves)
         if traits.groups:
-            return Level.LIBRARY if node.unit else None
+            return Level.LIBRARY if node.traits.is_plain_batch else None
         if isinstance(node, OneToOne):
             return moves if traits.work <= moves else None
         is_labelling = traits.passes_rows and traits.one_to_one and moves >= Level.USER

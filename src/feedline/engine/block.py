@@ -44,6 +44,13 @@ def joint_address(addresses: Addresses) -> Address:
     return None if has_unaddressed(addresses) else frozen_addresses(addresses)
 
 
+def joint_addresses(addresses: Addresses, spans: Sequence[slice]) -> list[Address]:
+    """A `joint_address` for each span."""
+    if has_unaddressed(addresses):
+        return [joint_address(addresses[span]) for span in spans]
+    return list(map(frozen_addresses(addresses).__getitem__, spans))
+
+
 def zipped_addresses(*parts: Addresses) -> Addresses:
     """Tuples of the parts' addresses, or None where one is None. Many stay apart until used."""
     if any(map(has_unaddressed, parts)):
@@ -186,6 +193,14 @@ class Backlog:
         self.offset = 0
         self.elements -= len(piece.addresses) - start
         return piece[start:] if start else piece
+
+    def ready_row(self) -> tuple[list[Any], Snapshot] | None:
+        """The next object and the position after it, unless it is the last of its block."""
+        block, before = self.entries[0] if self.entries else (END, None)
+        if type(block) is not Block or (offset := self.offset + 1) >= len(block.addresses):
+            return None
+        self.offset, self.elements = offset, self.elements - 1
+        return [block.values[offset - 1]], advanced(before, offset)
 
     def pieces(self) -> list[Piece]:
         pieces = [piece for piece, _ in self.entries]

@@ -116,11 +116,14 @@ class Driver:
         unit = self.context.demand.unit
         return size - (self.delivered + size) % unit if size >= unit > 0 else size
 
-    def gather(self, count: int) -> Block:
-        """`count` rows, or fewer at the end. An error is raised ahead of the rows before it."""
+    def gather(self, count: int, spare: int = 0) -> Block:
+        """`count` rows, or fewer at the end, and up to `spare` more if they come with those.
+
+        An error is raised ahead of the rows before it.
+        """
         blocks: list[Block] = []
         try:
-            self._read_into(blocks, count)
+            self._read_into(blocks, count, spare)
         except Exception:
             self.unread(blocks)
             raise
@@ -135,8 +138,8 @@ class Driver:
             self.unread([error])
         return blocks[0] if len(blocks) == 1 else Block.concat(blocks)
 
-    def _read_into(self, blocks: list[Block], count: int) -> None:
-        while count and (block := self.read(count)).addresses:
+    def _read_into(self, blocks: list[Block], count: int, spare: int = 0) -> None:
+        while count > 0 and (block := self.read(count + spare)).addresses:
             blocks.append(block)
             count -= len(block.addresses)
 

@@ -31,6 +31,8 @@ from feedline.engine.work import (
 _CHEAP_SECONDS = 40e-6
 """Below this cost a row, passing the GIL between threads costs more than they gain."""
 _TASKS_PER_THREAD = 8
+_LEAST_TASK_ROWS = 3
+"""Of quick work, whose input may come one large batch at a time."""
 _MOST_ROWS_AHEAD = 1024
 """Of work that runs on the reader's thread."""
 _FIRST_NESTED_ROWS = 16
@@ -69,6 +71,7 @@ class FinishStep(Step[Node]):
         """Those of the first rows that had work pending, which say how all are run."""
         self.calls: int | None = None
         self.reads_ahead = self.is_remote = False
+        self.least_task_rows = 1
         self.lone_calls = 0
         self.batches = batch_memory_of(context, node) if context.demand.is_stacked else None
         if own is not None and own.worker.traits.runs_user_code:
@@ -92,6 +95,8 @@ class FinishStep(Step[Node]):
                 self.node.input, waiting, self.input, None, self.context.buffer_bytes // 4
             )
             self.input = Driver(reader, self.input.context)
+        elif self.calls and not (self.node.is_portioned or self.node in self.run.exact):
+            self.least_task_rows = _LEAST_TASK_ROWS  # Timing must not shape what ranks compare.
         self.is_remote = getattr(workers[0], "remote", None) is not None
         if self.is_remote:
             self.pace = Pace(task_seconds=_PROCESS_TASK_SECONDS)
@@ -121,10 +126,16 @@ class FinishStep(Step[Node]):
         block = self._read_task(min(limit, size) if self.workers or self.own else limit)
         return self._finish_here(block, limit) if self.own or block.pending else block
 
+    def ready_row(self) -> tuple[list[Any], Snapshot] | None:
+        ready = self.ready.ready_row()
+        return ready and (ready[0], self._state_at(ready[1]))
+
     def _read_task(self, size: int) -> Block:
+        """A short block is topped up to make whole batches, or to be worth another thread."""
         block = self.input.read(size)
-        if self.unit and size >= self.unit and 0 < len(block) < size:
-            return Block.concat([block, self.input.read_before_error(size - len(block))])
+        wanted = size if size >= self.unit > 0 else min(size, self.least_task_rows)
+        if 0 < len(block) < wanted:
+            return Block.concat([block, self.input.read_before_error(wanted - len(block))])
         return block
 
     def _task_rows(self) -> int:
@@ -261,6 +272,9 @@ class FinishStep(Step[Node]):
             position = self.ready.position()
         else:
             position = self.jobs[0].before if self.jobs else self.input.snapshot()
+        return self._state_at(position)
+
+    def _state_at(self, position: Snapshot) -> Snapshot:
         return position if self.is_transparent else {"stage": self.node.name, "input": position}
 
     def _cancel_jobs(self) -> None:

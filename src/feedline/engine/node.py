@@ -55,8 +55,6 @@ class Node:
     """Whether finding its type means opening a file."""
     holds_lazy_datasets = False
     """Whether its elements hold datasets whose items are yet to be decoded."""
-    unit = 0
-    """Its `batch_size` if it is a plain `batch`, which stacks the rows as they are."""
     batch_size = 0
 
     # These hold for the node and all nodes upstream of it.

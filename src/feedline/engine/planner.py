@@ -44,8 +44,7 @@ def has_lazy_datasets(node: Node) -> bool:
 def choose(node: Node, demand: Demand, rules: Rules) -> Choice:
     # Version 1 left only the items of episodes undecoded as they left a nested dataset.
     has_items = rules == "version 1" and node.traits.nests and has_lazy_datasets(node)
-    sizes = node.unit, node.batch_size
-    choice = _choose(node.traits, pending_level(node), sizes, demand, rules, has_items)
+    choice = _choose(node.traits, pending_level(node), node.batch_size, demand, rules, has_items)
     is_function = choice.finishes and node.traits.work == Level.USER and rules == "all"
     if is_function and _has_only_copies_pending(node.input):
         return Choice(choice.demand._replace(defers=Level.LIBRARY), True)
@@ -62,12 +61,11 @@ def _has_only_copies_pending(node: Node) -> bool:
 def _choose(
     traits: Traits,
     level: Level,
-    sizes: tuple[int, int],
+    batch_size: int,
     demand: Demand,
     rules: Rules,
     has_items: bool,
 ) -> Choice:
-    unit, batch_size = sizes
     if demand.keeps_errors and traits.moves_errors:
         demand = demand._replace(defers=min(demand.defers, Level.LIBRARY))
     passes = _passes(traits, demand.defers, rules) or has_items
@@ -84,13 +82,13 @@ def _choose(
     elif traits.passes_rows or traits.gives_records:
         wants_packed = demand.wants_packed and not traits.keeps_few
     else:
-        wants_packed = demand.wants_packed_batches and unit > 0
+        wants_packed = demand.wants_packed_batches and traits.is_plain_batch
     keeps_unit = traits.takes == "any" or bool(traits.work)
     below = Demand(
         defers=Level.NONE if rules == "none" else defers,
         wants_objects=demand.wants_objects if traits.takes == "any" else traits.wants_objects,
         unit=batch_size if traits.groups else demand.unit * keeps_unit,
-        is_stacked=unit > 0 if traits.groups else demand.is_stacked and _hands_on(traits),
+        is_stacked=traits.is_plain_batch or (demand.is_stacked and _hands_on(traits)),
         wants_packed=wants_packed,
         wants_packed_batches=traits.takes_record_batches and finishes,
         is_thinned=bool(defers) and (traits.keeps_few or is_thinned),

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any
 
-from feedline.engine.block import END, Backlog, Block, Piece, Snapshot, advanced
+from feedline.engine.block import END, Backlog, Block, Piece, Snapshot
 from feedline.engine.context import Context
 from feedline.engine.driver import Driver
 from feedline.engine.node import Node
@@ -48,14 +48,7 @@ class ReadAhead(Step[Any]):
         self.interruption: BaseException | type[Cancelled] | None = None
 
     def ready_row(self) -> tuple[list[Any], Snapshot] | None:
-        hand = self.in_hand
-        if hand.elements < 2:
-            return None
-        block: Any
-        block, before = hand.entries[0]
-        hand.offset += 1
-        hand.elements -= 1
-        return [block.values[hand.offset - 1]], advanced(before, hand.offset)
+        return self.in_hand.ready_row()
 
     def is_ready(self) -> bool:
         """Whether a read would not have to wait."""

@@ -43,6 +43,11 @@ def may_wait(node: Node) -> bool:
     return any(each.traits.may_wait for each in node.walk())
 
 
+def has_effects(node: Node) -> bool:
+    """Whether a user could see it make rows that nobody asked for."""
+    return any(each.traits.has_effects for each in node.walk())
+
+
 class UnaryStep(Step[N]):
     """A step that reads its node's first input."""
 

@@ -81,6 +81,6 @@ class Pace:
         self._unweighed -= 1
         if self._unweighed <= 0:
             size = max(sum(columns.row_bytes(each) for each in values if len(each)), 1.0)
-            is_steady = 0.9 < size / self.element_bytes < 1.1 and size < _TASK_BYTES / 4
+            is_steady = 0.9 < size / self.element_bytes < 1.1 and size < _TASK_BYTES
             self._unweighed = 8 if is_steady else 1
             self.element_bytes = max(size, 0.9 * self.element_bytes)

@@ -61,7 +61,9 @@ class Traits(NamedTuple):
     nests: bool = False
     """Whether its rows come from datasets that it makes as it runs."""
     groups: bool = False
-    """Whether each element is made of `unit` consecutive ones."""
+    """Whether each element is made of `batch_size` consecutive ones."""
+    is_plain_batch: bool = False
+    """Whether it stacks all of those as they are."""
     splits: bool = False
     """Whether it turns an element into several, so that a rank's step is no longer one."""
     divides: Level = Level.NONE

@@ -11,18 +11,29 @@ import numpy as np
 
 from feedline._native.records import PackedRecords
 from feedline.engine import arguments
-from feedline.engine.block import END, Address, Block, Pending, joint_address
+from feedline.engine.block import (
+    END,
+    Address,
+    Block,
+    Pending,
+    Pieces,
+    has_unaddressed,
+    joint_address,
+    joint_addresses,
+)
 from feedline.engine.context import Context
 from feedline.engine.failures import annotated
 from feedline.engine.fetching import fetch_groups, whole_request
 from feedline.engine.node import ALL, Fetched, Node, Parts, place_of
 from feedline.engine.running import UnaryStep
 from feedline.engine.saved_rows import restore_groups
+from feedline.engine.step import bytes_at_once
 from feedline.engine.traits import Level, Traits
 from feedline.engine.work import (
     Outcomes,
     Work,
     Worker,
+    as_pieces,
     batch_memory_of,
     each_outcome,
     finished_values,
@@ -40,30 +51,65 @@ _STACKING = Traits(addresses="own", takes="columns", reads_values=False, groups=
 
 
 class BatchStep(UnaryStep["Batch"]):
-    def read_group(self) -> Block:
-        group = self.input.gather(self.node.batch_size)
-        return END if self.node.drop_remainder and len(group) < self.node.batch_size else group
+    at_once = 1
+    """How many batches to read the rows of together, if the reader asks for as many."""
 
-    def read(self, limit: int) -> Block:
-        if not (group := self.read_group()):
+    def __init__(self, node: "Batch", context: Context) -> None:
+        super().__init__(node, context)
+        self.is_deferred = bool(node.parallel_calls) or context.demand.defers == Level.BATCH
+        # An exact state would list the batches that wait, and so be tied to their size.
+        self.makes_one = self.is_deferred or bool(node.traits.divides) or node in self.run.exact
+
+    def read_group(self, batches: int = 1) -> Block:
+        """The rows of from one to that many batches."""
+        size = self.node.batch_size
+        group = self.input.gather(size, (batches - 1) * size)
+        if (count := len(group.addresses)) < size:
+            return END if self.node.drop_remainder else group
+        if odd := count % size:
+            self.input.unread([group[count - odd :]])
+        return group[: count - odd] if odd else group
+
+    def read(self, limit: int) -> Pieces:
+        if not (group := self.read_group(min(limit, self.at_once))):
             return END
-        node, address = self.node, joint_address(group.addresses)
-        if node.parallel_calls or self.context.demand.defers == Level.BATCH:
+        node = self.node
+        if limit > 1 and not self.makes_one:
+            # Rows that wait for the next batch are in a state, and must be there by address.
+            size = columns.row_bytes(group.values) * node.batch_size + 1
+            fits = not has_unaddressed(group.addresses) and bytes_at_once(self.context) // size
+            self.at_once = max(1, fits)
+        if len(group.addresses) > node.batch_size:
+            return self._several(group)
+        address = joint_address(group.addresses)
+        if self.is_deferred:
             if address is not None:
                 return Block([group], [address], (Work(node, ((),)),))
             # A state may hold the group by value, so it must be plain data.
             if len(set(recipes := group.recipes())) == 1 and not any(group.addresses):
                 return Block([(tuple(group.rows()), None)], [None], (Work(node, (recipes[0],)),))
-        values = group.values
-        is_packed = (
-            type(values) is PackedRecords and self.context.demand.wants_packed and not group.pending
-        )
-        if is_packed and address is not None and values.is_all_bytes():
-            return Block([values], [address])
+        if self._stays_packed(group):
+            return Block([group.values], [address])
         try:
             return Block([self.assemble(group)], [address])
         except Exception as error:
             raise annotated(error, node.name, place_of(node, address))  # noqa: B904
+
+    def _several(self, group: Block) -> Pieces:
+        node, values, size = self.node, group.values, self.node.batch_size
+        spans = [slice(start, start + size) for start in range(0, len(group), size)]
+        addresses = joint_addresses(group.addresses, spans)
+        if node.stacks and columns.holds_only_arrays(values):
+            return Block(columns.rows(columns.stacked_by(size, values)), addresses)
+        parts = [values[span] for span in spans]
+        if self._stays_packed(group):
+            return Block(parts, addresses)
+        return as_pieces(node, addresses, each_outcome(node.collate, parts, node))
+
+    def _stays_packed(self, group: Block) -> bool:
+        is_wanted = type(group.values) is PackedRecords and self.context.demand.wants_packed
+        is_plain = is_wanted and not group.pending and not has_unaddressed(group.addresses)
+        return is_plain and group.values.is_all_bytes()
 
     def assemble(self, group: Block) -> Any:
         return self.node.assemble(self.context, group)
@@ -99,11 +145,9 @@ class Batch(Node, Worker):
     @property
     def traits(self) -> Traits:  # type: ignore[override]
         traits = _STACKING._replace(work=Level.BATCH) if self.parallel_calls else _STACKING
-        return traits._replace(takes="objects", runs_user_code=True) if self.function else traits
-
-    @property
-    def unit(self) -> int:  # type: ignore[override]
-        return self.batch_size if self.name == "batch" and self.function is None else 0
+        if self.function:
+            return traits._replace(takes="objects", runs_user_code=True)
+        return traits._replace(is_plain_batch=True) if self.name == "batch" else traits
 
     @property
     def stacks(self) -> bool:

@@ -33,9 +33,9 @@ class DistributeStep(BatchStep):
 
     node: "Distribute"
 
-    def read_group(self) -> Block:
+    def read_group(self, batches: int = 1) -> Block:
         try:
-            return super().read_group()
+            return super().read_group(batches)
         except Exception as error:
             if self.node.world_size > 1:
                 before_division(error)

@@ -56,7 +56,8 @@ class ShuffleStep(UnaryStep["Shuffle"]):
         count = min(limit, len(self.order))
         kernels.draw_to_end(self.key, self.drawn, self.order, count)
         self.drawn += count
-        self.order, drawn = np.split(self.order, [len(self.order) - count])
+        left = len(self.order) - count
+        self.order, drawn = self.order[:left], self.order[left:]
         block = self.buffer.take(drawn[::-1])
         if 2 * len(self.order) < len(self.buffer):  # The rows that have left are let go.
             self.buffer, self.order = self.buffer.take(self.order), np.arange(len(self.order))

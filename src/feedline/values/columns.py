@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._native import shuffle as kernels
-from feedline._native.padding import copy_ranges, join_small, take_small
+from feedline._native.padding import copy_ranges, join_small, split_small, take_small
 from feedline._native.records import PackedRecords
 from feedline._native.shuffle import AddressList
 from feedline.values import nest
@@ -153,6 +153,14 @@ def holds_only_arrays(column: Column) -> bool:
     return type(column) is np.ndarray
 
 
+def stacked_by(size: int, column: Column) -> Column:
+    """For a column that `holds_only_arrays`: its batches of `size` rows, as the rows of another."""
+    count = len(column) // size
+    if type(column) is Columns:
+        return Columns(column.model, [stacked_by(size, part) for part in column.parts], count)
+    return column.reshape(count, size, *column.shape[1:])
+
+
 def together(*parts: Column) -> Column:
     """The rows of equally long columns, as tuples."""
     if all(type(part) is list for part in parts):
@@ -174,8 +182,18 @@ def _form(column: Column) -> Any:
         return kind, column.dtype, column.shape[1:]
     if kind is Columns:
         model = column.model
-        return type(model), model if type(model) is str else tuple(nest.keys(nest.opened(model)))
+        return type(model), model if type(model) is str else _exact_keys(nest.opened(model))
     return (kind, column.values.dtype, column.values.shape[1:]) if kind is RaggedColumn else kind
+
+
+def _exact_keys(container: Any) -> Any:
+    """1, 1.0 and True are equal as keys, but a row must get back the one that it had."""
+    keys = tuple(nest.keys(container))
+    return keys if _has_plain_keys(container) else repr(keys)
+
+
+def _has_plain_keys(container: Any) -> bool:
+    return not isinstance(container, dict) or {str}.issuperset(map(type, container))
 
 
 def _as_lists(parts: Sequence[Column]) -> list[Column]:
@@ -254,7 +272,7 @@ def rows(column: Column, copies: bool = True) -> list[Any]:
     if kind is np.ndarray:
         if column.ndim == 1:
             return column.tolist() if column.dtype.hasobject else list(column)
-        return [row.copy() for row in column] if copies else list(column)
+        return (split_small(column) or [row.copy() for row in column]) if copies else list(column)
     if kind is RaggedColumn:
         values, spans = column.values, map(slice, column.starts.tolist(), column.stops.tolist())
         return [values[span].copy() for span in spans] if copies else [values[s] for s in spans]
@@ -310,11 +328,10 @@ def from_rows(column: Column, small_bytes: int = _LARGE_ROW_BYTES) -> Column:
         is_small = is_plain and first.nbytes <= small_bytes
         if is_small and len({(row.dtype, row.shape) for row in column}) == 1:
             return np.array(column, first.dtype)
-    elif (
-        kind in (dict, tuple)
-        and first
-        and len(set(map(tuple if kind is dict else len, column))) == 1
-    ):
+    elif kind in (dict, tuple) and first:
+        outline: Any = len if kind is tuple else tuple if _has_plain_keys(first) else _exact_keys
+        if len(set(map(outline, column))) > 1:
+            return column
         parts = [
             from_rows([*map(itemgetter(key), column)], small_bytes) for key in nest.keys(first)
         ]
