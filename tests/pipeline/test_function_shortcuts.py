@@ -126,6 +126,63 @@ def test_a_function_that_only_parses_gives_what_its_calls_would(records, name):
     assert_equal(list(ds.ignore_errors().batch(30)), list(called.ignore_errors().batch(30)))
 
 
+DEFAULTS, NAMES = [[0], [0.5], [""], np.float64], ["id", "share", "word", "size"]
+STEPS = {"step": fl.io.FixedLenSequenceFeature([2], np.int64)}
+
+
+def named_cells(line):
+    cells = dict(zip(NAMES, fl.io.decode_csv(line, DEFAULTS), strict=True))
+    label = cells.pop("id")
+    return cells, label
+
+
+def both_parts(data):
+    context, lists = fl.io.parse_single_sequence_example(data, SPEC, sequence_features=STEPS)
+    return lists["step"], context
+
+
+def line(number):
+    return b"bad" if number == 70 else b'%d.0,,"w,%d",%d' % (number, number, number)
+
+
+def sequence(number):
+    context, steps = {"id": number, "words": [b"w"] * (number % 3)}, np.ones((number % 4, 2), int)
+    return b"\xff" if number == 70 else fl.io.serialize_sequence_example(context, {"step": steps})
+
+
+OTHER_PARSERS = {
+    "cells": (line, lambda data: tuple(fl.io.decode_csv(data, DEFAULTS))),
+    "some cells": (line, lambda data: tuple(fl.io.decode_csv(data, DEFAULTS, na_value="2")[1:])),
+    "named cells": (line, named_cells),
+    "both parts": (sequence, both_parts),
+    "with lengths": (sequence, lambda data: fl.io.parse_sequence_example(data, SPEC, STEPS)),
+    "sparse steps": (
+        sequence,
+        lambda data: fl.io.parse_sequence_example(
+            data, None, {"step": fl.io.VarLenFeature(np.int64)}
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+@pytest.mark.parametrize("name", OTHER_PARSERS)
+def test_lines_and_sequences_are_parsed_at_once_too(tmp_path, name, is_batched):
+    make, function = OTHER_PARSERS[name]
+    records = fl.TFRecordDataset(write_shards(tmp_path, [100], make=make))
+    records = records.batch(8) if is_batched else records
+    assert only_parses(function)
+    ds = records.map(function)
+    called = records.map(lambda data: function(data) if len(data) else None)
+    assert events(ds) == events(called)
+    if not (is_batched and name == "both parts"):  # That function refuses a batch.
+        assert_equal(*[list(each.ignore_errors()) for each in (ds, called)])
+
+
+def test_a_list_of_cells_is_left_to_be_converted():
+    assert not only_parses(lambda data: fl.io.decode_csv(data, DEFAULTS))
+
+
 @pytest.mark.parametrize("name", DOING_MORE)
 def test_any_other_function_is_left_alone(name):
     CALLS.clear()

@@ -102,8 +102,6 @@ class Map(OneToOne):
 
     def evaluate(self, value: Any) -> Any:
         if type(value) is PackedRecords:
-            if self._may_parse and only_parses(self.function):
-                return self.function(value)  # It can return only the parser's new arrays.
             # Made, used and freed by one thread, the records stay in one core's cache.
             value = collating.stack(value)
         return detached([call(self.function, value)], value)
@@ -146,10 +144,17 @@ class Map(OneToOne):
         if self._may_parse and is_worth_tracing and are_records(values):
             if (parsed := parse_at_once(self.function, values, as_objects)) is not None:
                 return parsed, {}
+        elif self._may_parse and _are_batches(values) and only_parses(self.function):
+            # It can return only the parser's new arrays.
+            return each_outcome(self.function, values, self)
         elif self.traits.picks_entries:
             values = used_entries(self.function, values)
         function = self.evaluate if self.signature is None else self.apply
         return each_outcome(in_places(function, context and context.places), values, self)
+
+
+def _are_batches(values: Column) -> bool:
+    return type(values) is list and {*map(type, values)} <= {PackedRecords, np.ndarray}
 
 
 def _as_rows(leaf: Any) -> Any:

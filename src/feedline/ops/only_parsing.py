@@ -8,6 +8,8 @@ the whole block, with a stand-in for the parser.
 
 import dis
 import inspect
+import itertools
+import sys
 import types
 from collections import ChainMap
 from collections.abc import Callable, Sequence
@@ -17,35 +19,43 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from feedline.errors import ParseError
-from feedline.io.examples import ExampleParser, parse_example, parse_single_example
+from feedline.io import examples
+from feedline.io.examples import ExampleParser
 from feedline.io.examples.features import Feature
-from feedline.io.examples.parsing import parser_for
+from feedline.io.examples.parser import parsers_in_use
+from feedline.io.examples.parsing import parser_for, sequence_parser_for
 from feedline.ops.functions import Function
 from feedline.values import columns, nest
 from feedline.values.columns import Column
+from feedline.values.elements import fresh
 from feedline.values.nest import Nest
 
+Parser = Any
+"""It has `output_spec`, and `_parse_columns` for the leaves of that."""
+
+_CSV_MODULE = "feedline.io.tabular.csv_parser"
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF")
 _HARMLESS = (
     *("BINARY_SUBSCR", "BUILD_CONST_KEY_MAP", "BUILD_LIST", "BUILD_MAP", "BUILD_TUPLE", "CALL"),
     *("COPY_FREE_VARS", "DICT_UPDATE", "EXTENDED_ARG", "KW_NAMES", "LIST_EXTEND", "LOAD_CONST"),
     *("LOAD_FAST", "LOAD_SMALL_INT", "MAP_ADD", "NOP", "PRECALL", "PUSH_NULL", "RESUME"),
-    *("RETURN_VALUE", "STORE_FAST", "POP_TOP"),
+    *("RETURN_VALUE", "STORE_FAST", "POP_TOP", "UNPACK_SEQUENCE", "UNPACK_EX", "SWAP"),
+    *("BUILD_SLICE", "BINARY_SLICE"),
 )
 _FEATURES = get_args(Feature)
-_INERT = (*_FEATURES, bytes, str, np.int64, np.float32)
+_INERT = (*_FEATURES, bytes, str, tuple, dict, zip, np.int32, np.int64, np.float32, np.float64)
 """Calling these makes a value and changes nothing."""
 _ATOMS = {type(None), bool, int, float, bytes, str, *_FEATURES}
 _COMPUTED = (property, classmethod, types.GetSetDescriptorType)
 
 
 class _Marker:
-    """Stands for the record or for a feature's value. A function can only pass it on."""
+    """Stands for the record or for a leaf of its parse. A function can only pass it on."""
 
     __hash__ = __repr__ = None  # type: ignore[assignment]
 
-    def __init__(self, feature: str | None = None) -> None:
-        self.feature = feature
+    def __init__(self, number: int | None = None) -> None:
+        self.number = number
 
 
 _RECORD = _Marker()
@@ -118,8 +128,8 @@ def _stand_in(value: Any, parse: Callable[..., Any], chains: Sequence[Sequence[s
             for name in attributes
         }
         return types.SimpleNamespace(**parts)
-    if value is parse_example or value is parse_single_example:
-        return lambda serialized, features: parse(parser_for(features), serialized)
+    if type(value) is types.FunctionType and (stand_in := _parsing_function(value, parse)):
+        return stand_in
     if type(value) is types.MethodType and value.__func__ is ExampleParser.parse_one:
         value = value.__self__
     if type(value) is ExampleParser:
@@ -131,6 +141,26 @@ def _stand_in(value: Any, parse: Callable[..., Any], chains: Sequence[Sequence[s
     if type(value) is types.MethodType and type(value.__func__) is types.FunctionType:
         return _copy_of(value.__func__, parse, value.__self__)
     return _copy_of(value, parse) if type(value) is types.FunctionType else _frozen(value)
+
+
+def _parsing_function(function: types.FunctionType, parse: Callable[..., Any]) -> Any:
+    """What stands for one of the library's, or else None."""
+
+    def parse_sequence(
+        serialized: Any, context_features: Any = None, sequence_features: Any = None
+    ) -> Any:
+        return parse(sequence_parser_for(context_features, sequence_features), serialized)
+
+    if function in (examples.parse_example, examples.parse_single_example):
+        return lambda serialized, features: parse(parser_for(features), serialized)
+    if function is examples.parse_sequence_example:
+        return parse_sequence
+    if function is examples.parse_single_sequence_example:
+        return lambda *arguments, **named: parse_sequence(*arguments, **named)[:2]
+    csv = sys.modules.get(_CSV_MODULE)  # Programs that parse no CSV do not import it.
+    if csv and function is getattr(csv, "decode_csv", None):
+        return lambda records, *more, **named: [*parse(csv.parser_of(*more, **named), records)]
+    return None
 
 
 def _copy_of(function: types.FunctionType, parse: Callable[..., Any], *bound: Any) -> Any:
@@ -151,31 +181,35 @@ def _copy_of(function: types.FunctionType, parse: Callable[..., Any], *bound: An
 
 
 @lru_cache(64)
-def _markers(parser: ExampleParser) -> dict[str, _Marker]:
-    return {name: _Marker(name) for name in parser.features}
+def _markers(parser: Parser) -> Nest:
+    numbers = itertools.count()
+    with parsers_in_use():  # Whoever else is watching must not take this for a use.
+        return nest.map_structure(lambda _: _Marker(next(numbers)), parser.output_spec())
 
 
-def _trace(function: Function) -> tuple[ExampleParser, Nest] | None:
-    """The parser that the function calls, and its result with a feature's name for each value.
+def _trace(function: Function) -> tuple[Parser, Nest] | None:
+    """The parser that the function calls, and its result with a leaf's number for each value.
 
-    That is None if the function returns the parse as it is.
+    That is None if the function returns an Example's parse as it is.
     """
-    parsers: list[ExampleParser] = []
+    parsers: list[Parser] = []
 
-    def parse(parser: ExampleParser, record: Any) -> dict[str, Any]:
+    def parse(parser: Parser, record: Any) -> Nest:
         parsers.extend([parser] * (1 if record is _RECORD else 2))
-        return _markers(parser).copy()
+        markers = _markers(parser)  # `fresh` would look at each of hundreds of features.
+        return markers.copy() if type(markers) is dict else fresh(markers)
 
     try:
         result = _stand_in(function, parse)(_RECORD)
         (parser,) = parsers
-        if type(result) is dict and list(result.items()) == list(_markers(parser).items()):
+        is_dict = type(result) is dict and type(parser) is ExampleParser
+        if is_dict and list(result.items()) == list(_markers(parser).items()):
             return parser, None
-        picks = nest.map_structure(lambda leaf: leaf.feature, result)
+        picks = nest.map_structure(lambda leaf: leaf.number, result)
     except Exception:  # Called on each record, it will give its result or its error.
         return None
-    names = nest.flatten(picks)
-    return (parser, picks) if len(names) == len(parser.features.keys() & names) > 0 else None
+    numbers = nest.flatten(picks)
+    return (parser, picks) if len(numbers) == len({*numbers} - {None}) > 0 else None
 
 
 def only_parses(function: Function) -> bool:
@@ -187,13 +221,16 @@ def parse_at_once(function: Function, records: Column, as_objects: bool) -> Colu
     if (traced := _trace(function)) is None:
         return None
     parser, picks = traced
-    parse: Any = parser.parse_each if as_objects and picks is None else parser._parse_columns
+    parse = parser.parse_each if as_objects and picks is None else parser._parse_columns
     try:
         parsed = parse(records)
-    except ParseError:
+    except (ParseError, TypeError):
         return None
-    if picks is None:
+    if picks is None or parsed is None:
         return parsed
-    if type(parsed) is list:
-        return [nest.map_structure(row.get, picks) for row in parsed]
-    return columns.arranged(picks, dict(zip(parsed.model, parsed.parts, strict=True)), len(records))
+    if type(parser) is ExampleParser:
+        is_by_row = type(parsed) is list
+        parsed = (
+            [[row[n] for row in parsed] for n in parser.features] if is_by_row else parsed.parts
+        )
+    return columns.arranged(picks, parsed, len(records))

@@ -67,8 +67,19 @@ def decode_csv(
     means 32 bits. A dtype or an empty array makes the column required. `select_cols` lists the
     fields to read, in rising order. A bad record raises `ParseError`.
     """
+    parser = parser_of(record_defaults, field_delim, use_quote_delim, na_value, select_cols)
+    return list(parser(records))
+
+
+def parser_of(
+    record_defaults: Sequence[Any],
+    field_delim: str | bytes = ",",
+    use_quote_delim: bool = True,
+    na_value: str | bytes = "",
+    select_cols: Sequence[int] | None = None,
+) -> "CsvParser":
     arguments = record_defaults, field_delim, use_quote_delim, na_value, select_cols
-    return list(_parser_for_arguments(pickle.dumps(arguments))(records))
+    return _parser_for_arguments(pickle.dumps(arguments))
 
 
 @functools.lru_cache(64)
@@ -189,6 +200,8 @@ class CsvParser:
         """If it `packs`, the columns of text are `PackedStrings`."""
         columns = [column for matrix in self._matrices(records, packs) for column in matrix]
         return tuple([columns[place] for place in self._places])
+
+    _parse_columns = parse_batch
 
     def parse_each(self, records: Sequence[bytes]) -> list[tuple[Any, ...]]:
         values: list[Any] = []
