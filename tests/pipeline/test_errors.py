@@ -323,3 +323,17 @@ def test_a_state_that_cannot_be_copied_fails_only_a_save():
         with pytest.raises(fl.CheckpointError, match=r"\(Locked\) cannot be saved"):
             iterator.state_dict()
         assert plain(iterator) == [1, 2]
+
+
+def test_take_while_goes_on_after_its_predicate_fails():
+    fails = failing_at(3, 4)
+    dataset = Dataset.range(1000).take_while(lambda x: fails(x) < 7)
+    assert events(dataset.prefetch()) == [0, 1, 2, KeyError, KeyError, 5, 6]
+    assert events(dataset.ignore_errors(errors=KeyError).batch(100)) == [[0, 1, 2, 5, 6]]
+
+
+def test_take_while_asks_a_function_for_nothing_past_its_end():
+    seen = []
+    dataset = Dataset.range(1000).map(lambda x: seen.append(x) or x).take_while(lambda x: x < 7)
+    assert events(dataset.batch(100)) == [list(range(7))]
+    assert seen == list(range(8))

@@ -9,7 +9,7 @@ from feedline.engine.block import END, Pieces, has_unaddressed
 from feedline.engine.context import Context
 from feedline.engine.failures import fatal
 from feedline.engine.node import ALL, Node
-from feedline.engine.running import UnaryStep, may_wait
+from feedline.engine.running import UnaryStep, has_effects, may_wait
 from feedline.engine.step import LOOKAHEAD, rows_at_once
 from feedline.engine.traits import Traits
 from feedline.engine.work import Outcomes, each_outcome, kept_pieces
@@ -26,16 +26,15 @@ class FilterStep(UnaryStep["Filter"]):
 
     def __init__(self, node: "Filter", context: Context) -> None:
         super().__init__(node, context)
-        has_effects = any(each.traits.has_effects for each in node.input.walk())
-        self.reads_exactly = may_wait(node) or (has_effects and not node.batched)
+        self.is_batched = node.traits.takes == "columns"
+        may_be_early = self.is_batched and node.traits.runs_user_code  # The user has said so.
+        self.reads_exactly = may_wait(node) or (has_effects(node.input) and not may_be_early)
 
     def read(self, limit: int) -> Pieces:
-        most = ALL if self.node.batched else LOOKAHEAD
+        most = ALL if self.is_batched else LOOKAHEAD
         while block := self.input.read(min(max(limit, self.size), most)):
             # A batch asks for ever fewer rows as it fills. Surplus rows can wait, if by address.
-            wanted = max(
-                limit, rows_at_once(block, self.context) if self.node.batched else self.size
-            )
+            wanted = max(limit, rows_at_once(block, self.context) if self.is_batched else self.size)
             self.size = 1 if self.reads_exactly or has_unaddressed(block.addresses) else wanted
             if pieces := kept_pieces(self.node, block, *self.verdicts(block.values)):
                 return pieces
