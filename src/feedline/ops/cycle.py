@@ -12,24 +12,13 @@ from feedline.engine.node import Node
 from feedline.engine.read_ahead import ReadAhead
 from feedline.engine.saved_rows import saved_number
 from feedline.engine.step import Step
-from feedline.engine.tasks import Pace
+from feedline.ops.cycle_threads import SlotCosts, SlotReadAhead
 from feedline.values import columns
 
 AUTOMATIC_CYCLE_LENGTH = 16
 """A constant, because the order must be the same on every machine."""
 
 _BULK_BYTES = 4 << 20
-_TRIVIAL_SECONDS = 0.8e-6
-
-
-class SlotReadAhead(ReadAhead):
-    """Leaves rows that cost next to nothing, such as small records on a local disk, to the reader:
-    sixteen threads would only queue for the GIL."""
-
-    linger_seconds = 0.0
-
-    def wants_thread(self) -> bool:
-        return not self.pace.costs_less_than(_TRIVIAL_SECONDS)
 
 
 class CycleStep(Step[Any]):
@@ -53,7 +42,7 @@ class CycleStep(Step[Any]):
         self.keys: list[Any] = [None] * cycle
         self.open_count = 0
         self.has_no_more = False
-        self.pace = Pace()
+        self.costs = SlotCosts()
         self.bulk_size = 0
         self.steps_until_bulk = 0
         if parallel and (meter := meter_of(context.meters, node)):
@@ -120,8 +109,7 @@ class CycleStep(Step[Any]):
     def occupy(self, place: int, key: Any, driver: Driver) -> Driver:
         if self.parallel:
             budget = self.context.buffer_bytes // max(len(self.slots), 8)
-            reader = SlotReadAhead(self.node, self.slot_context, driver, None, budget)
-            reader.pace = self.pace  # A short file ends before it has found its own.
+            reader = SlotReadAhead(self.node, self.slot_context, driver, budget, self.costs)
             driver = Driver(reader, self.slot_context)
         self.keys[place], self.slots[place] = key, driver
         self.open_count += 1

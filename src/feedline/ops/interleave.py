@@ -153,7 +153,12 @@ class InterleaveStep(CycleStep):
         """Takes turns by counting alone, as long as they fall to datasets that were made whole."""
         owners: list[int] = []
         used: dict[Any, tuple[int, int]] = {}
+        full_turns = 0
         while (room := limit - len(owners)) and (self.open_count or not self.has_no_more):
+            if full_turns == len(self.slots):
+                owners += self._more_rounds(owners[-full_turns * self.block_length :], room)
+                full_turns = 0
+                continue
             try:
                 slot = self.slots[self.turn] or self.fill(self.turn)
             except Exception as error:
@@ -161,6 +166,7 @@ class InterleaveStep(CycleStep):
                 break
             if slot is None:
                 self.pass_turn()
+                full_turns = 0
                 continue
             step: Any = slot.step
             if slot.has_surplus or (step.whole is None and not step.opens_whole(slot)):
@@ -173,9 +179,19 @@ class InterleaveStep(CycleStep):
                 step.taken, self.taken = step.taken + count, self.taken + count
             else:
                 self.vacate(self.turn)
+            full_turns = full_turns + 1 if count == self.block_length else 0
             if not count or self.taken == self.block_length:
                 self.pass_turn()
         return Block.merged([step.whole[at : step.taken] for step, (_, at) in used.items()], owners)
+
+    def _more_rounds(self, last: list[int], room: int) -> list[int]:
+        """The last round again, as often as every dataset has a block for it."""
+        steps: list[Any] = [slot and slot.step for slot in self.slots]
+        left = min([len(step.whole.addresses) - step.taken for step in steps])
+        rounds = min(left // self.block_length, room // len(last))
+        for step in steps:
+            step.taken += rounds * self.block_length
+        return last * rounds
 
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)

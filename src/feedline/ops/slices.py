@@ -29,10 +29,15 @@ class Slices(OneToOne):
     def __init__(self, tensors: Nest) -> None:
         self.columns = nest.map_structure(lambda leaf: kept(_as_column(leaf)), normalize(tensors))
         super().__init__(RowNumbers(num_rows(self.columns)))
-        arrays = [leaf for leaf in nest.flatten(self.columns) if isinstance(leaf, np.ndarray)]
-        self.holds_objects = any(map(_holds_objects, arrays))
-        if any(is_large(array[:1]) for array in arrays):
-            self.traits = LIBRARY_WORK._replace(copies_large_rows=True)
+        self.holds_objects, self.own_bytes = False, 0
+        for leaf in nest.flatten(self.columns):
+            if not isinstance(leaf, np.ndarray):
+                self.own_bytes += nbytes(leaf)
+                continue
+            self.own_bytes += leaf.nbytes
+            self.holds_objects = self.holds_objects or _holds_objects(leaf)
+            if is_large(leaf) and is_large(leaf[:1]):
+                self.traits = LIBRARY_WORK._replace(copies_large_rows=True)
 
     def describe(self) -> str:
         return f"{self.name}(rows={num_rows(self.columns)}, data={digest_of(self.columns)})"
@@ -54,7 +59,7 @@ class Slices(OneToOne):
 
     def whole_block(self, will_copy: bool = False) -> Block | None:
         count = self.input.cardinality()
-        if count > LOOKAHEAD or nbytes(self.columns) > WHOLE_BYTES:
+        if count > LOOKAHEAD or self.own_bytes > WHOLE_BYTES:
             return None
         return Block(self._elements(columns.from_batch(self.columns, count)), [*range(count)])
 
@@ -76,13 +81,14 @@ def kept(leaf: Any) -> Any:
 
 
 def _as_column(leaf: Any) -> Any:
+    if isinstance(leaf, (np.ndarray, np.generic, RaggedTensor, SparseTensor)):
+        return leaf
     if isinstance(leaf, list):
         return np.fromiter(leaf, object, len(leaf))
     if isinstance(leaf, range):
         return np.arange(leaf.start, leaf.stop, leaf.step)
     # Columns of a data frame and other libraries' tensors.
-    is_own = isinstance(leaf, np.ndarray | np.generic | RaggedTensor | SparseTensor)
-    return normalize(np.asarray(leaf)) if not is_own and hasattr(leaf, "__array__") else leaf
+    return normalize(np.asarray(leaf)) if hasattr(leaf, "__array__") else leaf
 
 
 def _holds_objects(column: Any) -> bool:

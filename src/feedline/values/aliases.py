@@ -105,12 +105,11 @@ def _not_from(given: list[Any], leaves: list[Any]) -> set[int]:
     lent: set[int] = set()
     if len(unique) == len(leaves) and unique <= passed:
         return lent
-    roots = {id(root_of(each)) for each in given if isinstance(each, _ndarray)}
-    owners = [root_of(each) if isinstance(each, _ndarray) else each for each in leaves]
+    roots = set(map(id, map(root_of, given)))
+    owners = list(map(root_of, leaves))
     keys = list(map(id, owners))
-    shared = (
-        set() if len(set(keys)) == len(keys) else {k for k, n in Counter(keys).items() if n > 1}
-    )
+    is_each_alone = len(keys) == 1 or len(set(keys)) == len(keys)
+    shared = () if is_each_alone else {key for key, count in Counter(keys).items() if count > 1}
     for leaf, root, key in zip(leaves, owners, keys):  # noqa: B905  # `strict` is slow.
         if not isinstance(leaf, _ndarray):
             is_own = key in passed and key not in shared

@@ -68,7 +68,7 @@ def normalize(value: Any) -> Nest:
             else {key: normalize(child) for key, child in value.items()}
         )
     if kind is tuple:
-        return tuple([normalize(child) for child in value])
+        return tuple([child if type(child) in IMMUTABLE else normalize(child) for child in value])
     if kind is int and -(2**63) <= value < 2**63:
         return np.int64(value)
     if kind is float:
@@ -122,6 +122,8 @@ def shared(value: Nest) -> Nest:
         return (
             value.copy() if is_flat(value) else {key: shared(child) for key, child in value.items()}
         )
+    if kind is tuple:
+        return tuple([child if type(child) in IMMUTABLE else shared(child) for child in value])
     if isinstance(value, _ndarray):
         # A new view even of a read-only array, whose shape could be assigned to.
         is_deep = value.dtype.hasobject and holds_objects(value)
@@ -151,7 +153,7 @@ def owned(value: Nest) -> Nest:
     if kind is _ndarray and not value.dtype.hasobject:
         return value if value.flags.writeable else value.copy()
     if kind is tuple:
-        return tuple([owned(child) for child in value])
+        return tuple([child if type(child) in IMMUTABLE else owned(child) for child in value])
     if kind is dict:
         copy = value.copy()
         for key, child in () if is_flat(value) else value.items():
@@ -180,11 +182,11 @@ def copied(value: Nest) -> Nest:
     return _map_parts(copied, value, copy_of)
 
 
-def root_of(array: Array) -> Array:
+def root_of(leaf: Any) -> Any:
     """The array that this is a view of, or else itself."""
-    while isinstance(array.base, _ndarray):
-        array = array.base
-    return array
+    while isinstance(leaf, _ndarray) and isinstance(leaf.base, _ndarray):
+        leaf = leaf.base
+    return leaf
 
 
 def is_crop(value: Nest) -> bool:

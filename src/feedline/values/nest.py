@@ -22,11 +22,8 @@ def is_nested(value: Nest) -> bool:
 
 def opened(value: Nest) -> Any:
     """A container as a dict or a tuple, to look into. A leaf stays as it is."""
-    return (
-        value
-        if isinstance(value, dict | tuple) or not isinstance(value, Record)
-        else fields_of(value)
-    )
+    is_record = not isinstance(value, (dict, tuple)) and isinstance(value, Record)
+    return fields_of(value) if is_record else value
 
 
 def keys(container: Any) -> Iterable[Any]:
@@ -60,7 +57,11 @@ def rebuild(container: Any, children: Iterable[Any], is_same_element: bool = Tru
 
 def flatten(structure: Nest) -> list[Any]:
     """The leaves, with dict entries in order of their keys, as `tf.nest.flatten` gives them."""
-    return [leaf for _, leaf in flatten_with_paths(structure)]
+    if type(structure) is np.ndarray or not isinstance(structure, CONTAINERS):
+        return [structure]
+    parts = opened(structure)
+    in_order = map(parts.__getitem__, sorted_keys(parts)) if isinstance(parts, dict) else parts
+    return [leaf for child in in_order for leaf in flatten(child)]
 
 
 def sorted_keys(mapping: dict[Any, Any]) -> list[Any]:
@@ -86,12 +87,19 @@ def flatten_with_paths(structure: Nest, path: Path = ()) -> Iterator[tuple[Path,
 
 def pack_sequence_as(structure: Nest, flat_sequence: Iterable[Any]) -> Nest:
     """The inverse of `flatten`."""
-    paths = [path for path, _ in flatten_with_paths(structure)]
-    leaves = list(flat_sequence)
-    if len(leaves) != len(paths):
-        raise ValueError(f"the structure has {len(paths)} leaves, but {len(leaves)} were given")
-    by_path = dict(zip(paths, leaves, strict=True))
-    return map_with_paths(lambda path, _: by_path[path], structure)
+    leaves, count = list(flat_sequence), len(flatten(structure))
+    if len(leaves) != count:
+        raise ValueError(f"the structure has {count} leaves, but {len(leaves)} were given")
+    return _packed(structure, iter(leaves))
+
+
+def _packed(structure: Nest, leaves: Iterator[Any]) -> Nest:
+    if not isinstance(structure, CONTAINERS):
+        return next(leaves)
+    if isinstance(parts := opened(structure), dict):
+        packed = {key: _packed(parts[key], leaves) for key in sorted_keys(parts)}
+        return rebuild(structure, map(packed.__getitem__, parts))
+    return rebuild(structure, [_packed(child, leaves) for child in parts])
 
 
 def map_structure(function: Callable[..., Any], structure: Nest, *others: Nest) -> Nest:

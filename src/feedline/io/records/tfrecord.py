@@ -53,8 +53,8 @@ class TFRecordFormat(StreamedFormat):
 
     def split(self, stream: Stream, offset: int, size: int, max_records: int) -> Split | None:
         limit = limits.max_record_bytes
-        if isinstance(stream.file, LocalFile) and not stream.compression and max_records > 1:
-            records, offsets = native.read_frames(stream.file.known, offset, size, limit)
+        if max_records > 1 and (file := _read_natively(stream, offset)):
+            records, offsets = native.read_frames(file.known, offset, size, limit)
         else:
             data = stream.peek(offset, size)
             records, offsets = native.split_frames(data, offset, limit, max_records)
@@ -71,10 +71,10 @@ class TFRecordFormat(StreamedFormat):
         return split_of(records, offsets)
 
     def split_packed(self, stream: Stream, offset: int, size: int) -> Split | None:
-        if not isinstance(stream.file, LocalFile) or stream.compression:
+        if not (file := _read_natively(stream, offset)):
             return None
         limit = limits.max_record_bytes
-        records, offsets = native.read_packed(stream.file.known, offset, size, limit)
+        records, offsets = native.read_packed(file.known, offset, size, limit)
         return split_of(records, offsets) if records else None
 
     def unwrap(self, span: bytes, offset: int) -> bytes:
@@ -112,6 +112,13 @@ class TFRecordFormat(StreamedFormat):
         except Flaw as flaw:
             return Index(np.concatenate(parts), flaw.error(file.path, number, offset))
         return Index(np.concatenate(parts))
+
+
+def _read_natively(stream: Stream, offset: int) -> LocalFile | None:
+    """The stream's file, if it is a plain one with bytes at `offset`."""
+    file = stream.file
+    is_left = not (stream.compression or file.is_remote) and offset < file.size
+    return file if is_left and isinstance(file, LocalFile) else None
 
 
 def frame_end(stream: Stream, offset: int) -> int | None:
