@@ -238,3 +238,33 @@ def test_interleaved_steps_decode_after_the_shuffle(decoded_images, calls):
     assert decoded_images == [5, 5]
     assert_equal(found, list(without_planner(batches).iterator(epoch=0)))
     assert_resumable(lambda: steps.shuffle(8, seed=0).batch(5))
+
+
+@pytest.mark.parametrize("skips", [False, True])
+def test_sequences_of_many_records_decode_as_those_of_one(tmp_path, skips):
+    item = {"box": F.BBoxFeature(), "label": F.ClassLabel(num_classes=9), "name": F.Text()}
+    features = F.FeaturesDict(
+        {
+            "items": F.Sequence(item),
+            "pairs": F.Tensor(shape=(None, 2), dtype=np.int16),
+            "flags": F.Sequence(np.bool_),
+        }
+    )
+    examples = [
+        {
+            "items": [{"box": F.BBox(0, 0, 0.5, n / 40), "label": n % 9, "name": f"n{n}"}]
+            * (n % 4),
+            "pairs": np.full((n % 3, 2), n, np.int16),
+            "flags": [True, False] * (n % 2),
+        }
+        for n in range(40)
+    ]
+    fl.build(tmp_path / "data" / "1.0.0", features, {"train": examples})
+    decoders = {"items": fl.decode.SkipDecoding()} if skips else None
+    dataset = fl.builder_from_directory(tmp_path / "data" / "1.0.0").as_dataset(
+        "train", decoders=decoders
+    )
+    singly = [dataset[number] for number in range(40)]
+    fl.testing.assert_equal(list(dataset), singly)
+    alone = fl.Dataset.range(40).map(singly.__getitem__)
+    fl.testing.assert_equal(list(dataset.padded_batch(16)), list(alone.padded_batch(16)))

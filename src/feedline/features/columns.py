@@ -12,6 +12,7 @@ from feedline.errors import ParseError
 from feedline.features.tensor_info import no_items
 from feedline.values import nest
 from feedline.values.batching import stack
+from feedline.values.columns import RaggedColumn, rows
 from feedline.values.elements import normalize, owned, shared
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
@@ -20,9 +21,9 @@ from feedline.values.ragged import RaggedTensor
 def rows_of(columns: Nest, count: int) -> list[Any]:
     """Rows with memory of their own, so that one in a buffer does not keep the others alive."""
     if isinstance(columns, np.ndarray):
-        if columns.ndim > 1:
-            return [row.copy() for row in columns]
-        return columns.tolist() if columns.dtype.kind == "O" else list(columns)
+        return rows(np.asarray(columns))
+    if isinstance(columns, RaggedColumn):
+        return rows(columns)
     if isinstance(columns, dict):
         return dicts_of({key: rows_of(child, count) for key, child in columns.items()}, count)
     if isinstance(columns, RaggedTensor):

@@ -22,7 +22,7 @@ from feedline.features.waiting import RowFormat
 from feedline.ops.functions import infer
 from feedline.values import nest
 from feedline.values.arrays import dtype_name
-from feedline.values.columns import Column, Columns, from_batch
+from feedline.values.columns import Column, Columns, RaggedColumn, from_batch
 from feedline.values.elements import normalize
 from feedline.values.nest import Nest
 
@@ -130,6 +130,8 @@ class Leaf(Decoding):
         return type(columns) is np.ndarray and not self.lengths and not self.calls_user
 
     def each(self, columns: Nest, count: int) -> list[Any]:
+        if (items := self._items_of_all(columns)) is not None:
+            return rows_of(items, count)
         if not self._takes_whole(columns):
             return super().each(columns, count)
         try:
@@ -143,7 +145,21 @@ class Leaf(Decoding):
             # Going one by one tells which value is bad.
             with suppress(ParseError, UnequalItemsError):
                 return from_batch(self.feature.decode_batch_example(columns), count)
-        return self.each(columns, count)
+        items = self._items_of_all(columns)
+        return self.each(columns, count) if items is None else items
+
+    def _items_of_all(self, sequences: Nest) -> RaggedColumn | None:
+        """Decodes those of many records in one call, where each is about as large as it was."""
+        if type(sequences) is RaggedColumn and len(self.lengths) == 1 and self.is_plain:
+            with suppress(ParseError, UnequalItemsError):
+                items = self.feature.decode_batch_example(sequences.values)
+                if type(items) is np.ndarray and self._has_items_of_one_shape:
+                    return RaggedColumn(items, sequences.starts, sequences.stops)
+        return None
+
+    @cached_property
+    def _has_items_of_one_shape(self) -> bool:
+        return None not in self.spec().shape[1:]
 
     @cached_property
     def _has_one_shape(self) -> bool:
@@ -171,7 +187,7 @@ class AsStored(Leaf):
         return rows_of(columns, count)
 
     def column(self, columns: Nest, count: int) -> Column:
-        return columns if type(columns) is np.ndarray else rows_of(columns, count)
+        return columns if type(columns) in (np.ndarray, RaggedColumn) else rows_of(columns, count)
 
     def spec(self) -> Nest:
         return specs_of(self.stored)

@@ -17,6 +17,7 @@ from feedline.io.examples.conversion import rounded_float32
 from feedline.io.heap import trimmer
 from feedline.values import nest
 from feedline.values.arrays import Array, DType
+from feedline.values.columns import RaggedColumn
 from feedline.values.elements import owned, shared
 from feedline.values.nest import Nest
 from feedline.values.ragged import RaggedTensor
@@ -43,6 +44,8 @@ class Field:
             self.flat_shape = (None, *info.shape[info.sequence_rank :])
         self.is_fixed = all(self.flat_shape) and not info.optional
         self.reshape_to = [-1 if size is None else size for size in self.flat_shape]
+        self.item_size = math.prod(self.reshape_to[1:]) * (self.flat_shape[:1] == (None,))
+        """The values for each step along the first axis, if that is the one that varies."""
         if self.flat_shape.count(None) + (0 in self.flat_shape) > 1:
             raise SpecError(
                 f"{subject(path)} has shape {info.shape} with its sequences, which a flat list of "
@@ -59,11 +62,21 @@ class Field:
         return RaggedFeature(self.wire_dtype, self.values_key, partitions, np.int64)
 
     def column(self, parsed: Any, records: list[bytes]) -> Any:
-        """The values of many records: an array if their shape is fixed, else a list."""
+        """The values of many records: an array if their shape is fixed, or else ragged rows."""
         if self.is_fixed:
             return self._cast(parsed)
+        if self._fits_all_rows(parsed):
+            values = self._cast(parsed.values).reshape(self.reshape_to)
+            return RaggedColumn.of_splits(values, parsed.row_splits // self.item_size)
         rows = zip(shared(parsed), records, strict=True)
         return [self.value(owned(row), record) for row, record in rows]
+
+    def _fits_all_rows(self, parsed: RaggedTensor) -> bool:
+        """Whether each is some whole items, and none needs its record looked at."""
+        if not self.item_size or self.length_keys or self.info.optional:
+            return False
+        lengths = parsed.row_lengths()
+        return not (lengths % self.item_size).any() and (not self.needs_key or bool(lengths.all()))
 
     def value(self, parsed: Any, record: bytes) -> Any:
         if self.is_fixed:
