@@ -83,9 +83,7 @@ class Regex::Search {
     // What failed past the last match's end would fail again, but not what led to that end.
     if (const size_t row = (at - base_) * width_; row < used_) std::fill_n(&tried_[row], width_, 0);
     for (;; read_point(text_, at)) {
-      if (!regex_.may_be_empty_) {
-        while (at < text_.size() && !regex_.may_start_[static_cast<uint8_t>(text_[at])]) ++at;
-      }
+      if (!regex_.first_.may_end) at = regex_.likely_start(text_, at);
       if ((at - base_) * width_ >= used_) forget(at);
       if (matches(at, false)) return true;
       if (at == text_.size()) return false;
@@ -197,12 +195,18 @@ Regex::Regex(const std::vector<Instruction>& program, const std::vector<Ranges>&
     steps_.push_back({Code(code), first, second, uint32_t(forks_)});
     forks_ += code == kFork;
   }
-  find_first_bytes();
+  std::vector<size_t> next{0};
+  first_ = bytes_from(next);
+  second_ = bytes_from(next);
+  // After the first byte of a wide character comes its second.
+  std::fill(second_.has + 0x80, second_.has + (first_.has[0xc0] ? 0xc0 : 0x80), true);
+  if (second_.may_end) std::fill_n(second_.has, 256, true);
 }
 
-void Regex::find_first_bytes() {
+Regex::Bytes Regex::bytes_from(std::vector<size_t>& starts) const {
+  Bytes bytes;
   std::vector<bool> seen(steps_.size() + 1);
-  for (std::vector<size_t> open{0}; !open.empty();) {
+  for (std::vector<size_t> open = std::exchange(starts, {}); !open.empty();) {
     const size_t at = open.back();
     open.pop_back();
     if (seen[at]) continue;
@@ -212,14 +216,24 @@ void Regex::find_first_bytes() {
     if (step.code == kCharacter) {
       const Set& set = sets_[step.first];
       const bool has_wide = !set.ranges.empty() && set.ranges.back().second >= 0x80;
-      for (size_t byte = 0; byte < 128; ++byte) may_start_[byte] |= set.has_ascii[byte];
-      if (has_wide) std::fill(may_start_ + 0xc0, may_start_ + 256, true);
+      for (size_t byte = 0; byte < 128; ++byte) bytes.has[byte] |= set.has_ascii[byte];
+      if (has_wide) std::fill(bytes.has + 0xc0, bytes.has + 256, true);
+      starts.push_back(at + 1);
     } else {
       open.push_back(at + (step.code == kFork || step.code == kJump ? step.first : 1));
       if (step.code == kFork) open.push_back(at + step.second);
     }
   }
-  may_be_empty_ = seen.back();
+  bytes.may_end = seen.back();
+  return bytes;
+}
+
+size_t Regex::likely_start(std::string_view text, size_t at) const {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  const auto fits = [&](size_t i) { return first_.has[bytes[i]] & second_.has[bytes[i + 1]]; };
+  while (at + 4 < text.size() && !(fits(at) | fits(at + 1) | fits(at + 2) | fits(at + 3))) at += 4;
+  while (at + 1 < text.size() && !fits(at)) ++at;
+  return at < text.size() && !first_.has[bytes[at]] ? at + 1 : at;
 }
 
 void Regex::match_whole(const Texts& texts, bool* out) const {

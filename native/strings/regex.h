@@ -43,13 +43,21 @@ class Regex {
     Ranges ranges;
   };
 
-  void find_first_bytes();
+  // Those with which a character of a match can begin, and whether the match can end before it.
+  struct Bytes {
+    bool has[256] = {};
+    bool may_end = false;
+  };
+
+  // Of the character that these steps take first. They become the steps that follow it.
+  Bytes bytes_from(std::vector<size_t>& starts) const;
+  // The next place whose two bytes could begin a match, or the end.
+  size_t likely_start(std::string_view text, size_t at) const;
 
   std::vector<Step> steps_;
   std::vector<Set> sets_;
   size_t groups_, forks_ = 0;
-  bool may_start_[256] = {};
-  bool may_be_empty_ = false;
+  Bytes first_, second_;
 };
 
 }  // namespace feedline::strings

@@ -1,5 +1,6 @@
 import pickle
 import random
+import re
 
 import numpy as np
 import pytest
@@ -95,3 +96,12 @@ def test_groups_nest_up_to_the_limit():
     assert fl.strings.regex_full_match("a", "(" * 64 + "a" + ")" * 64)
     with pytest.raises(ValueError, match="max_nesting"):
         fl.strings.regex_full_match("a", "(" * 400 + "a" + ")" * 400)
+
+
+def test_no_match_is_passed_over_by_its_first_two_bytes():
+    rng, atoms = random.Random(0), ["a", "b", "é", ".", "[ab]", "a?", "b*", "(a|éb)", "[^a]", "^"]
+    for _ in range(300):
+        pattern = "".join(rng.choices(atoms, k=rng.randint(0, 2))) + rng.choice(atoms[:5])
+        texts = ["".join(rng.choices("abé x", k=rng.randint(0, 14))) for _ in range(20)]
+        expected = [re.sub(pattern, "-", text).encode() for text in texts]
+        assert strings.regex_replace(texts, pattern, "-").tolist() == expected, pattern
