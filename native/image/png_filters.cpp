@@ -58,13 +58,21 @@ void unfilter(const uint8_t* in, const uint8_t* above, size_t size, size_t step,
 
 // Filters a row, and returns the sum of its bytes' magnitudes: the usual guess at its entropy.
 template <Filter filter>
-size_t apply(const uint8_t* row, const uint8_t* above, size_t size, size_t step, uint8_t* out) {
+size_t filter_pixels(const uint8_t* __restrict row, const uint8_t* __restrict above, size_t size,
+                     size_t step, uint8_t* __restrict out) {
   for (size_t i = 0; i < step; ++i) out[i] = row[i] - predict<filter, int16_t>(0, above[i], 0);
   for (size_t i = step; i < size; ++i) {
     out[i] = row[i] - predict<filter, int16_t>(row[i - step], above[i], above[i - step]);
   }
-  size_t cost = 0;
-  for (size_t i = 0; i < size; ++i) cost += std::abs(int8_t(out[i]));
+  uint32_t cost = 0;  // It wraps only in a row of 32 MB, and then just picks a worse filter.
+  for (size_t i = 0; i < size; ++i) cost += std::min<uint8_t>(out[i], -out[i]);
+  return cost;
+}
+
+template <Filter filter>
+size_t apply(const uint8_t* row, const uint8_t* above, size_t size, size_t step, uint8_t* out) {
+  size_t cost;
+  cpu::vectorized([&] { cost = filter_pixels<filter>(row, above, size, step, out); });
   return cost;
 }
 

@@ -199,7 +199,7 @@ def encode_jpeg(
     grey = pixels.shape[2] == 1
     room = _room_for(pixels) if progressive or optimize_size else nullcontext()
     with room, _nameless_file() as file:
-        Image.fromarray(pixels[..., 0] if grey else pixels).save(
+        Image.fromarray(np.ascontiguousarray(pixels[..., 0] if grey else pixels)).save(
             file,
             "JPEG",
             quality=max(int(quality), 1),

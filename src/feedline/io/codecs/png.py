@@ -1,4 +1,4 @@
-"""PNG: ISA-L and zlib do the compression, and native kernels the rest."""
+"""PNG: ISA-L and zlib-ng do the compression, and native kernels the rest."""
 
 import struct
 import zlib
@@ -75,9 +75,11 @@ def encode_png(image: ArrayLike, compression: int = -1) -> Any:
 
 
 def _encode(pixels: NDArray[Any], level: int) -> bytes:
+    from zlib_ng import zlib_ng
+
     height, width, channels = pixels.shape
     big_endian = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
-    deflater = zlib.compressobj(level, memLevel=9, strategy=zlib.Z_FILTERED)
+    deflater = zlib_ng.compressobj(level, memLevel=9, strategy=zlib.Z_FILTERED)
     stream = deflater.compress(native.png_scanlines(big_endian.view(np.uint8))) + deflater.flush()
     color_type = _COLOR_TYPE_OF_CHANNELS[channels]
     chunks = [b"IHDR" + struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, color_type)]
