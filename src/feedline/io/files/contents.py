@@ -1,19 +1,16 @@
 """Opens, reads and fingerprints a file wherever it is."""
 
+import importlib
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from feedline.io.files.base import ByteFile
-from feedline.io.files.gcs import GcsFile
-from feedline.io.files.hub import HubFile
 from feedline.io.files.local import LocalFile
 from feedline.io.files.names import PathArg, as_path, is_url
 from feedline.io.files.remote import RemoteFile, Sighting
-from feedline.io.files.s3 import S3File
 from feedline.io.files.threads import concurrently
-from feedline.io.files.web import WebFile
 
 # Checkpoints store digests, so these never change.
 _STRETCHES = 4
@@ -22,12 +19,13 @@ _STRETCH_BYTES = 16 << 10
 READ_EVENT = "feedline.open"
 """The audit event that names each file that is opened for reading, as `open` does for Python's."""
 
-_BY_SCHEME: dict[str, type[RemoteFile]] = {
-    **dict.fromkeys(["http", "https"], WebFile),
-    **dict.fromkeys(["s3", "s3a"], S3File),
-    **dict.fromkeys(["gs", "gcs"], GcsFile),
-    "hf": HubFile,
+_BY_SCHEME = {
+    **dict.fromkeys(["http", "https"], ("web", "WebFile")),
+    **dict.fromkeys(["s3", "s3a"], ("s3", "S3File")),
+    **dict.fromkeys(["gs", "gcs"], ("gcs", "GcsFile")),
+    "hf": ("hub", "HubFile"),
 }
+"""A module and its class. A program that reads only local files imports none."""
 
 
 class _ThisThread(threading.local):
@@ -47,9 +45,11 @@ def open_file(path: PathArg) -> ByteFile:
 
 
 def remote_class(url: str) -> type[RemoteFile]:
-    if url.startswith("hf://buckets/"):  # These are no repositories.
+    found = _BY_SCHEME.get(url.partition("://")[0])
+    if found is None or url.startswith("hf://buckets/"):  # These are no repositories.
         return RemoteFile
-    return _BY_SCHEME.get(url.partition("://")[0], RemoteFile)
+    kind: type[RemoteFile] = getattr(importlib.import_module(f"{__package__}.{found[0]}"), found[1])
+    return kind
 
 
 @contextmanager
@@ -100,11 +100,12 @@ def digest(file: ByteFile) -> bytes:
     """The size as a little-endian uint64, then a 64-bit BLAKE2b of evenly spaced stretches."""
     import hashlib
 
-    size = file.size
-    if size <= _STRETCHES * _STRETCH_BYTES:
-        ranges = [(0, size)]
-    else:
-        last = size - _STRETCH_BYTES
-        ranges = [(last * i // (_STRETCHES - 1), _STRETCH_BYTES) for i in range(_STRETCHES)]
-    sample = b"".join(file.read_ranges(ranges))
-    return size.to_bytes(8, "little") + hashlib.blake2b(sample, digest_size=8).digest()
+    return file.size.to_bytes(8, "little") + hashlib.blake2b(sample(file), digest_size=8).digest()
+
+
+def sample(file: ByteFile) -> bytes:
+    if (size := file.size) <= _STRETCHES * _STRETCH_BYTES:
+        return file.read(0, size)
+    last = size - _STRETCH_BYTES
+    ranges = [(last * i // (_STRETCHES - 1), _STRETCH_BYTES) for i in range(_STRETCHES)]
+    return b"".join(file.read_ranges(ranges))

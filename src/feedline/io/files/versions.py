@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from feedline.io.files.base import ByteFile
-from feedline.io.files.contents import digest, open_file
+from feedline.io.files.contents import open_file, sample
 from feedline.io.files.local import LocalFile
 from feedline.io.files.remote import Sighting
 from feedline.io.files.threads import Task
@@ -23,14 +23,14 @@ _MOST_AWAITED = 4096
 class Version(NamedTuple):
     size: int
     stamp: str
-    content: bytes | None = None
+    content: int | None = None
     is_whole: bool = False
     is_fresh: bool = False
     """Whether it could have been written again and show the same stamp."""
 
 
-def _content(file: ByteFile, is_whole: bool) -> bytes:
-    return b"%d" % zlib.crc32(file.read(0, file.size)) if is_whole else digest(file)
+def _content(file: ByteFile, is_whole: bool) -> int:
+    return zlib.crc32(file.read(0, file.size) if is_whole else sample(file))
 
 
 class Versions:
