@@ -1,4 +1,6 @@
 import argparse
+import compileall
+import importlib.util
 import os
 import pkgutil
 import sys
@@ -21,6 +23,8 @@ if unknown := set(arguments.workloads) - set(names):
     parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
 os.environ["FEEDLINE_BENCHMARK_SCALE"] = str(arguments.scale)
+# pip leaves the peers compiled. An editable install that may write no bytecode would not be.
+compileall.compile_dir(Path(importlib.util.find_spec("feedline").origin).parent, quiet=1)
 missed, rates = [], {}
 for name in arguments.workloads or names:
     folder = harness.prepared(name, arguments.data.resolve() / f"x{arguments.scale}")

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-FIXED, ROUNDS, SECONDS, TARGET = [None, 2, 4, 16], 3, 2, 0.9
+FIXED, TRIALS, ROUNDS, SECONDS, TARGET = [None, 2, 4, 16], 2, 6, 1.5, 0.9
 
 
 def prepare(folder):
@@ -46,9 +46,11 @@ def rate(function, calls):
 
 
 def share_of_best(function):
-    rounds = [[rate(function, calls) for calls in (-1, *FIXED)] for _ in range(ROUNDS)]
-    automatic, *fixed = map(statistics.median, zip(*rounds, strict=True))
-    return automatic / max(fixed)
+    """The best is timed anew: the highest of four noisy rates is higher than any of them is."""
+    best = max(FIXED, key=lambda calls: sum(rate(function, calls) for _ in range(TRIALS)))
+    rounds = [(rate(function, -1), rate(function, best)) for _ in range(ROUNDS)]
+    automatic, fixed = map(statistics.mean, zip(*rounds, strict=True))
+    return automatic / fixed
 
 
 def report(folder):
