@@ -98,3 +98,23 @@ def test_rows_that_wait_for_their_batch_are_restored():
     assert first.step.input.has_surplus
     second.restore(first.snapshot())
     assert_equal(second.read(1).values, first.read(1).values)
+
+
+def rows_for(number):
+    return {9: np.int64(0), 11: np.zeros(0, np.int64), 20: np.arange(500)}.get(
+        number, np.full(2 + number // 30, number)
+    )
+
+
+def test_unbatch_takes_several_batches_apart_as_it_does_one():
+    dataset = Dataset.range(60).map(failing_at(5)).map(rows_for).unbatch()
+    together, most = read_by(dataset, 24)
+    assert_equal(together, read_by(dataset, 1)[0])
+    assert most == 24
+    shuffled = dataset.ignore_errors(errors=(KeyError, ValueError)).shuffle(40, seed=0)
+    expected = events(shuffled.repeat(1))
+    for count in range(0, len(expected), 23):
+        first, second = (fl.Iterator(shuffled._stage, 0) for _ in range(2))
+        events(first, count)
+        second.load_state_dict(first.state_dict())
+        assert events(second) == expected[count:]

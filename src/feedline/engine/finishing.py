@@ -62,7 +62,7 @@ class FinishStep(Step[Node]):
         self.as_objects, self.unit = context.demand.wants_objects, context.demand.unit
         self.ready = Backlog()
         self.jobs: deque[_Job] = deque()
-        self.pace = Pace()
+        self.pace: Pace = self.run.notes.get((Pace, node, context.demand)) or Pace()
         if context.is_nested and not (own and own.worker.parallel_calls):
             self.pace.size = _FIRST_NESTED_ROWS
         self.limit = pool.Limit(1)
@@ -148,6 +148,8 @@ class FinishStep(Step[Node]):
 
     def _finish_here(self, block: Block, limit: int) -> Any:
         if not block.addresses:
+            if not self.context.is_nested:  # The next pass is likely to be read to its end too.
+                self.run.notes[Pace, self.node, self.context.demand] = self.pace
             return []
         own = self.own
         if not self.workers and (recipe := max(block.recipes(), key=len) + ((own,) if own else ())):

@@ -51,9 +51,6 @@ _STACKING = Traits(addresses="own", takes="columns", reads_values=False, groups=
 
 
 class BatchStep(UnaryStep["Batch"]):
-    at_once = 1
-    """How many batches to read the rows of together, if the reader asks for as many."""
-
     def __init__(self, node: "Batch", context: Context) -> None:
         super().__init__(node, context)
         self.is_deferred = bool(node.parallel_calls) or context.demand.defers == Level.BATCH
@@ -71,14 +68,14 @@ class BatchStep(UnaryStep["Batch"]):
         return group[: count - odd] if odd else group
 
     def read(self, limit: int) -> Pieces:
-        if not (group := self.read_group(min(limit, self.at_once))):
+        if not (group := self.read_group(1 if self.makes_one else min(limit, self.node._at_once))):
             return END
         node = self.node
         if limit > 1 and not self.makes_one:
             # Rows that wait for the next batch are in a state, and must be there by address.
             size = columns.row_bytes(group.values) * node.batch_size + 1
             fits = not has_unaddressed(group.addresses) and bytes_at_once(self.context) // size
-            self.at_once = max(1, fits)
+            node._at_once = max(1, fits)
         if len(group.addresses) > node.batch_size:
             return self._several(group)
         address = joint_address(group.addresses)
@@ -125,6 +122,8 @@ class Batch(Node, Worker):
     parallel_calls: int | None = None
     function: Function | None = None
     """The user's `collate`."""
+    _at_once = 1
+    """How many batches to read the rows of together, if the reader asks for as many."""
 
     def __init__(
         self,

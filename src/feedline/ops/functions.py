@@ -38,7 +38,13 @@ def judge(function: Function, element: Nest) -> Any:
 
 
 def judging(function: Function, values: Column, protect: Function = shared) -> tuple[Function, Any]:
-    """`judge` for each row, as a function and its arguments. Scalars need no protection."""
+    """`judge` for each row, as a function and its arguments. Scalars need no protection.
+
+    A traced function may judge all the rows at once.
+    """
+    at_once = getattr(type(function), "scalars_of", None)
+    if at_once and (results := at_once(function, values)) is not None:
+        return operator.pos, results
     if type(values) is not list:
         elements, protect = columns.rows(columns.read_only(values), copies=False), None  # type: ignore[assignment]
         return (lambda each: function(*each)) if type(elements[0]) is tuple else function, elements

@@ -24,7 +24,6 @@ from feedline.ops.elements import dataset_of_elements
 from feedline.ops.functions import Function, as_integer, judging, label
 from feedline.values import nest
 from feedline.values.batching import batch_spec, stack
-from feedline.values.columns import Column
 from feedline.values.elements import frozen, shared
 from feedline.values.nest import Nest
 from feedline.values.padding import Padding
@@ -56,13 +55,6 @@ class Grouping(Node):
     @property
     def label(self) -> str:
         return label(self.name, self.key_function)
-
-    def judging(self, values: Column) -> tuple[Function, Any]:
-        """As `functions.judging`. A traced function may find the keys of all rows at once."""
-        at_once = getattr(self.key_function, "scalars_of", None)
-        if at_once and (keys := at_once(values)) is not None:
-            return operator.pos, keys
-        return judging(self.key_function, values, self.protect)
 
     def size_of(self, key: int) -> int:
         raise NotImplementedError
@@ -115,7 +107,7 @@ class GroupingStep(UnaryStep[Grouping]):
     def _sort(self, block: Block, pieces: list[Piece]) -> None:
         node, groups, index = self.node, self.groups, operator.index
         boundaries = node.boundaries
-        function, inputs = node.judging(block.values)
+        function, inputs = judging(node.key_function, block.values, node.protect)
         for value, address, argument in zip(block.rows(), block.addresses, inputs, strict=True):
             try:
                 result = function(argument)

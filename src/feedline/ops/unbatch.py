@@ -11,15 +11,16 @@ from feedline.engine.block import END, Address, Block, Snapshot, add_row, joint_
 from feedline.engine.context import Context
 from feedline.engine.fetching import fetch_groups, whole_request
 from feedline.engine.node import (
+    ALL,
     INFINITE_CARDINALITY,
     UNKNOWN_CARDINALITY,
     Fetched,
     Node,
     with_location,
 )
-from feedline.engine.running import UnaryStep
+from feedline.engine.running import UnaryStep, may_wait
 from feedline.engine.saved_rows import Parent, saved_number
-from feedline.engine.step import Step
+from feedline.engine.step import Step, rows_at_once
 from feedline.engine.traits import Traits
 from feedline.ops.expanding import Expanding, has_small_address, parent_of
 from feedline.values import columns
@@ -98,19 +99,54 @@ class RowStep(UnaryStep[Expanding]):
 
 
 class UnbatchStep(RowStep):
+    usual_rows = ALL
+    most_rows = 0
+    """How many rows to take at once from whole batches, if those are small."""
+
+    def __init__(self, node: Unbatch, context: Context) -> None:
+        super().__init__(node, context)
+        self.reads_singly = node in self.run.exact or may_wait(node)
+
     def _enter(self, parent: Parent, batch: Nest) -> None:
         super()._enter(parent, batch)
         self.batch = columns.from_batch(batch, self.rows)
 
     def read(self, limit: int) -> Block:
+        count = min(limit, self.most_rows) // self.usual_rows
+        may_join = count > 1 and self.row >= self.rows and self.is_addressed
+        if may_join and (block := self._whole_batches(count, limit)):
+            return block
         if not self.advance_to_rows():
             return END
         rows = range(self.row, min(self.row + limit, self.rows))
         self.row = rows.stop
         values = self.batch[rows.start : rows.stop]
+        if not rows.start and limit > self.rows and not self.reads_singly:
+            self.usual_rows = self.rows
+            self.most_rows = rows_at_once(Block(values, rows), self.context)
         if not self.has_small_address:
             return Block.unaddressed(values)
         return Block(values, AddressList.of_numbers(rows.start, rows.stop).labelled(self.parent))
+
+    @property
+    def is_addressed(self) -> bool:
+        return self.parent is not None and self.parent.stored is None
+
+    def _whole_batches(self, count: int, limit: int) -> Block:
+        """The rows of up to `count`, until one is bad, has no address, or exceeds the limit."""
+        parents, parts, addresses = self.input.read(count), [], AddressList([])
+        for batch, address in zip(parents.values, parents.addresses, strict=True):
+            try:
+                if address is None or len(addresses) + (rows := num_rows(batch)) > limit:
+                    break
+                parts.append(columns.from_batch(batch, rows))
+            except Exception:
+                break  # It raises again when it is read by itself.
+            addresses.extend(AddressList.of_numbers(0, rows).labelled(Parent(0, address)))
+        if len(parts) < len(parents):
+            self.input.unread([parents[len(parts) :]])
+            self.most_rows = 0
+        return Block(columns.concat([*filter(len, parts)]), addresses) if addresses else END
 
 
 class Runs(Expanding):

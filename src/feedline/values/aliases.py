@@ -21,12 +21,13 @@ _NATIVE_OWNERS = ("PyCapsule", "nb_ndarray")
 
 def detached(box: list[Nest], argument: Nest = None) -> Nest:
     """The result as an element. `box` holds the caller's only reference to it."""
-    box[0] = normalize(box[0])
-    if type(box[0]) in IMMUTABLE:
+    kind = type(box[0])
+    if kind in IMMUTABLE or (kind is tuple and IMMUTABLE.issuperset(map(type, box[0]))):
         return box[0]
+    box[0] = normalize(box[0])
     leaves: list[Any] = []
     _collect(box[0], leaves)
-    doubtful = _not_new(leaves)
+    doubtful = leaves and _not_new(leaves)
     if not doubtful:
         return box[0]
     given: list[Any] = []

@@ -104,7 +104,7 @@ class ElementFunction:
         return columns.arranged(self.layout, [*outputs, [None] * count], count)
 
     def scalars_of(self, values: Column) -> list[int] | None:
-        """The integer that it gives for each row, or None if the rows must be tried one by one."""
+        """Its integer or truth value for each row, or None if they must be tried one by one."""
         if self.program.has_effects or len(values) < 2:
             return None
         try:
@@ -112,7 +112,7 @@ class ElementFunction:
         except Exception:  # One by one, the error is that of its own row.
             return None
         found = columns.from_rows(found)
-        is_integers = type(found) is np.ndarray and found.ndim == 1 and found.dtype.kind in "iu"
+        is_integers = type(found) is np.ndarray and found.ndim == 1 and found.dtype.kind in "biu"
         return found.tolist() if is_integers else None
 
     def takes_packed(self) -> bool:
