@@ -128,3 +128,11 @@ def test_replaced_and_unfinished_writes_of_databricks_are_no_rows(tmp_path):
     (tmp_path / "_committed_2").write_text(json.dumps(commit))
     (tmp_path / "_started_3").touch()
     assert plain(fl.TextLineDataset(tmp_path / "*")) == [b"2"]
+
+
+def test_a_file_that_was_read_whole_may_go(tmp_path):
+    (path := tmp_path / "lines").write_text("a\nb\n")
+    lines = iter(fl.TextLineDataset(path))
+    assert [next(lines), next(lines)] == [b"a", b"b"]
+    path.unlink()
+    assert list(lines) == []

@@ -87,6 +87,7 @@ PARSING = {
     "one entry": lambda data: PARSER(data)["id"],
     "a local spec": with_a_local_spec,
     "a label": with_a_label,
+    "str as a dtype": lambda data: parse_single_example(data, {"words": fl.io.VarLenFeature(str)}),
     "a helper": lambda data: with_a_label(data)[1],
     "a method": Reader().parse,
     "settings": lambda data: parse_single_example(data, SETTINGS.spec),
@@ -107,6 +108,7 @@ DOING_MORE = {
     "a constant": lambda data: (PARSER(data), 1),
     "a value as a key": lambda data: {PARSER(data)["id"]: 1},
     "the text of a value": lambda data: keyed(PARSER(data)),
+    "the text of a list": lambda data: {str(CALLS): PARSER(data)["id"]},
     "print": lambda data: (print(data), PARSER(data))[1],
 }
 

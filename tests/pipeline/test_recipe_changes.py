@@ -210,3 +210,15 @@ def test_ranks_that_share_a_stream_change_it_alike_or_refuse(lanes, named, tmp_p
         return [flat(map(next, ranks)) for _ in range(8)]
 
     assert later_batches(3) == later_batches(1)
+
+
+def test_a_source_can_be_removed_before_unique():
+    def build(*names):
+        sources = {name: Dataset.range(100 * n, 100 * n + 100) for n, name in enumerate(names)}
+        return iter(Dataset.sample_from_datasets(sources, seed=0).unique().batch(4))
+
+    first, second = build("a", "b"), build("a")
+    seen = [number for _ in range(9) for number in next(first)]
+    assert second.load_state_dict(first.state_dict(), strict=False).removed == ["b"]
+    seen += [number for batch in second for number in batch]
+    assert sorted(number for number in seen if number < 100) == list(range(100))

@@ -1,6 +1,7 @@
 """A reader that asks for several batches gets those that it would get one at a time."""
 
 import collections
+import threading
 
 import numpy as np
 import pytest
@@ -118,3 +119,36 @@ def test_unbatch_takes_several_batches_apart_as_it_does_one():
         events(first, count)
         second.load_state_dict(first.state_dict())
         assert events(second) == expected[count:]
+
+
+AFTER_A_GENERATOR = {
+    "unbatch": lambda ds: ds.unbatch().map(abs).batch(4),
+    "flat_map": lambda ds: ds.flat_map(Dataset.from_tensor_slices).batch(4),
+    "nested": lambda ds: Dataset.range(1).flat_map(lambda _: ds).unbatch().map(abs).batch(4),
+    "nested map": lambda ds: Dataset.range(1).flat_map(lambda _: ds).map(abs, 1),
+}
+
+
+@pytest.mark.parametrize("name", AFTER_A_GENERATOR)
+def test_a_generator_may_wait_for_the_consumer(name):
+    turn = threading.Semaphore()
+
+    def generate():
+        for number in range(60):
+            assert turn.acquire(timeout=20)
+            yield np.full(4, number)
+
+    dataset = AFTER_A_GENERATOR[name](Dataset.from_generator(generate, np.int64, [4]))
+    firsts = [turn.release() or batch[0] for batch in dataset.prefetch()]
+    assert firsts == list(range(60))
+
+
+def test_batches_come_though_later_rows_never_would():
+    stop = threading.Event()
+    numbers = Dataset.range(10).repeat().take_while(lambda _: not stop.is_set())
+    timer = threading.Timer(20, stop.set)
+    timer.start()
+    with iter(numbers.unique().map(abs).batch(2).prefetch()) as batches:
+        assert len(events(batches, 5)) == 5
+        assert not stop.is_set()
+        stop.set(), timer.cancel()

@@ -44,6 +44,8 @@ class Run(pool.Owner):
         self.last: Sequence[Any] = ()
         """The nodes whose elements go straight to the consumer, who needs no addresses."""
         self.is_worker = False
+        self.may_wait = False
+        """Whether a source that may wait for the consumer was opened, even in a nested dataset."""
         self.purity_checks = 0
         """How many more functions that make nested datasets a restore is to call twice."""
         self.has_seeded_nested = False

@@ -71,7 +71,8 @@ class FinishStep(Step[Node]):
         """Those of the first rows that had work pending, which say how all are run."""
         self.calls: int | None = None
         self.reads_ahead = self.is_remote = False
-        self.least_task_rows = 1
+        is_compared = node.is_portioned or node in self.run.exact  # By ranks, whose timings differ.
+        self.least_task_rows = 1 if is_compared else _LEAST_TASK_ROWS
         self.lone_calls = 0
         self.batches = batch_memory_of(context, node) if context.demand.is_stacked else None
         if own is not None and own.worker.traits.runs_user_code:
@@ -95,8 +96,6 @@ class FinishStep(Step[Node]):
                 self.node.input, waiting, self.input, None, self.context.buffer_bytes // 4
             )
             self.input = Driver(reader, self.input.context)
-        elif self.calls and not (self.node.is_portioned or self.node in self.run.exact):
-            self.least_task_rows = _LEAST_TASK_ROWS  # Timing must not shape what ranks compare.
         self.is_remote = getattr(workers[0], "remote", None) is not None
         if self.is_remote:
             self.pace = Pace(task_seconds=_PROCESS_TASK_SECONDS)
@@ -123,19 +122,22 @@ class FinishStep(Step[Node]):
             block = self._read_task(min(size, max(limit, _MOST_ROWS_AHEAD)))
             before = self.input.mark_before(block, before)
             return self._keep(before, self._finish_here(block, limit), limit)
-        block = self._read_task(min(limit, size) if self.workers or self.own else limit)
+        size = min(limit, size) if self.workers or self.own else limit
+        # The reader may need no more than its batch lacks, and the rest might never come.
+        block = self._topped_up(size, (limit - 1) % self.unit + 1 if size >= self.unit > 0 else 1)
         return self._finish_here(block, limit) if self.own or block.pending else block
 
     def ready_row(self) -> tuple[list[Any], Snapshot] | None:
         ready = self.ready.ready_row()
         return ready and (ready[0], self._state_at(ready[1]))
 
-    def _read_task(self, size: int) -> Block:
-        """A short block is topped up to make whole batches, or to be worth another thread."""
+    def _read_task(self, size: int, least: int = 1) -> Block:
+        return self._topped_up(size, size if size >= self.unit > 0 else min(size, least))
+
+    def _topped_up(self, size: int, least: int) -> Block:
         block = self.input.read(size)
-        wanted = size if size >= self.unit > 0 else min(size, self.least_task_rows)
-        if 0 < len(block) < wanted:
-            return Block.concat([block, self.input.read_before_error(wanted - len(block))])
+        if 0 < len(block) < least:
+            return Block.concat([block, self.input.read_before_error(least - len(block))])
         return block
 
     def _task_rows(self) -> int:
@@ -233,7 +235,7 @@ class FinishStep(Step[Node]):
                 return
             before, size = source.mark(), self._task_rows()
             try:
-                block = self._read_task(size)
+                block = self._read_task(size, 1 if self.run.may_wait else self.least_task_rows)
             except Exception as error:
                 jobs.append(_Job(before, error, None))
                 return

@@ -20,6 +20,8 @@ def open_node(node: Node, context: Context) -> Driver:
     """A reader of the node's elements, in the form that the context's demand allows."""
     demand, finishes = choose(node, context.demand, context.run.rules)
     below = context.asking(demand)
+    if node.traits.may_wait:
+        context.run.may_wait = True
     if not isinstance(node, OneToOne):
         step = node.open(below)
     elif finishes:

@@ -68,7 +68,8 @@ class BatchStep(UnaryStep["Batch"]):
         return group[: count - odd] if odd else group
 
     def read(self, limit: int) -> Pieces:
-        if not (group := self.read_group(1 if self.makes_one else min(limit, self.node._at_once))):
+        most = 1 if self.makes_one or self.run.may_wait else self.node._at_once
+        if not (group := self.read_group(min(limit, most))):
             return END
         node = self.node
         if limit > 1 and not self.makes_one:

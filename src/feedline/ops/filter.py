@@ -27,8 +27,7 @@ class FilterStep(UnaryStep["Filter"]):
     def __init__(self, node: "Filter", context: Context) -> None:
         super().__init__(node, context)
         self.is_batched = node.traits.takes == "columns"
-        may_be_early = self.is_batched and node.traits.runs_user_code  # The user has said so.
-        self.reads_exactly = may_wait(node) or (has_effects(node.input) and not may_be_early)
+        self.reads_exactly = may_wait(node) or (has_effects(node.input) and not self.is_batched)
 
     def read(self, limit: int) -> Pieces:
         most = ALL if self.is_batched else LOOKAHEAD

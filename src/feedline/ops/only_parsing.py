@@ -43,7 +43,7 @@ _HARMLESS = (
     *("BUILD_SLICE", "BINARY_SLICE"),
 )
 _FEATURES = get_args(Feature)
-_INERT = (*_FEATURES, bytes, str, tuple, dict, zip, np.int32, np.int64, np.float32, np.float64)
+_INERT = (*_FEATURES, bytes, tuple, dict, zip, np.int32, np.int64, np.float32, np.float64)
 """Calling these makes a value and changes nothing."""
 _ATOMS = {type(None), bool, int, float, bytes, str, *_FEATURES}
 _COMPUTED = (property, classmethod, types.GetSetDescriptorType)
@@ -96,6 +96,8 @@ def _frozen(value: Any) -> Any:
         return types.MappingProxyType(
             value if is_flat else {key: _frozen(child) for key, child in value.items()}
         )
+    if value is str:  # As a dtype. A call would show that a list has become a tuple.
+        return np.dtype(str)
     if type(value) in (list, tuple):
         return tuple(map(_frozen, value))
     if type(value) in _ATOMS or any(value is each for each in _INERT):

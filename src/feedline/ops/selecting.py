@@ -84,7 +84,7 @@ def _key_of(value: Any) -> Any:
 
 class Unique(Node):
     name = "unique"
-    traits = Traits(addresses="input's", takes="columns", needs_whole=True)
+    traits = Traits(addresses="input's", takes="any", needs_whole=True)
     step_class = UniqueStep
 
 

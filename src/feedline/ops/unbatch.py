@@ -18,7 +18,7 @@ from feedline.engine.node import (
     Node,
     with_location,
 )
-from feedline.engine.running import UnaryStep, may_wait
+from feedline.engine.running import UnaryStep
 from feedline.engine.saved_rows import Parent, saved_number
 from feedline.engine.step import Step, rows_at_once
 from feedline.engine.traits import Traits
@@ -103,34 +103,29 @@ class UnbatchStep(RowStep):
     most_rows = 0
     """How many rows to take at once from whole batches, if those are small."""
 
-    def __init__(self, node: Unbatch, context: Context) -> None:
-        super().__init__(node, context)
-        self.reads_singly = node in self.run.exact or may_wait(node)
-
     def _enter(self, parent: Parent, batch: Nest) -> None:
         super()._enter(parent, batch)
         self.batch = columns.from_batch(batch, self.rows)
 
     def read(self, limit: int) -> Block:
         count = min(limit, self.most_rows) // self.usual_rows
-        may_join = count > 1 and self.row >= self.rows and self.is_addressed
-        if may_join and (block := self._whole_batches(count, limit)):
+        if count > 1 and self._may_join() and (block := self._whole_batches(count, limit)):
             return block
         if not self.advance_to_rows():
             return END
         rows = range(self.row, min(self.row + limit, self.rows))
         self.row = rows.stop
         values = self.batch[rows.start : rows.stop]
-        if not rows.start and limit > self.rows and not self.reads_singly:
+        if not rows.start and limit > self.rows and self.node not in self.run.exact:
             self.usual_rows = self.rows
             self.most_rows = rows_at_once(Block(values, rows), self.context)
         if not self.has_small_address:
             return Block.unaddressed(values)
         return Block(values, AddressList.of_numbers(rows.start, rows.stop).labelled(self.parent))
 
-    @property
-    def is_addressed(self) -> bool:
-        return self.parent is not None and self.parent.stored is None
+    def _may_join(self) -> bool:
+        is_addressed = self.parent is not None and self.parent.stored is None
+        return self.row >= self.rows and is_addressed and not self.run.may_wait
 
     def _whole_batches(self, count: int, limit: int) -> Block:
         """The rows of up to `count`, until one is bad, has no address, or exceeds the limit."""

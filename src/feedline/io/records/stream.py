@@ -36,6 +36,13 @@ class Stream:
         self._window = _EMPTY
         self._start = 0
 
+    @classmethod
+    def at_end(cls, file: ByteFile) -> "Stream":
+        """Of a plain file that has been read. It touches the file only to go back."""
+        stream = cls(file, "")
+        stream._pieces, stream._start = iter(()), file.size
+        return stream
+
     @property
     def end(self) -> int:
         """The length of the stream, once `peek` has come up short."""

@@ -220,7 +220,7 @@ class StreamedReader(RecordReader):
             self._stream = None
             return None
         if stream.is_plain and not stream.file.is_remote and split.offsets[-1] == stream.end:
-            self._stream = Stream(self._file, "")  # Checking the end is not worth a descriptor.
+            self._stream = Stream.at_end(self._file)  # It holds no descriptor.
         return Block(split.records, self.number, split.offsets)
 
     def _packed(self, stream: Stream, size: int) -> Split | None:
