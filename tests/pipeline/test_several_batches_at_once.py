@@ -35,7 +35,7 @@ BATCHED = {
     "errors": lambda _: Dataset.range(103).map(failing_at(0, 17, 18, 102)),
     "unlike rows": lambda _: Dataset.range(103).map(uneven),
     "no addresses": lambda _: Dataset.range(50).concatenate(
-        Dataset.from_generator(lambda: range(53), np.int64, ())
+        Dataset.range(53).scan(0, lambda total, x: (total + x, x))
     ),
     "records": records,
     "parsed": lambda folder: records(folder).parse_example(SPEC),

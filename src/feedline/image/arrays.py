@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline.io.codecs.checks import check_pixels
-from feedline.values.arrays import Array, integers
+from feedline.values.arrays import Array, copy_of_pixels, integers
 
 Size: TypeAlias = Sequence[int] | Array
 
@@ -47,7 +47,7 @@ def with_whole_rows(images: Array) -> Array:
     """As `for_kernels`, but of any dtype."""
     item, flags = images.itemsize, images.flags
     if not flags.c_contiguous and images.strides[-2:] != (images.shape[-1] * item, item):
-        images = np.ascontiguousarray(images)
+        images = copy_of_pixels(images)
     return (images if flags.aligned else images.copy()).reshape(-1, *images.shape[-3:])
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from feedline._native import image as native
 from feedline.image.arrays import as_images, for_each_image, output_size, with_whole_rows
-from feedline.values.arrays import Array
+from feedline.values.arrays import Array, copy_of_pixels
 from feedline.values.memory import recycled_empty
 
 
@@ -97,19 +97,9 @@ def flip_up_down(image: ArrayLike, where: ArrayLike = True) -> Array:
 
 def rot90(image: ArrayLike, k: int = 1) -> Array:
     """The image turned counter-clockwise by `k` quarter turns."""
-    return _copy(np.rot90(as_images(image), k, (-3, -2)))
+    return copy_of_pixels(np.rot90(as_images(image), k, (-3, -2)))
 
 
 def transpose(image: ArrayLike) -> Array:
     """The image with its height and width swapped."""
-    return _copy(as_images(image).swapaxes(-3, -2))
-
-
-def _copy(view: Array) -> Array:
-    """NumPy is several times slower if its inner loop runs over a few channels."""
-    if view.shape[-1] > 4:
-        return view.copy()
-    out = np.empty(view.shape, view.dtype)
-    for channel in range(view.shape[-1]):
-        out[..., channel] = view[..., channel]
-    return out
+    return copy_of_pixels(as_images(image).swapaxes(-3, -2))

@@ -1,8 +1,6 @@
 """`Loader`: a dataset's elements as JAX arrays, sent to their devices ahead of their use."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -106,25 +104,23 @@ def _put(ranks: Ranks, common: Path | None, sharding: Any, element: Nest) -> Nes
         sent = iter(jax.device_put(arrays, shardings))
     except ValueError:
         for each in unsent:
-            with _sending(each.path):
+            try:
                 jax.device_put(each.array, each.sharding)
+            except ValueError as error:
+                _note_path(error, each.path)
+                raise
         raise
     return nest.map_structure(lambda leaf: next(sent) if type(leaf) is _Unsent else leaf, element)
 
 
-@contextmanager
-def _sending(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        add_note(error, f"while sending {format_path(path)} to its devices")
-        raise
+def _note_path(error: Exception, path: Path) -> None:
+    add_note(error, f"while sending {format_path(path)} to its devices")
 
 
 def _prepared(ranks: Ranks, common: Path | None, sharding: Any, path: Path, value: Nest) -> Nest:
-    if nest.is_nested(sharding):
+    if sharding is not None and nest.is_nested(sharding):
         nest.check_same_level(value, sharding, path)
-    if nest.is_nested(value):
+    if type(value) is not np.ndarray and nest.is_nested(value):
         parts = nest.opened(value)
         part = nest.opened(sharding).__getitem__ if nest.is_nested(sharding) else lambda _: sharding
         children = [
@@ -135,9 +131,9 @@ def _prepared(ranks: Ranks, common: Path | None, sharding: Any, path: Path, valu
     is_global = spans_processes(sharding)
     if isinstance(value, jax.Array) and not (is_global and value.is_fully_addressable):
         return _Unsent(value, sharding, path)
-    if not isinstance(value, np.ndarray | np.generic | jax.Array) or not _is_numeric(value.dtype):
+    if not isinstance(value, (np.ndarray, np.generic, jax.Array)) or not _is_numeric(value.dtype):
         return value
-    with _sending(path):
+    try:  # A context manager would take as long as the rest.
         array = _narrowed(np.asarray(value))
         if not is_global:
             return _Unsent(array, sharding, path)
@@ -147,6 +143,9 @@ def _prepared(ranks: Ranks, common: Path | None, sharding: Any, path: Path, valu
                 "that of all ranks: give it the shape (1,) and shard it, or use one device"
             )
         return joined(array, sharding, ranks)
+    except ValueError as error:
+        _note_path(error, path)
+        raise
 
 
 @functools.cache

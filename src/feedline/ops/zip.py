@@ -81,11 +81,16 @@ class Zip(Node, Worker):
     parallel_calls = None
 
     def __init__(self, datasets: Nest) -> None:
-        nodes = [node_of(leaf, "each input of zip") for leaf in nest.flatten(datasets)]
+        nodes: list[Node] = []
+
+        def number_of(dataset: Any) -> int:
+            nodes.append(node_of(dataset, "each input of zip"))
+            return len(nodes) - 1
+
+        self.layout = nest.map_in_order(number_of, datasets)
         if not nodes:
             raise ValueError("zip needs at least one dataset")
         super().__init__(*nodes)
-        self.layout = nest.pack_sequence_as(datasets, range(len(nodes)))
 
     def describe(self) -> str:
         return f"{self.name}({[path for path, _ in nest.flatten_with_paths(self.layout)]})"

@@ -77,6 +77,16 @@ def copy_of_array(array: Array) -> Array:
     return array.copy() if copy is None else copy
 
 
+def copy_of_pixels(view: Array) -> Array:
+    """NumPy is several times slower if its inner loop runs over a few channels."""
+    if view.shape[-1] > 4 or view.strides[-2:] == (view.shape[-1] * view.itemsize, view.itemsize):
+        return view.copy()
+    out = np.empty(view.shape, view.dtype)
+    for channel in range(view.shape[-1]):
+        out[..., channel] = view[..., channel]
+    return out
+
+
 def encode_strings(array: Array) -> Array:
     """`array` with its strings as `bytes` objects; the same array if they already are."""
     kind = array.dtype.kind

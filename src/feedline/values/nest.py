@@ -90,16 +90,18 @@ def pack_sequence_as(structure: Nest, flat_sequence: Iterable[Any]) -> Nest:
     leaves, count = list(flat_sequence), len(flatten(structure))
     if len(leaves) != count:
         raise ValueError(f"the structure has {count} leaves, but {len(leaves)} were given")
-    return _packed(structure, iter(leaves))
+    remaining = iter(leaves)
+    return map_in_order(lambda _: next(remaining), structure)
 
 
-def _packed(structure: Nest, leaves: Iterator[Any]) -> Nest:
+def map_in_order(function: Callable[[Any], Any], structure: Nest) -> Nest:
+    """Like `map_structure`, with the calls in the order of `flatten`."""
     if not isinstance(structure, CONTAINERS):
-        return next(leaves)
+        return function(structure)
     if isinstance(parts := opened(structure), dict):
-        packed = {key: _packed(parts[key], leaves) for key in sorted_keys(parts)}
-        return rebuild(structure, map(packed.__getitem__, parts))
-    return rebuild(structure, [_packed(child, leaves) for child in parts])
+        mapped = {key: map_in_order(function, parts[key]) for key in sorted_keys(parts)}
+        return rebuild(structure, map(mapped.__getitem__, parts))
+    return rebuild(structure, [map_in_order(function, child) for child in parts])
 
 
 def map_structure(function: Callable[..., Any], structure: Nest, *others: Nest) -> Nest:

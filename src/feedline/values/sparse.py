@@ -1,6 +1,7 @@
 """Arrays that list only the entries they have."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -80,13 +81,15 @@ class SparseTensor:
 
     def places(self) -> Array:
         """Where each entry stands in the flattened dense array."""
+        self.check_parts()
+        if self.ndim and len(self.values):
+            with suppress(ValueError):
+                places: Array = np.ravel_multi_index(tuple(self.indices.T), self.shape)
+                return places
         self.validate()
-        shape = self.shape
-        if math.prod(shape) >= 2**63:
-            raise ValueError(f"shape {shape} has too many places to number")
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        places: Array = self.indices @ np.array(strides, np.int64)
-        return places
+        if math.prod(self.shape) >= 2**63 or (self.ndim and len(self.values)):
+            raise ValueError(f"shape {self.shape} has too many places to number")
+        return np.zeros(len(self.values), np.int64)
 
     def to_dense(self, default_value: Any = None) -> Array:
         """A dense array, with `default_value` (zero or the empty string) where nothing stands."""

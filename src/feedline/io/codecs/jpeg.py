@@ -20,6 +20,7 @@ from feedline._native import image as native
 from feedline.io.codecs import pillow
 from feedline.io.codecs.checks import check_pixels, undecodable
 from feedline.machine import memory_files
+from feedline.values.arrays import copy_of_pixels
 from feedline.values.memory import recycled_empty
 
 _UINT8 = np.dtype(np.uint8)
@@ -196,10 +197,11 @@ def encode_jpeg(
         raise ValueError(f"quality must be from 0 to 100, not {quality}")
     if density_unit not in ("in", "cm"):
         raise ValueError(f"density_unit must be 'in' or 'cm', not {density_unit!r}")
+    pixels = pixels if pixels.flags.c_contiguous else copy_of_pixels(pixels)
     grey = pixels.shape[2] == 1
     room = _room_for(pixels) if progressive or optimize_size else nullcontext()
     with room, _nameless_file() as file:
-        Image.fromarray(np.ascontiguousarray(pixels[..., 0] if grey else pixels)).save(
+        Image.fromarray(pixels[..., 0] if grey else pixels).save(
             file,
             "JPEG",
             quality=max(int(quality), 1),
