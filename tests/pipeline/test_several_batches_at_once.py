@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from support.pipelines import SPEC, events, failing_at, record, write_shards
+from support.pipelines import SPEC, events, failing_at, record, slow, write_shards
 
 import feedline as fl
 from feedline.dataset.draws import draws_at
@@ -126,6 +126,8 @@ AFTER_A_GENERATOR = {
     "flat_map": lambda ds: ds.flat_map(Dataset.from_tensor_slices).batch(4),
     "nested": lambda ds: Dataset.range(1).flat_map(lambda _: ds).unbatch().map(abs).batch(4),
     "nested map": lambda ds: Dataset.range(1).flat_map(lambda _: ds).map(abs, 1),
+    "nested calls": lambda ds: Dataset.range(1).flat_map(lambda _: ds).map(slow, 2),
+    "nested tuning": lambda ds: Dataset.range(1).flat_map(lambda _: ds).map(slow, fl.AUTOTUNE),
 }
 
 

@@ -70,7 +70,7 @@ class FinishStep(Step[Node]):
         self.workers: list[Worker] = []
         """Those of the first rows that had work pending, which say how all are run."""
         self.calls: int | None = None
-        self.reads_ahead = self.is_remote = False
+        self.reads_ahead = self.is_remote = self.has_unseen_sources = False
         is_compared = node.is_portioned or node in self.run.exact  # By ranks, whose timings differ.
         self.least_task_rows = 1 if is_compared else _LEAST_TASK_ROWS
         self.lone_calls = 0
@@ -87,15 +87,9 @@ class FinishStep(Step[Node]):
         self.calls = asked[0] if users else next(filter(None, asked), None)
         is_by_block = all(worker.traits.takes == "columns" for worker in users)
         traits = [node.traits for node in self.node.walk()] if self.calls or is_by_block else []
-        if any(each.may_wait for each in traits):
-            if not (users and self.own and self.calls):
-                self.calls = None  # Asking for rows ahead might wait for ever.
-                return
-            waiting = self.context.unmetered()
-            reader = ReadAhead(
-                self.node.input, waiting, self.input, None, self.context.buffer_bytes // 4
-            )
-            self.input = Driver(reader, self.input.context)
+        self.has_unseen_sources = bool(self.calls) and any(each.nests for each in traits)
+        if any(each.may_wait for each in traits) and not self._allow_for_waiting():
+            return
         self.is_remote = getattr(workers[0], "remote", None) is not None
         if self.is_remote:
             self.pace = Pace(task_seconds=_PROCESS_TASK_SECONDS)
@@ -109,9 +103,27 @@ class FinishStep(Step[Node]):
             is_by_block and not self.context.is_nested and (bool(may_be_early) or not has_effects)
         )
 
+    def _allow_for_waiting(self) -> bool:
+        """Rows that are asked for ahead might never come. Returns whether a thread now asks."""
+        self.has_unseen_sources = False
+        if not (self.own and self.own.worker.traits.runs_user_code and self.calls):
+            self.calls, self.reads_ahead = None, False
+            return False
+        waiting, budget = self.context.unmetered(), self.context.buffer_bytes // 4
+        reader = ReadAhead(self.node.input, waiting, self.input, None, budget)
+        self.input = Driver(reader, self.input.context)
+        return True
+
+    def _has_met_waiting(self) -> bool:
+        """Whether a nested dataset has just turned out to hold a source that may wait."""
+        if has_met := self.has_unseen_sources and self.run.may_wait:
+            self._allow_for_waiting()
+        return has_met
+
     def read(self, limit: int) -> Pieces:
         if self.ready.entries:
             return self.ready.pop(limit)
+        self._has_met_waiting()
         if self.calls:
             self._start_jobs(limit)
         if self.jobs:
@@ -229,6 +241,8 @@ class FinishStep(Step[Node]):
             if meter := self.context.meters.get(worker.timed_as):  # type: ignore[union-attr]
                 meter.parallelism = max(meter.parallelism, width // (1 + self.is_remote))
         while len(jobs) < depth and (not jobs or jobs[-1].task is not None):
+            if self._has_met_waiting():
+                return
             if len(jobs) > width and jobs[0].task and jobs[0].task.is_done():
                 return  # The threads have work, and the reader should not wait for more.
             if jobs and isinstance(source.step, ReadAhead) and not source.step.is_ready():

@@ -25,7 +25,7 @@ def open_node(node: Node, context: Context) -> Driver:
     if not isinstance(node, OneToOne):
         step = node.open(below)
     elif finishes:
-        if node.traits.runs_user_code and node.parallel_calls and may_wait(node):
+        if node.traits.runs_user_code and node.parallel_calls and _may_come_to_wait(node):
             below = below._replace(is_background=True)
         step = FinishStep(node, context, open_node(node.input, below), Work(node))
     else:
@@ -43,6 +43,10 @@ def open_node(node: Node, context: Context) -> Driver:
 def may_wait(node: Node) -> bool:
     """Whether asking for rows ahead of the reader could wait for ever."""
     return any(each.traits.may_wait for each in node.walk())
+
+
+def _may_come_to_wait(node: Node) -> bool:
+    return any(each.traits.may_wait or each.traits.nests for each in node.walk())
 
 
 def has_effects(node: Node) -> bool:
