@@ -11,7 +11,7 @@ from feedline.engine.tasks import Pace
 
 _TRIVIAL_ROW_SECONDS = 0.8e-6
 _BRIEF_SOURCE_SECONDS = 1e-3
-_LEAST_STREAK = 4
+_LEAST_STREAK, _MOST_STREAK = 4, 1 << 16
 
 
 class SlotCosts:
@@ -28,7 +28,8 @@ class SlotCosts:
         """One that seemed brief on its thread may have waited for a disk, as only a try shows."""
         self._streak = self._streak + 1 if is_brief else 0
         if not had_thread:
-            self._needed = max(self._needed // 2, _LEAST_STREAK) if is_brief else 4 * self._needed
+            needed = self._needed // 2 if is_brief else 4 * self._needed
+            self._needed = min(max(needed, _LEAST_STREAK), _MOST_STREAK)
 
 
 class SlotReadAhead(ReadAhead):
@@ -43,7 +44,7 @@ class SlotReadAhead(ReadAhead):
         """Spent on the source, until that is noted."""
 
     def wants_thread(self) -> bool:
-        return not self.costs.are_small()
+        return self.run.may_wait or not self.costs.are_small()  # Generators may await each other.
 
     def _read(self, limit: int) -> Piece:
         if self.seconds is None:
