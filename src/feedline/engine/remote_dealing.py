@@ -205,9 +205,6 @@ class RemoteDealer:
     def next(self) -> Dealt:
         self._ask(_MORE)
         dealt: Any = self.answer()
-        if (rows := dealt.rows) and columns.row_bytes(rows.values) >= LARGE_BYTES:
-            # As columns, such rows would be copied twice more to take their turns.
-            dealt = dealt._replace(rows=Block(rows.rows(), rows.addresses))
         # The reader takes turns strictly, so only a lead lets one worker make up for a slow spell.
         room = self.context.run.buffer_bytes // max(nbytes(dealt.rows.values), 1)
         if self.crew.ahead is None and self._open_requests < min(room, _MOST_AHEAD):
