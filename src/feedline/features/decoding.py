@@ -130,8 +130,10 @@ class Leaf(Decoding):
         return type(columns) is np.ndarray and not self.lengths and not self.calls_user
 
     def each(self, columns: Nest, count: int) -> list[Any]:
-        if (items := self._items_of_all(columns)) is not None:
-            return rows_of(items, count)
+        items = self._items_of_all(columns)
+        return self._each_record(columns, count) if items is None else rows_of(items, count)
+
+    def _each_record(self, columns: Nest, count: int) -> list[Any]:
         if not self._takes_whole(columns):
             return super().each(columns, count)
         try:
@@ -146,7 +148,7 @@ class Leaf(Decoding):
             with suppress(ParseError, UnequalItemsError):
                 return from_batch(self.feature.decode_batch_example(columns), count)
         items = self._items_of_all(columns)
-        return self.each(columns, count) if items is None else items
+        return self._each_record(columns, count) if items is None else items
 
     def _items_of_all(self, sequences: Nest) -> RaggedColumn | None:
         """Decodes those of many records in one call, where each is about as large as it was."""

@@ -16,6 +16,7 @@ from feedline.engine.work import Failures, Outcomes, each_outcome
 from feedline.ops.filter import Filter, FilterStep
 from feedline.ops.functions import Function, as_integer, judging, label
 from feedline.ops.numbering import Labelling
+from feedline.values.arrays import Array
 from feedline.values.codec import encode_value
 from feedline.values.columns import Column
 
@@ -91,8 +92,8 @@ class Unique(Node):
 class ResampleStep(UnaryStep["Resample"]):
     saved = ("input", "drawn")
     drawn = 0
-    ratios: list[float] | None = None
-    """Each class's target over its share, until a share changes."""
+    ratios: tuple[Array, float] | None = None
+    """Each class's target over its share, and the largest of those, until a share changes."""
 
     def __init__(self, node: "Resample", context: Context) -> None:
         super().__init__(node, context)
@@ -131,10 +132,10 @@ class ResampleStep(UnaryStep["Resample"]):
         if not self.shares[kind]:
             return bool(self.target[kind])
         if self.ratios is None:
-            self.ratios = (self.target / np.where(self.shares > 0, self.shares, np.inf)).tolist()
-        return bool(
-            unit_interval(fold(self.key, self.drawn)) * max(self.ratios) < self.ratios[kind]
-        )
+            ratios = self.target / np.where(self.shares > 0, self.shares, np.inf)
+            self.ratios = ratios, ratios.max()
+        ratios, largest = self.ratios
+        return bool(unit_interval(fold(self.key, self.drawn)) * largest < ratios[kind])
 
     def save(self) -> Snapshot:
         return {**super().save(), "shares": tuple(self.shares.tolist())}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline.engine import arguments
-from feedline.engine.block import END, Address, Block, Pieces, Snapshot, joint_address
+from feedline.engine.block import END, Address, Block, Pieces, Snapshot, joint_addresses
 from feedline.engine.context import Context
 from feedline.engine.fetching import fetch_groups
 from feedline.engine.node import ALL, Fetched, Node
@@ -45,7 +45,7 @@ class WindowStep(UnaryStep["Window"]):
         self.buffer = buffer[starts[-1] + node.shift :]
         values = columns.from_rows(buffer.values) if len(starts) > 1 else buffer.values
         spans = [slice(start, start + node.reach, node.stride) for start in starts]
-        addresses = [joint_address(buffer.addresses[span]) for span in spans]
+        addresses = joint_addresses(buffer.addresses, spans)
         return as_pieces(node, addresses, each_outcome(lambda s: _window(values[s]), spans, node))
 
     def save(self) -> Snapshot:

@@ -117,8 +117,9 @@ class TFRecordFormat(StreamedFormat):
 def _read_natively(stream: Stream, offset: int) -> LocalFile | None:
     """The stream's file, if it is a plain one with bytes at `offset`."""
     file = stream.file
-    is_left = not (stream.compression or file.is_remote) and offset < file.size
-    return file if is_left and isinstance(file, LocalFile) else None
+    if isinstance(file, LocalFile) and not stream.compression and offset < file.size:
+        return file
+    return None
 
 
 def frame_end(stream: Stream, offset: int) -> int | None:
